@@ -1,0 +1,6 @@
+"""Fuzzy ARTMAP and a nearest-subspace matcher, as scikit-learn estimators over Numba kernels."""
+
+import lazy_loader
+
+# Lazy, so that importing the runtime does not import scikit-learn. The names are in the stub.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,6 @@
+"""Fast Gabor features, and image recognisers built on them."""
+
+import lazy_loader
+
+# Lazy, so that a program pays only for what it uses. The public names are in the stub.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

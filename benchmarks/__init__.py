@@ -1,0 +1,1 @@
+"""Timings: `tracked/` for asv, `rivals/` for the comparison with other tools."""

@@ -1,0 +1,1 @@
+"""fastgabor beside its fastest peers. `python -m benchmarks.rivals` prints the ratios."""

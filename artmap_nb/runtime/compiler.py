@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import is_jitted
 
 from artmap_nb.runtime import vectors
 
@@ -32,9 +31,10 @@ def kernel(function: Function) -> Function:
 
 @functools.cache
 def _imports_checksum(module: str) -> int:
-    """Checksum of the vector primitives and of each module whose kernels `module` imports."""
+    """Checksum of each module whose kernels or intrinsics `module` imports."""
     values = vars(sys.modules[module]).values()
-    callees = {value.py_func.__module__ for value in values if is_jitted(value)} - {module}
+    callees = {value.__module__ for value in values if type(value).__module__.startswith("numba.")}
+    callees = {name for name in callees - {module} if not name.startswith("numba.")}
     checksum = sum(map(_imports_checksum, callees))
     for name in sorted(callees | {vectors.__name__}):
         checksum = zlib.crc32(Path(str(sys.modules[name].__file__)).read_bytes(), checksum)

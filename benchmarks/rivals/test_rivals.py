@@ -1,0 +1,56 @@
+"""The table of rivals under pytest-benchmark.
+
+The two sides take turns, so that a change in the machine's speed touches both.
+"""
+
+import contextlib
+import statistics
+import time
+
+import cv2
+import pytest
+from threadpoolctl import threadpool_limits
+
+from benchmarks.rivals.table import contests
+
+SECONDS = 1.5  # For each contest, unless its fewest rounds take longer.
+
+
+def timed(function):
+    start = time.perf_counter()
+    output = function()
+    return time.perf_counter() - start, output
+
+
+@contextlib.contextmanager
+def limited_to(threads):
+    import scipy.linalg  # noqa: F401 (limits reach only the libraries that are loaded)
+    import sklearn.cluster  # noqa: F401
+
+    cv2.setNumThreads(threads)
+    with threadpool_limits(threads):
+        yield
+
+
+@pytest.mark.parametrize("contest", contests(), ids=lambda c: f"{c.work} | {c.rival}")
+def test_contest(contest, benchmark):
+    with limited_to(contest.threads):
+        race = contest.prepare()
+        ours = race.ours()
+        rival_time, theirs = timed(race.rival)
+        race.check(ours, theirs)
+        del ours, theirs
+
+        rounds = min(200, max(3, int(SECONDS / (timed(race.ours)[0] + rival_time))))
+        # A rival that takes many seconds has no warming up to hide, so its one run counts.
+        slow = rival_time > 3
+        rival_times = [rival_time] if slow else []
+
+        def rival_turn():
+            if not slow:
+                rival_times.append(timed(race.rival)[0])
+
+        benchmark.pedantic(race.ours, setup=rival_turn, rounds=rounds)
+    benchmark.extra_info.update(
+        work=contest.work, rival=contest.rival, rival_median=statistics.median(rival_times)
+    )

@@ -1,0 +1,136 @@
+"""Serre's S1 and C1: responses divided by the patch's norm, then local maxima over two sizes."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from artmap_nb.runtime.compiler import kernel
+from fastgabor.features.base import Axes, Features, as_shape, filters_per_scale, grid_axes
+from fastgabor.features.pooling import all_responses
+from fastgabor.filters.bank import GaborBank
+from fastgabor.images.prepare import Picture, intensities
+from fastgabor.images.resize import Shape
+from fastgabor.numerics.memory import scratch
+
+# The least that a patch's norm counts for, as a share of the image's root mean square. In a black
+# region S1 would otherwise be rounding error divided by zero.
+_NORM_FLOOR = 1e-2
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class C1(Features):
+    kind = "c1"
+    bank: GaborBank = dataclasses.field(default_factory=GaborBank.serre)
+    size: int | Shape = 150
+
+    def blocks(self) -> list[Axes]:
+        orientations = range(filters_per_scale(self.bank, "kind='c1'"))
+        return [
+            {"band": [band], "orientation": orientations, **grid_axes(windows)}
+            for band, windows in enumerate(self._windows())
+        ]
+
+    def fill(self, pixels: np.ndarray, row: np.ndarray) -> None:
+        pictures = intensities(pixels, as_shape(self.size), self.color)
+        running_sums = _running_sums_of_squares(pictures)
+        for picture, part in zip(pictures, row.reshape(len(pictures), -1), strict=True):
+            start = 0
+            for cells in self._cell_maxima(picture, running_sums):
+                rows = np.maximum(cells[:, 1:], cells[:, :-1])
+                out = part[start : start + rows[..., 1:].size].reshape(rows[..., 1:].shape)
+                np.maximum(rows[..., 1:], rows[..., :-1], out=out)
+                start += out.size
+
+    def _windows(self) -> list[Shape]:
+        """How many windows each band has. They start at the corner; the last may be cut short."""
+        height, width = as_shape(self.size)
+        scales = len(self.bank) // filters_per_scale(self.bank, "kind='c1'")
+        steps = map(_step, range(-(-scales // 2)))
+        return [(max(1, (height - 1) // step), max(1, (width - 1) // step)) for step in steps]
+
+    def _cell_maxima(self, picture: Picture, running_sums: np.ndarray) -> list[np.ndarray]:
+        """For each band, the largest S1 in cells of half a window."""
+        orientations = filters_per_scale(self.bank, "kind='c1'")
+        bands = [np.zeros((orientations, h + 1, w + 1), np.float32) for h, w in self._windows()]
+        floor = _NORM_FLOOR**2 * running_sums[-1, -1] / math.prod(picture.shape) or 1.0
+        known = None
+        for responses in all_responses(picture, self.bank, "zero"):
+            job = responses.job
+            corner = job.rows.start, job.columns.start
+            for index, values in zip(responses.filters.tolist(), responses.maps(True), strict=True):
+                patch = self.bank.kernels[index].shape
+                if known != (known := (patch, corner, job.shape)):
+                    gains = scratch("patch gains", *job.shape)
+                    _inverse_norms(running_sums, patch, corner, floor, gains)
+                scale, orientation = divmod(index, orientations)
+                cells = bands[scale // 2][orientation]
+                _raise_cells(values, gains, corner, _step(scale // 2), cells)
+        return bands
+
+
+def _step(band: int) -> int:
+    return 4 + band
+
+
+def _running_sums_of_squares(pictures: list[Picture]) -> np.ndarray:
+    """`out[y, x]` sums all above y and left of x, over the channels."""
+    height, width = pictures[0].upright().shape
+    out = np.zeros((height + 1, width + 1))
+    for picture in pictures:
+        _add_running_sums(picture.lying(turned=False).plane, out)
+    return out
+
+
+@kernel
+def _add_running_sums(values: np.ndarray, out: np.ndarray) -> None:
+    above = np.zeros(out.shape[1] - 1)
+    for y in range(out.shape[0] - 1):
+        along = 0.0
+        for x in range(len(above)):
+            along += np.float64(values[y, x]) * values[y, x]
+            above[x] += along
+            out[y + 1, x + 1] += above[x]
+
+
+@kernel
+def _inverse_norms(
+    running_sums: np.ndarray, patch: Shape, corner: Shape, floor: float, out: np.ndarray
+) -> None:
+    height, width = running_sums.shape[0] - 1, running_sums.shape[1] - 1
+    left = corner[1] - patch[1] // 2
+    strip = np.zeros(out.shape[1] + patch[1])  # Running sums along the rows that a patch covers.
+    inside = strip[max(0, -left) : width + 1 - left]
+    for y in range(len(out)):
+        top = corner[0] + y - patch[0] // 2
+        upper = running_sums[max(top, 0), max(left, 0) :]
+        lower = running_sums[min(top + patch[0], height), max(left, 0) :]
+        for x in range(len(inside)):
+            inside[x] = lower[x] - upper[x]
+        for x in range(width + 1 - left, len(strip)):
+            strip[x] = inside[-1]
+        ahead = strip[patch[1] :]
+        for x in range(out.shape[1]):
+            out[y, x] = np.float32(1) / math.sqrt(np.float32(max(ahead[x] - strip[x], floor)))
+
+
+@kernel
+def _raise_cells(
+    values: np.ndarray, gains: np.ndarray, corner: Shape, step: int, cells: np.ndarray
+) -> None:
+    (height, width), (top, left) = gains.shape, corner
+    peaks = np.zeros(width, np.float32)
+    for y in range(height):
+        for x in range(width):
+            value = values[y, x] * gains[y, x]
+            peaks[x] = value if value > peaks[x] else peaks[x]
+        if (top + y + 1) % step == 0 or y == height - 1:
+            row = cells[(top + y) // step]
+            for cell in range(left // step, (left + width - 1) // step + 1):
+                peak = row[cell]
+                for x in range(max(cell * step - left, 0), min((cell + 1) * step - left, width)):
+                    value = peaks[np.uint64(x)]
+                    peak = value if value > peak else peak
+                row[cell] = peak
+            for x in range(width):
+                peaks[x] = 0

@@ -1,0 +1,109 @@
+"""Texture: the mean and deviation of each filter's magnitude."""
+
+import dataclasses
+
+import numpy as np
+
+from artmap_nb.runtime.compiler import kernel
+from fastgabor.features.base import Axes, Features, filters_per_scale
+from fastgabor.features.energy import magnitude_bank
+from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.fft import respond
+from fastgabor.filters.tiling import plan_jobs
+from fastgabor.images.errors import ImageError
+from fastgabor.images.prepare import Picture, standardised
+from fastgabor.images.resize import Shape, fitted_shape
+from fastgabor.numerics.memory import scratch
+
+_STATISTICS = ("mean", "deviation")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Texture(Features):
+    kind = "texture"
+    bank: GaborBank = dataclasses.field(default_factory=magnitude_bank)
+    size: int | Shape | None = None
+    rotation_invariant: bool = False
+
+    def check(self) -> None:
+        if self.rotation_invariant:
+            count = filters_per_scale(self.bank, "rotation_invariant")
+            steps = np.diff(self.bank.parameters.orientation.reshape(-1, count))
+            if (abs(abs(steps) - np.pi / count) > 1e-6).any():
+                raise ValueError(
+                    "rotation_invariant needs a bank with one phase, and orientations spread "
+                    "evenly over half a turn"
+                )
+
+    def blocks(self) -> list[Axes]:
+        if not self.rotation_invariant:
+            return [{"filter": range(len(self.bank)), "statistic": _STATISTICS}]
+        count = filters_per_scale(self.bank, "rotation_invariant")
+        scales, harmonics = range(len(self.bank) // count), range(count // 2 + 1)
+        return [{"scale": scales, "harmonic": harmonics, "statistic": _STATISTICS}]
+
+    def fill(self, pixels: np.ndarray, row: np.ndarray, mask: np.ndarray | None = None) -> None:
+        """`mask` is an image of the same height and width; its non-zero pixels count."""
+        shape = fitted_shape(pixels.shape[:2], self.size)
+        inside = None if mask is None else _inside(mask, pixels.shape[:2], shape)
+        pictures = standardised(pixels, shape, self.color, inside)
+        for picture, part in zip(pictures, row.reshape(len(pictures), -1), strict=True):
+            statistics = self._statistics(picture.lying(turned=False), inside)
+            if self.rotation_invariant:
+                # Turning the image shifts the orientations round, which changes only the phases.
+                count = filters_per_scale(self.bank, "rotation_invariant")
+                statistics = abs(np.fft.rfft(statistics.reshape(-1, count, 2), axis=1)) / count
+            part[:] = statistics.ravel()
+
+    def _statistics(self, picture: Picture, inside: np.ndarray | None) -> np.ndarray:
+        sums = np.zeros((len(self.bank), 3))
+        for job in plan_jobs(picture.shape, self.bank, "mirror"):
+            weights = scratch("mask", *job.shape)
+            weights[:] = (
+                1 if inside is None else inside[slice(*job.rows[:2]), slice(*job.columns[:2])]
+            )
+            if count := weights.size if inside is None else np.count_nonzero(weights):
+                for responses in respond(picture.plane, self.bank, job):
+                    _add_moments(responses.maps(True), weights, count, responses.filters, sums)
+        mean = sums[:, 1] / sums[:, 0]
+        return np.stack([mean, np.sqrt((sums[:, 2] / sums[:, 0] - mean**2).clip(0))], axis=1)
+
+
+def _inside(mask: np.ndarray, image_shape: Shape, shape: Shape) -> np.ndarray:
+    if mask.shape[:2] != image_shape:
+        raise ImageError(f"is {image_shape}, but its mask is {mask.shape[:2]}")
+    if mask.shape[2] == 4:
+        raise ImageError("its mask has an alpha channel; pass the channel that marks the region")
+    inside = mask.any(axis=2)
+    if shape != image_shape:
+        rows, columns = (
+            (2 * np.arange(n) + 1) * m // (2 * n) for m, n in zip(image_shape, shape, strict=True)
+        )
+        inside = inside[rows[:, None], columns]
+    if not inside.any():
+        raise ImageError("its mask is empty")
+    return inside
+
+
+@kernel
+def _add_moments(
+    maps: np.ndarray, weights: np.ndarray, count: int, filters: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add the count, the sum and the sum of squares to each filter's `sums`."""
+    height, width = weights.shape
+    for index in range(len(maps)):
+        # Measured from a typical value, so that float32 keeps a small deviation.
+        origin = maps[index, height // 2, width // 2] * weights[height // 2, width // 2]
+        firsts, seconds = np.zeros(width, np.float32), np.zeros(width, np.float32)
+        for y in range(height):
+            for x in range(width):
+                value = (maps[index, y, x] - origin) * weights[y, x]
+                firsts[x] += value
+                seconds[x] += value * value
+        first = second = 0.0
+        for x in range(width):
+            first += firsts[x]
+            second += seconds[x]
+        sums[filters[index], 0] += count
+        sums[filters[index], 1] += first + count * np.float64(origin)
+        sums[filters[index], 2] += second + (2 * first + count * np.float64(origin)) * origin

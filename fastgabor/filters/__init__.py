@@ -1,0 +1,1 @@
+"""Filter banks, and the two engines that apply them."""

@@ -1,0 +1,78 @@
+"""Checks of the numbers that describe a bank. Every message names the parameter."""
+
+from typing import Any
+
+import numpy as np
+
+MAX_KERNEL_SIDE = 2047
+MAX_BANK_VALUES = 50_000_000
+
+
+def numbers(name: str, value: Any, count: int | None = None, positive: bool = True) -> np.ndarray:
+    """One or more finite numbers as a vector; one number is repeated `count` times."""
+    try:
+        values = np.atleast_1d(np.asarray(value, dtype=float))
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.ndim != 1 or not values.size or not np.isfinite(values).all():
+        raise ValueError(f"{name} must be one or more finite numbers, not {value!r}")
+    if positive and (values <= 0).any():
+        raise ValueError(f"{name} must be above 0, not {value!r}")
+    if count is not None and len(values) not in (1, count):
+        raise ValueError(f"{name} must be one number, or one for each of the {count} wavelengths")
+    return np.broadcast_to(values, count or len(values))
+
+
+def wavelengths(wavelength: Any, frequency: Any) -> np.ndarray:
+    """Wavelengths in pixels, from whichever of the two is given."""
+    if (wavelength is None) == (frequency is None):
+        raise ValueError("give either wavelength or frequency")
+    if frequency is not None:
+        if (values := numbers("frequency", frequency)).max() > 0.5:
+            raise ValueError(f"frequency is in cycles per pixel, at most 0.5, not {frequency!r}")
+        return 1 / values
+    if (values := numbers("wavelength", wavelength)).min() < 2:
+        raise ValueError(
+            f"wavelength is in pixels, at least 2, not {wavelength!r}; "
+            "for cycles per pixel, use frequency="
+        )
+    return values
+
+
+def angles(orientations: Any) -> np.ndarray:
+    """Angles in radians, from a count or from the angles themselves."""
+    if isinstance(orientations, int | np.integer):
+        if not 1 <= orientations <= 3600:
+            raise ValueError(f"orientations must be a count from 1 to 3600, not {orientations}")
+        return np.arange(orientations) * np.pi / orientations
+    values = numbers("orientations", orientations, positive=False)
+    if np.abs(values).max() > 2 * np.pi + 1e-6:
+        raise ValueError(f"orientations are in radians; use np.radians({orientations!r})")
+    return values
+
+
+def sides(size: np.ndarray, filters_each: int) -> list[int]:
+    """Kernel sides, which must be odd and within the limits."""
+    if size.max() > MAX_KERNEL_SIDE:
+        raise ValueError(
+            f"size may be at most {MAX_KERNEL_SIDE}, not {size.max():.0f}; "
+            "by default it grows with sigma and wavelength"
+        )
+    if (size % 2 != 1).any():
+        raise ValueError(f"size must be odd, so that a kernel has a centre, not {size.tolist()}")
+    if (size**2).sum() * filters_each > MAX_BANK_VALUES:
+        raise ValueError(f"size and orientations ask for over {MAX_BANK_VALUES:,} kernel values")
+    return [int(side) for side in size]
+
+
+def kernel_array(index: int, kernel: Any) -> np.ndarray:
+    """A user's kernel."""
+    values = np.asarray(kernel)
+    if values.ndim != 2 or values.dtype.kind not in "buifc" or not np.isfinite(values).all():
+        raise ValueError(f"kernels[{index}] must be a 2-D array of finite numbers")
+    if not all(side % 2 and side <= MAX_KERNEL_SIDE for side in values.shape):
+        raise ValueError(
+            f"kernels[{index}] has size {values.shape}; both sides must be odd, so that it has "
+            f"a centre, and at most {MAX_KERNEL_SIDE}"
+        )
+    return values

@@ -1,0 +1,1 @@
+"""From what users pass to planes of float32 pixels."""

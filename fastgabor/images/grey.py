@@ -1,0 +1,104 @@
+"""Mixing an image's channels into one, in float32 and without losing faint detail."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from artmap_nb.runtime.compiler import kernel
+from fastgabor.images.errors import ImageError
+
+Weights = tuple[float, float, float]
+
+GREY: Weights = (0.298936021293775, 0.587043074451121, 0.114020904255103)  # MATLAB's.
+RED_GREEN: Weights = (2**-0.5, -(2**-0.5), 0.0)
+YELLOW_BLUE: Weights = (6**-0.5, 6**-0.5, -2 * 6**-0.5)
+
+_FLOAT32_HOLDS = frozenset(map(np.dtype, (np.uint8, np.uint16, np.float32)))
+
+
+class Levels(NamedTuple):
+    """A pixel is taken as `(value - origin) * gain`; `white` is also an opaque alpha."""
+
+    origin: float
+    gain: float
+    white: float
+
+
+def measure_levels(pixels: np.ndarray) -> Levels:
+    """Levels that bring an (H, W, C) image near 0 and within float32's range."""
+    gain = 1.0
+    if pixels.dtype.kind == "f":
+        low, high = float(pixels.min()), float(pixels.max())
+        if not (math.isfinite(low) and math.isfinite(high)):
+            raise ImageError("holds NaN or infinity")
+        limit = 1000 if pixels.itemsize > 4 else 120
+        gain = 2.0 ** min(max(-math.frexp(max(-low, high))[1], -limit), limit)
+    height, width, channels = pixels.shape
+    # A median, so that one hot pixel on a flat ground does not become the origin.
+    samples = [pixels.item(height * k // 4, width * k // 4, channels // 3) for k in (1, 2, 3)]
+    return Levels(float(sorted(samples)[1]), gain, _white(pixels) if channels == 4 else 1.0)
+
+
+def mix_channels(pixels: np.ndarray, weights: Weights, levels: Levels, out: np.ndarray) -> None:
+    """Write the weighted sum of the channels, laid over white, to the corner of `out`."""
+    narrow = pixels.dtype in _FLOAT32_HOLDS
+    real: Any = np.float32 if narrow else np.float64
+    rows = np.ascontiguousarray(pixels, None if narrow else real).reshape(len(pixels), -1)
+    rows.flags.writeable = False  # Or Numba compiles for both kinds of array.
+    origin, gain, white = levels
+    constants = np.array([*weights, gain, origin * gain, white * gain, white], real)
+    _mix(rows, pixels.shape[2], constants, out)
+
+
+def _white(pixels: np.ndarray) -> float:
+    if pixels.dtype.kind == "u" and pixels.itemsize <= 2:
+        return float(np.iinfo(pixels.dtype).max)
+    alpha = pixels[:, :, 3]
+    low, high = alpha.min(), alpha.max()
+    white = next((scale for scale in (1, 255, 65535) if high <= scale * 1.5), None)
+    if white is None or low < -white / 2 or (low < white and pixels.max() > 16 * white):
+        raise ImageError(
+            "its fourth channel is not an alpha on the colours' scale (0 to 1, 255 or 65535)"
+        )
+    return float(white)
+
+
+@kernel
+def _mix(rows: np.ndarray, channels: int, constants: np.ndarray, out: np.ndarray) -> None:
+    red, green, blue, gain = constants[0], constants[1], constants[2], constants[3]
+    origin, opaque = constants[4], constants[6]
+    total = red + green + blue
+    white = (constants[5] - origin) * total
+    width = rows.shape[1] // channels
+    for y in range(len(rows)):
+        if channels == 1:
+            for x in range(width):
+                out[y, x] = (rows[y, x] * gain - origin) * total
+        elif channels == 3:
+            for x in range(width):
+                out[y, x] = _weigh(rows, y, 3 * x, red, green, blue, gain, origin)
+        else:
+            for x in range(width):
+                alpha = rows[y, 4 * x + 3]
+                value = _weigh(rows, y, 4 * x, red, green, blue, gain, origin)
+                out[y, x] = value * (alpha / opaque) + white * ((opaque - alpha) / opaque)
+
+
+@kernel
+def _weigh(
+    rows: np.ndarray,
+    y: int,
+    x: int,
+    red: float,
+    green: float,
+    blue: float,
+    gain: float,
+    origin: float,
+) -> float:
+    at = np.uint64(x)  # Unsigned, so that no test for negative indices stops the vectoriser.
+    return (
+        (rows[y, at] * gain - origin) * red
+        + (rows[y, at + np.uint64(1)] * gain - origin) * green
+        + (rows[y, at + np.uint64(2)] * gain - origin) * blue
+    )

@@ -1,0 +1,1 @@
+"""Banded matrix products and working memory, which every later stage builds on."""

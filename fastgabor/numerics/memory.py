@@ -1,0 +1,82 @@
+"""Working memory that is reused from image to image, within fixed limits."""
+
+import contextlib
+import functools
+import math
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from artmap_nb.runtime.vectors import aligned_empty
+
+Builder = TypeVar("Builder", bound=Callable[..., Any])
+
+_TABLE_BYTES = 192 << 20
+_LARGEST_KEPT_SCRATCH = 4 << 20  # In values. Larger work dwarfs the cost of fresh pages.
+
+_per_thread = threading.local()
+_tables: dict[Hashable, Any] = {}
+_table_bytes: dict[Hashable, int] = {}
+
+
+def scratch(purpose: str, *shape: int) -> np.ndarray:
+    """This thread's float32 array for `purpose`, holding leftovers; valid until asked for again."""
+    size = math.prod(shape)
+    buffers = _per_thread.__dict__
+    buffer = buffers.get(purpose)
+    if buffer is None or len(buffer) < size:
+        kept = size <= _LARGEST_KEPT_SCRATCH
+        buffer = aligned_empty(size * 3 // 2 if kept else size)
+        buffer.fill(0)  # Stray bit patterns in padding can be denormal, and so slow.
+        if kept:
+            buffers[purpose] = buffer
+    return buffer[:size].reshape(shape)
+
+
+def table(build: Builder) -> Builder:
+    """Memoise a builder of arrays. All tables share one budget; the oldest make room."""
+
+    @functools.wraps(build)
+    def cached(*args: Hashable) -> Any:
+        key = (build, *args)
+        if (value := _tables.get(key)) is None:
+            value = build(*args)
+            _make_room(size := _bytes_in(value))
+            _tables[key], _table_bytes[key] = value, size
+        return value
+
+    return cast(Builder, cached)
+
+
+def forget_tables() -> None:
+    """Drop every table, as if no shape had been seen."""
+    _make_room(_TABLE_BYTES)
+
+
+def _make_room(size: int) -> None:
+    # No lock, which a fork could leave held: each step is atomic, and a race only costs a rebuild.
+    excess = sum(_table_bytes.values()) + size - _TABLE_BYTES
+    for key in list(_table_bytes) if excess > 0 else ():
+        _tables.pop(key, None)
+        with contextlib.suppress(KeyError):
+            excess -= _table_bytes.pop(key)
+        if excess <= 0:
+            break
+
+
+def _bytes_in(value: Any) -> int:
+    if isinstance(value, tuple | list):
+        return sum(map(_bytes_in, value))
+    return getattr(value, "nbytes", 0) + 4096  # The surcharge bounds the number of tiny tables.
+
+
+def check_out(out: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """A user's `out` array, if results fit it exactly."""
+    if not isinstance(out, np.ndarray) or out.shape != shape or out.dtype != dtype:
+        found = f"{out.dtype} {out.shape}" if isinstance(out, np.ndarray) else type(out).__name__
+        raise ValueError(f"out must be a {np.dtype(dtype)} array of shape {shape}, not {found}")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+    return out

@@ -4,3 +4,6 @@ from .features.transformer import GaborFeatures as GaborFeatures
 from .filters.bank import GaborBank as GaborBank
 from .filters.convolution import convolve as convolve
 from .images.errors import ImageError as ImageError
+from .images.labelled import read_labelled as read_labelled
+from .recognizers.artmap import ArtmapRecognizer as ArtmapRecognizer
+from .recognizers.expert import ExpertRecognizer as ExpertRecognizer

@@ -1,0 +1,130 @@
+"""Labelled sets: one subfolder for each class, or a table of paths and labels."""
+
+import csv
+import errno
+import io
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from fastgabor.images.folders import is_image_name, walk_images
+
+_EXPECTED = "a folder with one subfolder for each class, or a CSV file of paths and labels"
+_DELIMITERS = ",;\t|"
+_LABEL_HEADING = re.compile(r"(label|class|classe|category|target)(s|name)?")
+# A spreadsheet takes these for formulas, so writers put an apostrophe in front.
+_GUARDED = re.compile(r"^'(?='*[=+\-@])")
+
+Row = tuple[int, list[str]]  # The line's number, and its cells.
+
+
+def read_labelled(path: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
+    """The paths of a labelled set's images, and their labels. No image is opened.
+
+    `path` is a folder with one subfolder for each class, searched to any depth, or a UTF-8 CSV
+    file. That has two columns, or more under a header that names `path` and `label`. Its paths are
+    relative to its own folder.
+    """
+    source = Path(path)
+    if not source.exists():
+        raise FileNotFoundError(errno.ENOENT, f"not found; expected {_EXPECTED}", os.fspath(path))
+    try:
+        pairs = list(_from_folder(source) if source.is_dir() else _from_table(source))
+        if not pairs:
+            raise ValueError(f"it names no images; expected {_EXPECTED}")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path}: not UTF-8 text; expected {_EXPECTED}, saved as UTF-8") from None
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"{path}: {error}") from None
+    return [image for image, _ in pairs], [label for _, label in pairs]
+
+
+def _from_folder(folder: Path) -> Iterator[tuple[str, str]]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if not entry.is_dir():
+            if is_image_name(entry.name):
+                raise ValueError(f"{entry.name} is in no class's subfolder; expected {_EXPECTED}")
+        elif not entry.name.startswith("."):
+            for image in walk_images(str(entry), (os.path.realpath(folder),)):
+                yield image, entry.name
+
+
+def _from_table(table: Path) -> Iterator[tuple[str, str]]:
+    rows = _rows(table.read_text("utf-8-sig"))
+    rows, path_column, label_column = _columns(rows, table.parent)
+    seen: dict[str, tuple[int, str]] = {}
+    for line, cells in rows:
+        name, label = (cells[at] if at < len(cells) else "" for at in (path_column, label_column))
+        if not name or not label:
+            raise ValueError(f"line {line} has no {'label' if name else 'path'}")
+        image = _locate(name, table.parent)
+        first, known = seen.setdefault(image, (line, label))
+        if known != label:
+            raise ValueError(f"{name} is {known!r} in line {first}, but {label!r} in line {line}")
+        if first == line:  # A repeated image could land in both a training and a test set.
+            yield image, label
+
+
+def _rows(text: str) -> list[Row]:
+    """The rows that are not empty, split at the delimiter that most of them use."""
+
+    def split(delimiter: str, text: str) -> list[Row]:
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        rows = [(reader.line_num, [_GUARDED.sub("", c.strip()) for c in row]) for row in reader]
+        return [row for row in rows if any(row[1])]
+
+    def fitness(delimiter: str) -> tuple[int, int]:
+        rows = [cells for _, cells in split(delimiter, text[:20_000]) if len(cells) > 1]
+        return sum(map(_is_header, rows)) + sum(any(map(_is_image, row)) for row in rows), len(rows)
+
+    return split(max(_DELIMITERS, key=fitness), text)
+
+
+def _columns(rows: list[Row], folder: Path) -> tuple[list[Row], int, int]:
+    """The rows of data, and the columns of their paths and labels."""
+
+    def names_a_file(cell: str) -> bool:
+        return _is_image(cell) or Path(_locate(cell, folder)).is_file()
+
+    start = next((at for at, (_, row) in enumerate(rows) if any(map(names_a_file, row))), None)
+    if start is None:
+        raise ValueError(f"no cell names an image file; expected {_EXPECTED}")
+    path_column = list(map(names_a_file, rows[start][1])).index(True)
+    for at in reversed(range(start)):
+        if _is_header(header := rows[at][1]):
+            labels = _headed(_LABEL_HEADING, header)
+            if len(labels) > 1:
+                names = " and ".join(repr(header[column]) for column in labels)
+                raise ValueError(f"{names} could each be the labels; rename all but one")
+            data = [row for row in rows[at + 1 :] if row[1] != header]
+            for line, cells in data:
+                if any(cells[len(header) :]):
+                    raise ValueError(f"line {line} has more cells than the header; add quotes")
+            return data, path_column, labels[0]
+    used = {at for _, cells in rows[start:] for at, cell in enumerate(cells) if cell}
+    if len(used) != 2:
+        raise ValueError(
+            f"it has {len(used)} column{'s' * (len(used) > 1)}; "
+            "expected two, or a header that names 'path' and 'label'"
+        )
+    return rows[start:], path_column, (used - {path_column}).pop()
+
+
+def _is_header(cells: list[str]) -> bool:
+    return sum(map(bool, cells)) > 1 and bool(_headed(_LABEL_HEADING, cells))
+
+
+def _headed(heading: re.Pattern[str], cells: list[str]) -> list[int]:
+    words = (re.sub(r"[\W_]", "", cell.lower()) for cell in cells)
+    return [at for at, word in enumerate(words) if heading.fullmatch(word)]
+
+
+def _is_image(cell: str) -> bool:
+    return is_image_name(re.split(r"[/\\]", cell)[-1])
+
+
+def _locate(name: str, folder: Path) -> str:
+    if "\\" in name and not (folder / name).exists():  # Written on Windows.
+        name = name.replace("\\", "/")
+    return str(folder / name)

@@ -1,0 +1,222 @@
+"""Draper's pipeline: cluster by edges, then match pixels in the cluster's own subspace."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from artmap_nb import Matches, NearestSubspaceMatcher, validation
+from fastgabor.features.extraction import extract_rows
+from fastgabor.filters.bank import GaborBank
+from fastgabor.images.resize import Shape
+from fastgabor.images.sources import Images, name_of
+from fastgabor.recognizers.base import ImageClassifier, check_rows
+from fastgabor.recognizers.views import TwoViews
+
+_RIVALS = 32  # The nearest exemplars whose classes get a score.
+_SHARPNESS = 8
+
+
+class ExpertRecognizer(ImageClassifier):
+    """Expert object recognition (Draper, Baek and Boody 2002), for registered images.
+
+    k-means clusters the training images by their Gabor edges, and each cluster remembers its
+    members' pixels in a subspace of its own. A query goes to the nearest cluster and finds the
+    nearest memory there. So it is answered twice: with a class by `predict`, and with a
+    remembered image by `match`. Labels are optional; without them `predict` gives that image's
+    index.
+
+    Parameters
+    ----------
+    n_clusters, n_components
+        At most this many clusters, and this many dimensions in each one's subspace.
+    subspace
+        "pca", "ica" or "factor" (factor analysis).
+    bank, size, levels, color
+        The edge view, as in `extract(kind="edges")`.
+    pixel_size
+        The side or (height, width) that images are stretched to for the pixel view.
+    random_state
+        Seeds k-means and the subspaces.
+    n_jobs, progress
+        As in `extract`. Results do not depend on them.
+
+    Attributes
+    ----------
+    matcher_ : the fitted `NearestSubspaceMatcher`.
+    exemplar_names_ : each remembered image's path, or "image 7" if it had none.
+    classes_ : the sorted labels; None if fitted without.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> digits = load_digits()
+    >>> model = ExpertRecognizer().fit(digits.images[:300], digits.target[:300])
+    >>> model.predict(digits.images[[304, 305]]).tolist() == digits.target[[304, 305]].tolist()
+    True
+    >>> matches = model.match(digits.images[7], k=3)
+    >>> int(matches.exemplars[0, 0]), model.reconstruct(matches.exemplars).shape
+    (7, (1, 3, 64, 64))
+    """
+
+    features_: TwoViews
+
+    def __init__(
+        self,
+        *,
+        n_clusters: int = 4,
+        n_components: int = 20,
+        subspace: Literal["pca", "ica", "factor"] = "pca",
+        bank: GaborBank | None = None,
+        size: int | Shape = 32,
+        levels: int = 1,
+        color: bool = False,
+        pixel_size: int | Shape = 64,
+        random_state: int | np.random.RandomState | None = 0,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_components = n_components
+        self.subspace = subspace
+        self.bank = bank
+        self.size = size
+        self.levels = levels
+        self.color = color
+        self.pixel_size = pixel_size
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def make_features(self) -> TwoViews:
+        """The two views; their `split` parts a description into edges and pixels."""
+        names = ("bank", "size", "levels", "color", "pixel_size")
+        given = {name: getattr(self, name) for name in names}
+        return TwoViews(**{name: value for name, value in given.items() if value is not None})
+
+    def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
+        """Forget everything, then remember the images X, with the labels y if there are any."""
+        names: list[str] = []
+        items = _noting_names(self._labelled_items(X, y), names, 0)
+        self.fit_features(self.describe(items), y).exemplar_names_ = np.array(names)
+        return self
+
+    def partial_fit(self, X: Images, y: ArrayLike | None = None, classes: Any = None) -> Self:
+        """Remember further images, of any class. The first call sets the clusters for good."""
+        if "features_" not in vars(self):
+            return self.fit(X, y)
+        names = self.exemplar_names_.tolist()
+        items = _noting_names(self._labelled_items(X, y), names, len(names))
+        rows = extract_rows(items, self.features_, n_jobs=self.n_jobs, progress=self.progress)
+        self.partial_fit_features(rows, y).exemplar_names_ = np.array(names)
+        return self
+
+    def partial_fit_features(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """`partial_fit`, for rows from `describe`."""
+        if "features_" not in vars(self):
+            return self.fit_features(X, y)
+        edges, pixels = self.features_.split(check_rows(X, self.features_))
+        self._matcher().add(pixels, y, routing=edges)
+        self._note_exemplars(self.exemplar_names_.tolist())
+        return self
+
+    def match(self, X: Images, k: int = 1) -> Matches:
+        """Each image's `labels`, `clusters`, and k nearest `exemplars` with their `distances`.
+
+        Exemplars count the training images in order; see `exemplar_names_` and `reconstruct`.
+        Where a cluster has fewer than k members, exemplars are −1 and distances infinite.
+        """
+        parts = self._each_batch(X, lambda rows: self.match_features(rows, k))
+        fields = zip(*parts, strict=True)
+        joined: list[Any] = [
+            None if field[0] is None else np.concatenate(field) for field in fields
+        ]
+        return Matches(*joined)
+
+    def match_features(self, X: ArrayLike, k: int = 1) -> Matches:
+        """`match`, for rows from `describe`."""
+        rows = check_rows(X, self._fitted_features(), empty=True)
+        if not len(rows):
+            one = self.match_features(np.zeros((1, rows.shape[1])), k)
+            return Matches._make(None if field is None else field[:0] for field in one)
+        edges, pixels = self.features_.split(rows)
+        return self._matcher().match(pixels, k, routing=edges)
+
+    def reconstruct(self, exemplars: ArrayLike) -> np.ndarray:
+        """What is remembered of these exemplars: (..., height, width), in arbitrary contrast.
+
+        With `color`, a last axis holds grey, red-green and yellow-blue.
+        """
+        self._fitted_features()
+        rows, shape = self.matcher_.reconstruct(exemplars), self.features_.pixel_shape
+        images = rows.reshape(*rows.shape[:-1], *shape)
+        return images[..., 0, :, :] if shape[0] == 1 else np.moveaxis(images, -3, -1)
+
+    def predict_features(self, X: ArrayLike) -> np.ndarray:
+        """`predict`, for rows from `describe`."""
+        matches = self.match_features(X)
+        return matches.exemplars[:, 0] if matches.labels is None else matches.labels
+
+    def predict_proba_features(self, X: ArrayLike) -> np.ndarray:
+        """`predict_proba`, for rows from `describe`."""
+        self._fitted_features()
+        if self.classes_ is None:
+            raise ValueError("this model was fitted without labels, so it has no class scores")
+        return super().predict_proba_features(X)
+
+    def _learn(self, X: np.ndarray, y: ArrayLike | None) -> None:
+        names = ("n_clusters", "n_components", "subspace", "random_state", "n_jobs")
+        matcher = NearestSubspaceMatcher(**{name: getattr(self, name) for name in names})
+        edges, pixels = self.make_features().split(X)
+        self.matcher_ = matcher.fit(pixels, y, routing=edges)
+        self._note_exemplars([])
+
+    def _scores(self, X: np.ndarray) -> np.ndarray:
+        """A class counts by the distance of its nearest exemplar, relative to the very nearest."""
+        matches = self.match_features(X, _RIVALS)
+        distances = matches.distances.astype(np.float64) + 1e-12
+        labels = np.asarray(self.matcher_.exemplar_classes_)[matches.exemplars]
+        scores = np.zeros((len(X), len(self.classes_)))
+        places = (np.arange(len(X))[:, None], labels)
+        np.maximum.at(scores, places, (distances[:, :1] / distances) ** _SHARPNESS)
+        return scores / scores.sum(axis=1, keepdims=True)
+
+    def _matcher(self) -> NearestSubspaceMatcher:
+        self.matcher_.n_jobs = self.n_jobs
+        return self.matcher_
+
+    def _note_exemplars(self, names: list[str]) -> None:
+        new = range(len(names), len(self.matcher_.codes_))
+        self.exemplar_names_ = np.array(names + [name_of(None, index) for index in new])
+        self.classes_ = self.matcher_.classes_  # type: ignore[assignment]
+
+    def _check_state(self) -> None:
+        views, matcher = vars(self).get("features_"), vars(self).get("matcher_")
+        validation.require(isinstance(views, TwoViews), "features_ is missing")
+        validation.require(isinstance(matcher, NearestSubspaceMatcher), "matcher_ is missing")
+        edges, pixels = self.features_.split(np.empty((0, self.features_.count)))
+        validation.stored_array(matcher, "centres_", None, None, edges.shape[1])
+        validation.stored_array(matcher, "means_", None, None, pixels.shape[1])
+        validation.stored_array(self, "exemplar_names_", None, len(self.matcher_.codes_))
+        same = np.array_equal(vars(self).get("classes_", ()), self.matcher_.classes_)  # type: ignore[arg-type]
+        validation.require(same, "classes_ are not the matcher's")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
+
+
+def _noting_names(items: Any, names: list[str], first: int) -> Iterable[Any]:
+    """The items, whose names have been added to `names` by the time that they are used up."""
+
+    def noted() -> Iterator[Any]:
+        for index, item in enumerate(items, first):
+            names.append(name_of(item, index))
+            yield item
+
+    if isinstance(items, Iterator):
+        return noted()
+    names.extend(name_of(item, index) for index, item in enumerate(items, first))
+    return items

@@ -1,0 +1,101 @@
+"""From what a user names (folders, patterns, lists, archives, stacks) to one item an image."""
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from fastgabor.batch.containers import list_stack, list_tar, list_zip
+from fastgabor.images.errors import ImageError, MissingImageError
+from fastgabor.images.folders import is_image_name, list_images, walk_images
+
+_PAGE = re.compile(r"\[\d+\]$")
+_LISTS = (".txt", ".lst", ".list")
+_CONTAINERS: dict[tuple[str, ...], Callable[[str], Sequence[Any]]] = {
+    (".zip",): list_zip,
+    (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz"): list_tar,
+    (".npy",): list_stack,
+}
+
+
+def expand(given: str | os.PathLike[str]) -> Sequence[Any]:
+    """The images that one input stands for, as paths and `Source`s. Nothing is decoded.
+
+    A missing image is listed, and fails when its turn comes. Any other input that is missing,
+    damaged or without images is an error at once.
+    """
+    name = os.fspath(given)
+    if name == "-":
+        return _listed(sys.stdin.buffer.read(), "standard input")
+    if os.path.isdir(name):  # noqa: PTH112 (a Path costs more than the stat)
+        return list_images(name)
+    if not os.path.lexists(name):
+        return _not_on_disk(name)
+    if name.lower().endswith(_LISTS):
+        return _listed(Path(name).read_bytes(), name)
+    if list_members := _lister(name):
+        return _some(list_members(name), f"{name}: holds no images")
+    return [name]
+
+
+def expand_quickly(given: str | os.PathLike[str]) -> Sequence[Any]:
+    """`expand`, for one of very many: what is named like an image is not looked up on disk."""
+    name = os.fspath(given)
+    plain = is_image_name(name.rpartition(os.sep)[2]) and not glob.has_magic(name)
+    return [name] if plain else expand(name)
+
+
+def file_of(path: str) -> str:
+    """The file of a path that may end in a page number, as `scan.tiff[2]` does."""
+    return _PAGE.sub("", path) if path.endswith("]") and not os.path.lexists(path) else path
+
+
+def _not_on_disk(name: str) -> Sequence[Any]:
+    if name.startswith("@"):
+        return _listed(Path(name[1:]).read_bytes(), name[1:])
+    if os.path.lexists(file_of(name)):
+        return [name]
+    if glob.has_magic(name) and (matches := _matches(name)):
+        return matches
+    if "*" in name or "?" in name:
+        raise MissingImageError(f"{name}: the pattern matches no images")
+    if not is_image_name(Path(file_of(name)).name):
+        raise MissingImageError(f"{name}: no such file or folder")
+    return [name]
+
+
+def _matches(pattern: str) -> list[Any]:
+    items: list[Any] = []
+    walked: tuple[str, ...] = ()
+    paths = glob.glob(pattern, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    for path in sorted(paths, key=lambda path: path.replace(os.sep, "\0")):
+        if path.startswith(walked):  # "**" matches a folder and also all that is in it.
+            continue
+        if is_image_name(path.rpartition(os.sep)[2]):
+            items.append(path)
+        elif Path(path).is_dir():
+            items += walk_images(path)
+            walked = (path.rstrip(os.sep) + os.sep,)
+        elif list_members := _lister(path):
+            items += list_members(path)
+    return items
+
+
+def _listed(data: bytes, name: str) -> Sequence[str]:
+    if b"\0" in data:
+        raise ImageError(f"{name}: a list must be UTF-8 text, one path a line; this has NUL bytes")
+    lines = data.decode("utf-8-sig", "surrogateescape").replace("\r", "\n").split("\n")
+    return _some([line for line in lines if line.strip()], f"{name}: lists no images")
+
+
+def _lister(name: str) -> Callable[[str], Sequence[Any]] | None:
+    return next((call for ends, call in _CONTAINERS.items() if name.lower().endswith(ends)), None)
+
+
+def _some(items: Sequence[Any], complaint: str) -> Sequence[Any]:
+    if not items:
+        raise ImageError(complaint)
+    return items

@@ -20,9 +20,9 @@ def kernel(function: Function) -> Function:
 
     Arithmetic is strict IEEE, so NaN checks survive and sums keep their order.
     """
-    # Numba's cache watches only the kernel's own file. It names its files after the function,
-    # so a changed callee elsewhere must change that name.
-    function.__qualname__ += f"_{_imports_checksum(function.__module__):08x}"
+    # Numba's cache misses changes in other files, and fails on an old index that names a class
+    # which is gone. It names its files after the function, so any change must change that name.
+    function.__qualname__ += f"_{_checksum(function.__module__):08x}"
     dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # No cache folder is writable.
         dispatcher.enable_caching()
@@ -30,12 +30,13 @@ def kernel(function: Function) -> Function:
 
 
 @functools.cache
-def _imports_checksum(module: str) -> int:
-    """Checksum of each module whose kernels or intrinsics `module` imports."""
-    values = vars(sys.modules[module]).values()
-    callees = {value.__module__ for value in values if type(value).__module__.startswith("numba.")}
-    callees = {name for name in callees - {module} if not name.startswith("numba.")}
-    checksum = sum(map(_imports_checksum, callees))
-    for name in sorted(callees | {vectors.__name__}):
-        checksum = zlib.crc32(Path(str(sys.modules[name].__file__)).read_bytes(), checksum)
-    return checksum
+def _checksum(module: str) -> int:
+    """Of `module`, and of each module whose kernels, intrinsics or named tuples it imports."""
+    sources = {
+        value.__module__
+        for value in vars(sys.modules[module]).values()
+        if type(value).__module__.startswith("numba.") or hasattr(value, "_field_defaults")
+    }
+    sources = {name for name in sources | {vectors.__name__} if not name.startswith("numba.")}
+    text = Path(str(sys.modules[module].__file__)).read_bytes()
+    return zlib.crc32(text, sum(map(_checksum, sources - {module})))

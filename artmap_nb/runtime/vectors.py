@@ -5,6 +5,7 @@ several. Vectors of one type support `+ - * /` and comparisons. Offsets count el
 array's first element, whatever its shape, and are not checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -39,7 +40,7 @@ class _VectorModel(models.PrimitiveModel):
 
 def aligned_empty(shape: int | tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
     """An array that starts on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
@@ -64,6 +65,14 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     picks = list(picks)
     mask = ir.Constant(ir.VectorType(_INDEX, len(picks)), picks)
     return builder.shuffle_vector(first, second, mask)
+
+
+def _fold(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine a vector's halves until one lane is left."""
+    while (half := value.type.count // 2) > 0:
+        low = _shuffle(builder, value, value, range(half))
+        value = combine(low, _shuffle(builder, value, value, range(half, 2 * half)))
+    return builder.extract_element(value, _INDEX(0))
 
 
 @_primitive
@@ -128,13 +137,42 @@ def total(typing: Any, vector: Any) -> Any:
     """The sum of a float vector's lanes, a power of two, added by halves."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = args[0]
-        while (half := value.type.count // 2) > 0:
-            low = _shuffle(builder, value, value, range(half))
-            value = builder.fadd(low, _shuffle(builder, value, value, range(half, 2 * half)))
-        return builder.extract_element(value, _INDEX(0))
+        return _fold(builder, args[0], builder.fadd)
 
     return vector.dtype(vector), generate
+
+
+@_primitive
+def largest(typing: Any, vector: Any) -> Any:
+    """The largest of a float vector's lanes, a power of two. None may be NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _fold(builder, args[0], lambda a, b: _extreme(">")(builder, vector.dtype, a, b))
+
+    return vector.dtype(vector), generate
+
+
+@_primitive
+def bits(typing: Any, mask: Any) -> Any:
+    """The result of a comparison as an integer, with lane 0 in the lowest bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
+
+    return types.int64(mask), generate
+
+
+@_primitive
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch the cache line of `array.flat[offset]`, which may lie past the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _pointer(context, builder, signature, args, ir.IntType(8))
+        function_type = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        builder.call(function, [address, _INDEX(0), _INDEX(2), _INDEX(1)])  # Read, to L2, data.
+
+    return types.void(array, offset), generate
 
 
 @_primitive

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import itertools
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -110,7 +109,7 @@ def filters_per_scale(bank: GaborBank, purpose: str) -> int:
 def _checked_size(name: str, value: Any) -> int | Shape:
     pair = isinstance(value, tuple | list) and len(value) == 2
     sides = value if pair else [value]
-    if not all(isinstance(side, numbers.Integral) and 1 <= side <= MAX_SIDE for side in sides):
+    if not all(isinstance(side, int | np.integer) and 1 <= side <= MAX_SIDE for side in sides):
         raise ValueError(
             f"{name} must be a whole number from 1 to {MAX_SIDE:,}, or two of them; not {value!r}"
         )

@@ -16,7 +16,7 @@ _CONTRAST_FLOOR = 0.3  # Of a scale's mean contrast; it keeps empty regions from
 
 @functools.cache
 def magnitude_bank() -> GaborBank:
-    """The default for energy and texture: 4 scales by 8 orientations, at zero mean and unit norm."""
+    """The default for energy and texture: 4 scales by 8 orientations."""
     wavelengths = 3 * 1.7 ** np.arange(4)
     sizes = 2 * np.ceil(1.6 * wavelengths) + 1
     return GaborBank(

@@ -30,7 +30,7 @@ def pool_to_grid(
     along = resize_matrix(picture.shape[1], out.shape[2])
     out.fill(0)
     for job in plan_jobs(picture.shape, bank, border):
-        (top, bottom, _), (left, right, _) = job.rows, job.columns
+        (top, bottom), (left, right) = job.rows[:2], job.columns[:2]
         rows, down_part = _reaching(down, top, bottom)
         columns, along_part = _reaching(along, left, right)
         filters = np.concatenate([pack.filters for pack in job.packs])
@@ -40,10 +40,10 @@ def pool_to_grid(
         done = 0
         for responses in respond(picture.plane, bank, job):
             for values in responses.maps(magnitude):
-                multiply(*down_part, values, top, bottom, half_done[done * height :], False)
+                multiply(down_part, values, top, bottom, half_done[done * height :], False)
                 done += 1
         pooled = plane("pooled", len(along_part.spans) * ROWS, len(filters) * height)
-        multiply(*along_part, transposed("columns", half_done), left, right, pooled, False)
+        multiply(along_part, transposed("columns", half_done), left, right, pooled, False)
         _add_transposed(
             pooled, height, filters, out[:, rows, columns].shape, rows.start, columns.start, out
         )

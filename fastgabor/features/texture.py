@@ -62,7 +62,7 @@ class Texture(Features):
             weights[:] = (
                 1 if inside is None else inside[slice(*job.rows[:2]), slice(*job.columns[:2])]
             )
-            if count := weights.size if inside is None else np.count_nonzero(weights):
+            if count := weights.size if inside is None else int(np.count_nonzero(weights)):
                 for responses in respond(picture.plane, self.bank, job):
                     _add_moments(responses.maps(True), weights, count, responses.filters, sums)
         mean = sums[:, 1] / sums[:, 0]
@@ -74,7 +74,7 @@ def _inside(mask: np.ndarray, image_shape: Shape, shape: Shape) -> np.ndarray:
         raise ImageError(f"is {image_shape}, but its mask is {mask.shape[:2]}")
     if mask.shape[2] == 4:
         raise ImageError("its mask has an alpha channel; pass the channel that marks the region")
-    inside = mask.any(axis=2)
+    inside = np.asarray(mask.any(axis=2))
     if shape != image_shape:
         rows, columns = (
             (2 * np.arange(n) + 1) * m // (2 * n) for m, n in zip(image_shape, shape, strict=True)

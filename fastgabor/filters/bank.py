@@ -213,7 +213,7 @@ class GaborBank:
     def __setstate__(self, state: Mapping[str, np.ndarray]) -> None:
         pieces = np.split(state["values"], np.cumsum(state["shapes"].prod(axis=1))[:-1])
         kernels = map(np.reshape, pieces, state["shapes"])
-        self._hold(kernels, state["parameters"].reshape(len(pieces), len(_PARAMETERS)))
+        self._hold(kernels, state["parameters"].reshape(len(pieces), len(Gabor._fields)))
 
     def _hold(self, kernels: Iterable[ArrayLike], filters: Any = None) -> "GaborBank":
         arrays = list(itertools.starmap(checks.kernel_array, enumerate(kernels)))
@@ -221,7 +221,7 @@ class GaborBank:
             raise ValueError("kernels must hold at least one kernel")
         dtype = complex if any(map(np.iscomplexobj, arrays)) else float
         self.kernels = tuple(np.array(array, dtype, order="C") for array in arrays)
-        rows = [(np.nan,) * len(_PARAMETERS)] * len(arrays) if filters is None else filters
+        rows = [(np.nan,) * len(Gabor._fields)] * len(arrays) if filters is None else filters
         self.parameters = np.array(list(map(tuple, rows)), _PARAMETERS).view(np.recarray)
         for array in (*self.kernels, self.parameters):
             array.flags.writeable = False

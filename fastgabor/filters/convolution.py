@@ -92,7 +92,7 @@ def convolve(
         except ImageError as error:
             raise named(error, items[index], index) from None
         threads = 1 if across_images else thread_count(n_jobs)
-        jobs = _shared_out(plan_jobs(shape[1:], bank, border), threads)
+        jobs = _shared_out(plan_jobs(first.shape[:2], bank, border), threads)
         thread_map(functools.partial(_run, image, bank, output, stack[index]), jobs, threads)
 
     thread_map(fill, range(len(items)), n_jobs if across_images else 1)

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
+from artmap_nb.runtime.vectors import LANES, load, prefetch, splat, store
 from fastgabor.filters import transforms
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.spectra import spectra
 from fastgabor.filters.tiling import Job
-from fastgabor.numerics.block import padded
+from fastgabor.numerics.block import WIDTH, padded
 from fastgabor.numerics.memory import scratch
+from fastgabor.numerics.pairs import as_pairs, complex_fma, imaginary_parts, real_parts
 
 _CACHED_VALUES = 40_000  # Small tiles are transformed several at a time, up to this many values.
 
@@ -59,7 +61,7 @@ def respond(image: np.ndarray, bank: GaborBank, job: Job) -> Iterator[Responses]
     # First, because making them uses the forward transform.
     all_spectra = [spectra(bank, pack.number, tile) for pack in job.packs]
     forward = transforms.forward(tile)
-    _gather(image, job.rows.sources, job.columns.sources, forward.source)
+    _gather(image, job.rows.sources, job.columns.sources, job.columns.run, forward.source)
     spectrum = forward.run()
     for pack, pack_spectra in zip(job.packs, all_spectra, strict=True):
         count = len(pack_spectra) if pack_spectra.size <= 2 * _CACHED_VALUES else 1
@@ -71,23 +73,36 @@ def respond(image: np.ndarray, bank: GaborBank, job: Job) -> Iterator[Responses]
 
 
 @kernel
-def _gather(image: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+def _gather(
+    image: np.ndarray, rows: np.ndarray, columns: np.ndarray, run: int, out: np.ndarray
+) -> None:
+    """Fill a tile. Its first `run` columns are neighbours in the image."""
+    run -= run % LANES
     for y in range(len(rows)):
-        for x in range(len(columns)):
-            inside = rows[y] >= 0 and columns[x] >= 0
-            out[0, y, 2 * x] = image[rows[y], columns[x]] if inside else 0
-            out[0, y, 2 * x + 1] = 0
+        if rows[y] < 0:
+            for x in range(out.shape[2]):
+                out[0, y, x] = 0
+            continue
+        for x in range(0, run, LANES):
+            values = load(image, rows[y] * image.shape[1] + columns[0] + x, LANES)
+            store(out, y * out.shape[2] + 2 * x, as_pairs(values))
+        source, target, rest = image[rows[y]], out[0, y, 2 * run :], columns[run:]
+        for x in range(len(rest)):
+            target[2 * x] = source[np.uint64(rest[x])] if rest[x] >= 0 else 0
+            target[2 * x + 1] = 0
 
 
 @kernel
 def _multiply(spectrum: np.ndarray, filters: np.ndarray, first: int, out: np.ndarray) -> None:
+    _, height, width = filters.shape
+    pitch, zero = out.shape[2], splat(np.float32(0), LANES)
     for index in range(len(out)):
-        for row in range(filters.shape[1]):
-            a, b, product = spectrum[0, row], filters[first + index, row], out[index, row]
-            for x in range(len(b) // 2):
-                real = a[2 * x] * b[2 * x] - a[2 * x + 1] * b[2 * x + 1]
-                imaginary = a[2 * x] * b[2 * x + 1] + a[2 * x + 1] * b[2 * x]
-                product[2 * x], product[2 * x + 1] = real, imaginary
+        for y in range(height):
+            row = ((first + index) * height + y) * width
+            for x in range(0, width, LANES):
+                prefetch(filters, row + x + 512)
+                a, b = load(spectrum, y * pitch + x, LANES), load(filters, row + x, LANES)
+                store(out, (index * height + y) * pitch + x, complex_fma(a, b, zero))
 
 
 @kernel
@@ -103,12 +118,21 @@ def _write_real(
     left: int,
 ) -> None:
     for index in range(len(gains)):
-        gain = gains[index]
+        gain, zero = splat(gains[index], LANES), splat(np.float32(0), LANES)
         for y in range(height):
-            source, target = values[index // 2, y, index % 2 :], out[places[index], top + y, left:]
-            for x in range(width):
-                value = source[2 * x] * gain
-                target[x] = abs(value) if magnitude else value
+            if width < LANES:
+                for x in range(width):
+                    value = values[index // 2, y, 2 * x + index % 2] * gains[index]
+                    out[places[index], top + y, left + x] = abs(value) if magnitude else value
+                continue
+            source = (index // 2 * values.shape[1] + y) * values.shape[2]
+            target = (places[index] * out.shape[1] + top + y) * out.shape[2] + left
+            for start in range(0, width, LANES):
+                x = min(start, width - LANES)
+                prefetch(out, target + x + 6 * out.shape[2])  # Rows of a tile lie far apart.
+                pairs = load(values, source + 2 * x, WIDTH)
+                part = gain * (imaginary_parts(pairs) if index % 2 else real_parts(pairs))
+                store(out, target + x, max(part, zero - part) if magnitude else part)
 
 
 @kernel

@@ -16,10 +16,10 @@ import numpy as np
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import LANES, load, splat, store, transpose_tile
 from fastgabor.filters.bank import GaborBank
-from fastgabor.filters.separable import GROUP, separable_terms
+from fastgabor.filters.separable import GROUP, Terms, separable_terms
 from fastgabor.images.prepare import Picture
 from fastgabor.images.resize import Shape, resize_taps
-from fastgabor.numerics.banded import Banded, banded, multiply, plane
+from fastgabor.numerics.banded import ROWS, Banded, banded, multiply, plane
 from fastgabor.numerics.block import WIDTH, multiply_block, padded
 from fastgabor.numerics.memory import scratch, table
 
@@ -38,32 +38,34 @@ class _Operators(NamedTuple):
     spans: np.ndarray  # The columns that each block of R′ reads.
 
 
+class _Work(NamedTuple):
+    """What each step leaves for the next."""
+
+    resized: np.ndarray
+    folded: np.ndarray
+    mixed: np.ndarray
+    parts: np.ndarray
+    tiles: np.ndarray
+
+
 def fused_maps(picture: Picture, bank: GaborBank, out: np.ndarray) -> None:
-    """Write a real bank's responses, with a zero border, resized to `out`'s (filter, row, column)."""
-    picture = picture.lying(turned=(picture.shape[0] < picture.shape[1]) != picture.turned)
+    """Write a real bank's zero-border responses, resized, to `out`'s (filter, row, column)."""
+    if picture.shape[0] < picture.shape[1]:
+        picture = picture.lying(not picture.turned)
     (height, width), turned = picture.shape, picture.turned
     grid_rows, grid_columns = out.shape[:0:-1] if turned else out.shape[1:]
     terms = separable_terms(bank, turned)
     shifts = _shifts(height, grid_rows, terms.down.shape[1] - 1)
-    operators = _operators(bank, turned, width, grid_columns)
-
-    if not len(terms.groups):
-        out.fill(0)
-        return
-
-    resized = plane("shifts", shifts.matrix.weights[:, 0].size, width)
-    multiply(*shifts.matrix, picture.plane, 0, height, resized, False)
     pitch = padded(width, LANES) + 1  # Odd, so that the rows fall in different cache sets.
-    folded = scratch("folded", 2, len(shifts.rows), pitch, STRIP)
-    mixed = scratch("mixed", GROUP, pitch, STRIP)
-    parts = scratch("parts", 2 * len(bank), padded(grid_columns + BLOCK - 1, LANES), STRIP)
-    tiles = scratch("tiles", 2, LANES, LANES)
-    for first in range(0, grid_rows, STRIP):
-        _fold(resized, shifts.rows, first, tiles, folded)
-        _apply_terms(
-            folded, width, terms.groups, terms.down, terms.part_of_term, operators, mixed, parts
-        )
-        _add_parts(parts, terms.parts_of_filter, terms.signs, turned, first, tiles, out)
+    work = _Work(
+        plane("shifts", len(shifts.matrix.spans) * ROWS, width),
+        scratch("folded", 2, len(shifts.rows), pitch, STRIP),
+        scratch("mixed", GROUP, pitch, STRIP),
+        scratch("parts", 2 * len(out), grid_columns + BLOCK - 1, STRIP),
+        scratch("tiles", 2, LANES, LANES),
+    )
+    operators = _operators(bank, terms.turned, width, grid_columns)
+    _all_steps(picture, terms, shifts, operators, work, out)
 
 
 def fused_cost(shape: Shape, bank: GaborBank, grid: Shape) -> float:
@@ -127,6 +129,25 @@ def _convolve_rows(
 
 
 @kernel
+def _all_steps(
+    picture: Picture,
+    terms: Terms,
+    shifts: _Shifts,
+    operators: _Operators,
+    work: _Work,
+    out: np.ndarray,
+) -> None:
+    """One call, since threads queue for the GIL between calls."""
+    multiply(
+        shifts.matrix, picture.plane, np.intp(0), picture.shape[0], work.resized, np.bool_(False)
+    )
+    for first in range(0, shifts.rows.shape[2], STRIP):
+        _fold(work.resized, shifts.rows, first, work.tiles, work.folded)
+        _apply_terms(work.folded, picture.shape[1], terms, operators, work.mixed, work.parts)
+        _add_parts(work.parts, terms, picture.turned, first, work.tiles, out)
+
+
+@kernel
 def _fold(
     resized: np.ndarray, rows: np.ndarray, first: int, tiles: np.ndarray, folded: np.ndarray
 ) -> None:
@@ -150,15 +171,14 @@ def _fold(
 def _apply_terms(
     folded: np.ndarray,
     width: int,
-    groups: np.ndarray,
-    down: np.ndarray,
-    part_of_term: np.ndarray,
+    terms: Terms,
     operators: _Operators,
     mixed: np.ndarray,
     parts: np.ndarray,
 ) -> None:
     """`parts[part, grid column, i]`, the sum of that part's terms."""
     weights, starts, spans = operators
+    groups, down, part_of_term = terms.groups, terms.down, terms.part_of_term
     shifts, pitch = folded.shape[1], folded.shape[2] * STRIP
     for group in range(len(groups)):
         first, count, odd = groups[group, 0], groups[group, 1], groups[group, 2]
@@ -185,15 +205,14 @@ def _apply_terms(
 @kernel
 def _add_parts(
     parts: np.ndarray,
-    parts_of_filter: np.ndarray,
-    signs: np.ndarray,
+    terms: Terms,
     turned: bool,
     first: int,
     tiles: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Sum each filter's two parts into its map, which is transposed unless the image was."""
-    _, height, width = out.shape
+    (_, height, width), parts_of_filter, signs = out.shape, terms.parts_of_filter, terms.signs
     lines = height if turned else width
     lanes = min(STRIP, (width if turned else height) - first)
     for index in range(len(out)):

@@ -5,7 +5,8 @@ a sum of a few terms u vᵀ. Mirror images, such as 45° and 135°, have the sam
 """
 
 import itertools
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _TOLERANCE = 1e-6
 class Terms(NamedTuple):
     """Terms in groups that share a parity and a shape."""
 
+    turned: bool  # Whether they were found for the transposed kernels.
     groups: np.ndarray  # (group, 5): first term, terms, 1 if odd, radius of u, radius of v.
     down: np.ndarray  # (group, shift 0 … radius, GROUP): the weight of each folded pair of rows.
     along: np.ndarray  # (group, shift -radius … radius, GROUP): v.
@@ -30,7 +32,11 @@ class Terms(NamedTuple):
 @table
 def separable_terms(bank: GaborBank, turned: bool) -> Terms:
     """The terms of the bank's kernels, or of their transposes."""
-    known: dict[tuple[object, ...], int] = {}
+    if turned and (order := _transposes_within(bank)) is not None:
+        # The same terms serve, and so does every table that is built from them.
+        same = separable_terms(bank, False)
+        return same._replace(parts_of_filter=same.parts_of_filter[order], signs=same.signs[order])
+    known: dict[Hashable, int] = {}
     terms = []
     parts_of_filter = np.zeros((len(bank), 2), np.int64)
     signs = np.zeros((len(bank), 2), np.float32)
@@ -39,16 +45,33 @@ def separable_terms(bank: GaborBank, turned: bool) -> Terms:
         radius, peak = len(kernel) // 2, np.abs(kernel).max()
         for odd in (0, 1):
             part = (kernel[radius:] + (-1) ** odd * kernel[radius::-1]) / 2
-            rounded = np.rint(part * (1e9 / (peak or 1))).astype(np.int64)
-            if not rounded.any():
+            clear = part[abs(part) > 1e-9 * peak]
+            if not clear.size:
                 continue
-            sign = signs[index, odd] = np.sign(rounded.flat[np.argmax(rounded != 0)])
-            key = (odd, part.shape, np.float32(peak), (sign * rounded).tobytes())
+            sign = signs[index, odd] = np.sign(clear[0])
+            key = odd, _key(sign * part, kernel)
             if key not in known:
                 known[key] = len(known)
                 terms += [(odd, u, v, known[key]) for u, v in _split(sign * part, odd, kernel)]
             parts_of_filter[index, odd] = known[key]
-    return Terms(*_grouped(terms), parts_of_filter, signs)
+    return Terms(turned, *_grouped(terms), parts_of_filter, signs)
+
+
+def _transposes_within(bank: GaborBank) -> list[int] | None:
+    """For each filter, the one that is its transpose, if all have one."""
+    known = {_key(kernel, kernel): index for index, kernel in enumerate(bank.kernels)}
+    order = [known.get(_key(kernel.T, kernel), -1) for kernel in bank.kernels]
+    return None if -1 in order else order
+
+
+def _key(values: np.ndarray, kernel: np.ndarray) -> Hashable:
+    """The same for values that differ only by rounding error."""
+    peak = np.abs(kernel).max()
+    return (
+        values.shape,
+        np.float32(peak),
+        np.rint(values * (1e9 / (peak or 1))).astype(int).tobytes(),
+    )
 
 
 def _split(part: np.ndarray, odd: int, kernel: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -73,8 +96,8 @@ def _smoothness(length: int) -> np.ndarray:
     return (1 + distance) * np.exp(-distance)
 
 
-def _grouped(terms: list[tuple[int, np.ndarray, np.ndarray, int]]) -> tuple[np.ndarray, ...]:
-    def form(term: tuple[int, np.ndarray, np.ndarray, int]) -> tuple[int, int, int]:
+def _grouped(terms: list[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def form(term: Any) -> tuple[int, int, int]:
         return len(term[1]), len(term[2]), term[0]
 
     terms = sorted(terms, key=form)

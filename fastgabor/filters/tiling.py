@@ -36,6 +36,7 @@ class Stretch(NamedTuple):
     start: int
     stop: int
     sources: np.ndarray  # The image's index for each place in the tile; -1 for a zero.
+    run: int  # How many of those, from the first, count up by one.
 
 
 class Job(NamedTuple):
@@ -106,9 +107,14 @@ def _stretches(length: int, radius: int, side: int, border: Border) -> list[Stre
     margin = radius + side
     sources = np.pad(np.arange(1, length + 1), margin, _PAD_MODES[border]) - 1  # type: ignore[call-overload]
     # The answers come first in the tile; what lies before them wraps round to its end.
-    places = np.arange(side)
-    places[max(useful, side - radius) :] -= side
+    places, run = np.arange(side), max(useful, side - radius)
+    places[run:] -= side
     return [
-        Stretch(start, min(start + useful, length), sources[margin + start + places])
+        Stretch(
+            start,
+            min(start + useful, length),
+            sources[margin + start + places],
+            min(run, length - start),
+        )
         for start in range(0, length, useful)
     ]

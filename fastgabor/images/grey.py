@@ -1,7 +1,7 @@
 """Mixing an image's channels into one, in float32 and without losing faint detail."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ GREY: Weights = (0.298936021293775, 0.587043074451121, 0.114020904255103)  # MAT
 RED_GREEN: Weights = (2**-0.5, -(2**-0.5), 0.0)
 YELLOW_BLUE: Weights = (6**-0.5, 6**-0.5, -2 * 6**-0.5)
 
-_FLOAT32_HOLDS = frozenset(map(np.dtype, (np.uint8, np.uint16, np.float32)))
+_NATIVE = frozenset(map(np.dtype, ("u1", "u2", "f4", "f8")))
 
 
 class Levels(NamedTuple):
@@ -40,15 +40,24 @@ def measure_levels(pixels: np.ndarray) -> Levels:
     return Levels(float(sorted(samples)[1]), gain, _white(pixels) if channels == 4 else 1.0)
 
 
-def mix_channels(pixels: np.ndarray, weights: Weights, levels: Levels, out: np.ndarray) -> None:
-    """Write the weighted sum of the channels, laid over white, to the corner of `out`."""
-    narrow = pixels.dtype in _FLOAT32_HOLDS
-    real: Any = np.float32 if narrow else np.float64
-    rows = np.ascontiguousarray(pixels, None if narrow else real).reshape(len(pixels), -1)
-    rows.flags.writeable = False  # Or Numba compiles for both kinds of array.
+def native_rows(pixels: np.ndarray) -> np.ndarray:
+    """An (H, W, C) image as (H, W × C), in one of the four dtypes that `mix` is compiled for."""
+    dtype = pixels.dtype
+    if dtype not in _NATIVE:
+        small = dtype.kind in "bu" and dtype.itemsize <= 2
+        dtype = np.dtype(
+            f"u{dtype.itemsize}" if small else "f4" if np.can_cast(dtype, "f4") else "f8"
+        )
+    rows = np.ascontiguousarray(pixels, dtype).reshape(len(pixels), -1)
+    rows.setflags(write=False)  # Or Numba compiles for both kinds of array.
+    return rows if rows.flags.aligned else native_rows(pixels.copy())
+
+
+def mixing_constants(rows: np.ndarray, weights: Weights, levels: Levels) -> np.ndarray:
+    """The numbers that `mix` needs, in the precision that it should work in."""
     origin, gain, white = levels
-    constants = np.array([*weights, gain, origin * gain, white * gain, white], real)
-    _mix(rows, pixels.shape[2], constants, out)
+    real = np.float64 if rows.itemsize == 8 else np.float32
+    return np.array([*weights, gain, origin * gain, white * gain, white], real)
 
 
 def _white(pixels: np.ndarray) -> float:
@@ -65,7 +74,8 @@ def _white(pixels: np.ndarray) -> float:
 
 
 @kernel
-def _mix(rows: np.ndarray, channels: int, constants: np.ndarray, out: np.ndarray) -> None:
+def mix(rows: np.ndarray, channels: int, constants: np.ndarray, out: np.ndarray) -> None:
+    """Write the weighted sum of the channels, laid over white, to the corner of `out`."""
     red, green, blue, gain = constants[0], constants[1], constants[2], constants[3]
     origin, opaque = constants[4], constants[6]
     total = red + green + blue

@@ -12,14 +12,16 @@ from fastgabor.images.grey import (
     RED_GREEN,
     YELLOW_BLUE,
     Levels,
-    Weights,
     measure_levels,
-    mix_channels,
+    mix,
+    mixing_constants,
+    native_rows,
 )
 from fastgabor.images.resize import Shape, resize_matrix
-from fastgabor.numerics.banded import multiply, plane, transposed
+from fastgabor.numerics.banded import Banded, multiply, plane, transpose, transposed
 
-_BAND_VALUES = 1 << 17  # A large image is converted in bands that stay in the cache.
+_CHANNELS = [("grey", GREY), ("red-green", RED_GREEN), ("yellow-blue", YELLOW_BLUE)]
+_BAND = 1 << 17  # Pixels that are converted at once, and resized while they are in the cache.
 _FLAT = 1e-6  # A deviation below this share of the values is rounding error.
 
 
@@ -51,11 +53,13 @@ def standardised(
     """
     levels = measure_levels(pixels)
     pictures = _channels(pixels, shape, color, levels)
-    moments = [_moments_of(picture, mask) for picture in pictures]
-    deviation = math.sqrt(sum(variance for _, variance in moments))
-    flat = deviation <= _FLAT * max(abs(mean) for mean, _ in moments)
-    for picture, (mean, _) in zip(pictures, moments, strict=True):
-        _shift_and_scale(picture.plane, *picture.shape, mean, 0.0 if flat else 1 / deviation)
+    if not color and mask is None:
+        _standardise(pictures[0].plane, *pictures[0].shape)
+        return pictures
+    means, variances = np.transpose([_moments_of(picture, mask) for picture in pictures])
+    gain = _gain(abs(means).max(), variances.sum())
+    for picture, mean in zip(pictures, means, strict=True):
+        _shift_and_scale(picture.plane, *picture.shape, mean, gain)
     return pictures
 
 
@@ -76,38 +80,51 @@ def grey_plane(pixels: np.ndarray) -> np.ndarray:
 
 
 def _channels(pixels: np.ndarray, shape: Shape, color: bool, levels: Levels) -> list[Picture]:
-    mixes = (GREY, RED_GREEN, YELLOW_BLUE) if color else (GREY,)
-    return [
-        _resized(pixels, shape, weights, levels, f"channel {index}")
-        for index, weights in enumerate(mixes)
-    ]
-
-
-def _resized(
-    pixels: np.ndarray, shape: Shape, weights: Weights, levels: Levels, purpose: str
-) -> Picture:
-    # Follow memory order: a turned photograph is a transposed view.
+    # Follow memory order: a photograph that EXIF turns is a transposed view.
     turned = abs(pixels.strides[0]) < abs(pixels.strides[1])
     if turned:
         pixels, shape = pixels.swapaxes(0, 1), shape[::-1]
-    height, width = pixels.shape[:2]
-    step = max(8, _BAND_VALUES // max(width, 32))
-    if (height, width) == shape:
-        out = plane(purpose, height, width)
-        for top in range(0, height, step):
-            mix_channels(pixels[top : top + step], weights, levels, out[top:])
-        return Picture(out, shape, turned)
+    rows, (height, width, channels) = native_rows(pixels), pixels.shape
+    pictures = []
+    for purpose, weights in _CHANNELS if color else _CHANNELS[:1]:
+        constants = mixing_constants(rows, weights, levels)
+        if (height, width) == shape:
+            mix(rows, channels, constants, out := plane(purpose, height, width))
+            pictures.append(Picture(out, shape, turned))
+            continue
+        _mix_and_resize(
+            rows,
+            channels,
+            constants,
+            resize_matrix(height, shape[0]),
+            resize_matrix(width, shape[1]),
+            plane("band", min(height, 1 + _BAND // width), width),
+            plane("rows resized", shape[0], width),
+            plane("columns", width, shape[0]),
+            out := plane(purpose, shape[1], shape[0]),
+        )
+        pictures.append(Picture(out, shape[::-1], not turned))
+    return pictures
 
-    down, band = resize_matrix(height, shape[0]), plane("band", min(step, height), width)
-    half_done = plane("rows resized", shape[0], width)
-    for top in range(0, height, step):
-        mix_channels(pixels[top : top + step], weights, levels, band)
-        multiply(*down, band, top, min(top + step, height), half_done, top > 0)
-    out = plane(purpose, shape[1], shape[0])
-    multiply(
-        *resize_matrix(width, shape[1]), transposed("columns", half_done), 0, width, out, False
-    )
-    return Picture(out, shape[::-1], not turned)
+
+@kernel
+def _mix_and_resize(
+    rows: np.ndarray,
+    channels: int,
+    constants: np.ndarray,
+    down: Banded,
+    along: Banded,
+    band: np.ndarray,
+    half_done: np.ndarray,
+    columns: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for top in range(0, len(rows), len(band)):
+        bottom = min(top + len(band), len(rows))
+        mix(rows[top:bottom], channels, constants, band)
+        multiply(down, band, top, bottom, half_done, top > 0)
+    transpose(half_done, columns)
+    multiply(along, columns, np.intp(0), rows.shape[1] // channels, out, np.bool_(False))
 
 
 def _moments_of(picture: Picture, mask: np.ndarray | None) -> tuple[float, float]:
@@ -115,6 +132,18 @@ def _moments_of(picture: Picture, mask: np.ndarray | None) -> tuple[float, float
         return _moments(picture.plane, *picture.shape)
     inside = picture.upright()[mask][None]
     return _moments(inside, *inside.shape)
+
+
+@kernel
+def _standardise(values: np.ndarray, height: int, width: int) -> None:
+    mean, variance = _moments(values, height, width)
+    _shift_and_scale(values, height, width, mean, _gain(abs(mean), variance))
+
+
+@kernel
+def _gain(level: float, variance: float) -> float:
+    deviation = math.sqrt(variance)
+    return 1 / deviation if deviation > _FLAT * level else 0.0
 
 
 @kernel

@@ -35,7 +35,7 @@ def is_single(images: Images) -> bool:
     if _is_path(images):
         return not Path(images).is_dir()
     if _is_numeric_array(images):
-        shape = tuple(images.shape)
+        shape: tuple[int, ...] = tuple(images.shape)
         if (len(shape) == 4 and shape[3] not in _CHANNELS) or (len(shape) == 3 and shape[2] == 2):
             raise ImageError(f"an array of shape {shape}: {_channels_advice(shape)}")
         return len(shape) not in (3, 4) or (len(shape) == 3 and shape[2] in _CHANNELS)
@@ -55,7 +55,7 @@ def as_items(images: Images) -> Sequence[Any] | Iterator[Any]:
         return images
     if isinstance(images, bytes | Mapping | set | frozenset):
         raise TypeError(f"images must be in a list or array, not a {type(images).__name__}")
-    if len(shape := getattr(images, "shape", ())) == 2 and shape[1] == 1:
+    if getattr(images, "shape", ())[1:] == (1,):
         images = np.asarray(images)[:, 0]  # A table's column of paths.
     if isinstance(images, list | tuple) or hasattr(images, "shape"):
         return list(_with_folders_listed(images))

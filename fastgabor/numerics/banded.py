@@ -10,7 +10,7 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import LANES, transpose_tile
-from fastgabor.numerics.block import WIDTH, multiply_block, padded
+from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.memory import scratch
 
 ROWS = 4  # Rows in a block. More would reuse each load better, but multiply more zeros.
@@ -33,13 +33,12 @@ def banded(first: np.ndarray, taps: np.ndarray, rows: int = ROWS) -> Banded:
 
 def plane(purpose: str, height: int, width: int) -> np.ndarray:
     """A scratch plane, with rows padded too so that it can be transposed."""
-    return scratch(purpose, padded(height), padded(width))
+    return scratch(purpose, height + -height % WIDTH, width + -width % WIDTH)
 
 
 @kernel
 def multiply(
-    weights: np.ndarray,
-    spans: np.ndarray,
+    matrix: Banded,
     source: np.ndarray,
     top: int,
     bottom: int,
@@ -47,7 +46,7 @@ def multiply(
     add: bool,
 ) -> None:
     """`out = matrix[:, top:bottom] @ source[: bottom - top]`, or `+=` if `add`."""
-    pitch = source.shape[1]
+    (weights, spans), pitch = matrix, source.shape[1]
     for block in range(len(spans)):
         first = max(spans[block, 0], top)
         depth = max(0, min(spans[block, 1], bottom) - first)

@@ -16,23 +16,31 @@ Builder = TypeVar("Builder", bound=Callable[..., Any])
 _TABLE_BYTES = 192 << 20
 _LARGEST_KEPT_SCRATCH = 4 << 20  # In values. Larger work dwarfs the cost of fresh pages.
 
-_per_thread = threading.local()
+
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self.buffers: dict[str, np.ndarray] = {}
+        self.views: dict[Hashable, np.ndarray] = {}
+
+
+_scratch = _Scratch()
 _tables: dict[Hashable, Any] = {}
 _table_bytes: dict[Hashable, int] = {}
 
 
 def scratch(purpose: str, *shape: int) -> np.ndarray:
     """This thread's float32 array for `purpose`, holding leftovers; valid until asked for again."""
+    if (view := _scratch.views.get((purpose, shape))) is not None:
+        return view
     size = math.prod(shape)
-    buffers = _per_thread.__dict__
-    buffer = buffers.get(purpose)
-    if buffer is None or len(buffer) < size:
-        kept = size <= _LARGEST_KEPT_SCRATCH
-        buffer = aligned_empty(size * 3 // 2 if kept else size)
+    if size > _LARGEST_KEPT_SCRATCH:
+        return aligned_empty(shape)
+    if len(_scratch.buffers.get(purpose, ())) < size or len(_scratch.views) > 4096:
+        _scratch.views.clear()
+        buffer = _scratch.buffers[purpose] = aligned_empty(size * 3 // 2)
         buffer.fill(0)  # Stray bit patterns in padding can be denormal, and so slow.
-        if kept:
-            buffers[purpose] = buffer
-    return buffer[:size].reshape(shape)
+    view = _scratch.views[purpose, shape] = _scratch.buffers[purpose][:size].reshape(shape)
+    return view
 
 
 def table(build: Builder) -> Builder:

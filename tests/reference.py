@@ -129,7 +129,11 @@ def edges(image, kernels, size=32, levels=1):
 def c1(image, kernels, orientations=4, size=150):
     grey = channels(image, pair(size))[0]
     squares = convolve(grey**2, [np.ones(kernel.shape) for kernel in kernels])
-    s1 = abs(convolve(grey, kernels)) / np.sqrt(squares.clip(1e-4 * (grey**2).mean()))
+    s1 = (
+        abs(convolve(grey, kernels))
+        * np.sqrt(squares.clip(0))
+        / squares.clip(1e-4 * (grey**2).mean())
+    )
     s1 = s1.reshape(-1, orientations, *grey.shape)
     features = []
     for band in range(-(-len(s1) // 2)):

@@ -13,8 +13,8 @@ from fastgabor.images.prepare import Picture, intensities
 from fastgabor.images.resize import Shape
 from fastgabor.numerics.memory import scratch
 
-# The least that a patch's norm counts for, as a share of the image's root mean square. In a black
-# region S1 would otherwise be rounding error divided by zero.
+# S1 fades to zero where a patch's norm is below this share of the image's root mean square. In a
+# black region it would otherwise be rounding error divided by zero.
 _NORM_FLOOR = 1e-2
 
 
@@ -54,18 +54,14 @@ class C1(Features):
         orientations = filters_per_scale(self.bank, "kind='c1'")
         bands = [np.zeros((orientations, h + 1, w + 1), np.float32) for h, w in self._windows()]
         floor = _NORM_FLOOR**2 * running_sums[-1, -1] / math.prod(picture.shape) or 1.0
-        known = None
         for responses in all_responses(picture, self.bank, "zero"):
-            job = responses.job
-            corner = job.rows.start, job.columns.start
+            gains, known = scratch("patch gains", *responses.shape), None
             for index, values in zip(responses.filters.tolist(), responses.maps(True), strict=True):
-                patch = self.bank.kernels[index].shape
-                if known != (known := (patch, corner, job.shape)):
-                    gains = scratch("patch gains", *job.shape)
-                    _inverse_norms(running_sums, patch, corner, floor, gains)
+                if known != (known := self.bank.kernels[index].shape):
+                    _inverse_norms(running_sums, known, responses.corner, floor, gains)
                 scale, orientation = divmod(index, orientations)
                 cells = bands[scale // 2][orientation]
-                _raise_cells(values, gains, corner, _step(scale // 2), cells)
+                _raise_cells(values, gains, responses.corner, _step(scale // 2), cells)
         return bands
 
 
@@ -111,7 +107,8 @@ def _inverse_norms(
             strip[x] = inside[-1]
         ahead = strip[patch[1] :]
         for x in range(out.shape[1]):
-            out[y, x] = np.float32(1) / math.sqrt(np.float32(max(ahead[x] - strip[x], floor)))
+            square = np.float32(max(ahead[x] - strip[x], 0.0))
+            out[y, x] = math.sqrt(square) / max(square, np.float32(floor))
 
 
 @kernel

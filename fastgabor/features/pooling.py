@@ -7,7 +7,8 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
 from fastgabor.filters.bank import GaborBank
-from fastgabor.filters.fft import Responses, respond
+from fastgabor.filters.fft import respond
+from fastgabor.filters.responses import Responses
 from fastgabor.filters.tiling import Border, plan_jobs
 from fastgabor.images.prepare import Picture
 from fastgabor.images.resize import resize_matrix
@@ -39,9 +40,10 @@ def pool_to_grid(
         half_done = plane("rows pooled", len(filters) * height, right - left)
         done = 0
         for responses in respond(picture.plane, bank, job):
-            for values in responses.maps(magnitude):
-                multiply(down_part, values, top, bottom, half_done[done * height :], False)
-                done += 1
+            first, count = responses.corner[0], len(responses.filters)
+            maps, target = responses.maps(magnitude), half_done[done * height :]
+            _pool_rows(down_part, maps, first, first > top, target)
+            done += count if first + responses.shape[0] == bottom else 0
         pooled = plane("pooled", len(along_part.spans) * ROWS, len(filters) * height)
         multiply(along_part, transposed("columns", half_done), left, right, pooled, False)
         _add_transposed(
@@ -55,6 +57,14 @@ def _reaching(matrix: Banded, start: int, stop: int) -> tuple[slice, Banded]:
     last = int(matrix.spans[:, 0].searchsorted(stop))
     part = Banded(matrix.weights[first:last], matrix.spans[first:last])
     return slice(first * ROWS, last * ROWS), part
+
+
+@kernel
+def _pool_rows(down: Banded, maps: np.ndarray, top: int, add: bool, out: np.ndarray) -> None:
+    for index in range(len(maps)):
+        multiply(
+            down, maps[index], top, top + maps.shape[1], out[index * len(down.spans) * ROWS :], add
+        )
 
 
 @kernel

@@ -7,13 +7,11 @@ import numpy as np
 from artmap_nb.runtime.compiler import kernel
 from fastgabor.features.base import Axes, Features, filters_per_scale
 from fastgabor.features.energy import magnitude_bank
+from fastgabor.features.pooling import all_responses
 from fastgabor.filters.bank import GaborBank
-from fastgabor.filters.fft import respond
-from fastgabor.filters.tiling import plan_jobs
 from fastgabor.images.errors import ImageError
 from fastgabor.images.prepare import Picture, standardised
 from fastgabor.images.resize import Shape, fitted_shape
-from fastgabor.numerics.memory import scratch
 
 _STATISTICS = ("mean", "deviation")
 
@@ -48,7 +46,7 @@ class Texture(Features):
         inside = None if mask is None else _inside(mask, pixels.shape[:2], shape)
         pictures = standardised(pixels, shape, self.color, inside)
         for picture, part in zip(pictures, row.reshape(len(pictures), -1), strict=True):
-            statistics = self._statistics(picture.lying(turned=False), inside)
+            statistics = self._statistics(picture, inside)
             if self.rotation_invariant:
                 # Turning the image shifts the orientations round, which changes only the phases.
                 count = filters_per_scale(self.bank, "rotation_invariant")
@@ -57,14 +55,14 @@ class Texture(Features):
 
     def _statistics(self, picture: Picture, inside: np.ndarray | None) -> np.ndarray:
         sums = np.zeros((len(self.bank), 3))
-        for job in plan_jobs(picture.shape, self.bank, "mirror"):
-            weights = scratch("mask", *job.shape)
-            weights[:] = (
-                1 if inside is None else inside[slice(*job.rows[:2]), slice(*job.columns[:2])]
+        for responses in all_responses(picture, self.bank, "mirror"):
+            (top, left), (height, width) = responses.corner, responses.shape
+            region = (
+                None
+                if inside is None
+                else inside[top : top + height, left : left + width].astype("f4")
             )
-            if count := weights.size if inside is None else int(np.count_nonzero(weights)):
-                for responses in respond(picture.plane, self.bank, job):
-                    _add_moments(responses.maps(True), weights, count, responses.filters, sums)
+            _add_moments(responses.maps(True), width, region, responses.filters, sums)
         mean = sums[:, 1] / sums[:, 0]
         return np.stack([mean, np.sqrt((sums[:, 2] / sums[:, 0] - mean**2).clip(0))], axis=1)
 
@@ -87,23 +85,29 @@ def _inside(mask: np.ndarray, image_shape: Shape, shape: Shape) -> np.ndarray:
 
 @kernel
 def _add_moments(
-    maps: np.ndarray, weights: np.ndarray, count: int, filters: np.ndarray, sums: np.ndarray
+    maps: np.ndarray, width: int, inside: np.ndarray | None, filters: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Add the count, the sum and the sum of squares to each filter's `sums`."""
-    height, width = weights.shape
+    """Add the count, the sum and the sum of squares of what is inside to each filter's `sums`."""
+    height = maps.shape[1]
+    count = float(height * width) if inside is None else np.count_nonzero(inside)
+    firsts, seconds = np.zeros(width, np.float32), np.zeros(width, np.float32)
     for index in range(len(maps)):
         # Measured from a typical value, so that float32 keeps a small deviation.
-        origin = maps[index, height // 2, width // 2] * weights[height // 2, width // 2]
-        firsts, seconds = np.zeros(width, np.float32), np.zeros(width, np.float32)
+        origin = maps[index, height // 2, width // 2]
+        if inside is not None:
+            origin *= inside[height // 2, width // 2]
         for y in range(height):
             for x in range(width):
-                value = (maps[index, y, x] - origin) * weights[y, x]
+                value = maps[index, y, x] - origin
+                if inside is not None:
+                    value *= inside[y, x]
                 firsts[x] += value
                 seconds[x] += value * value
         first = second = 0.0
         for x in range(width):
             first += firsts[x]
             second += seconds[x]
+            firsts[x] = seconds[x] = 0
         sums[filters[index], 0] += count
-        sums[filters[index], 1] += first + count * np.float64(origin)
-        sums[filters[index], 2] += second + (2 * first + count * np.float64(origin)) * origin
+        sums[filters[index], 1] += first + count * origin
+        sums[filters[index], 2] += second + (2 * first + count * origin) * origin

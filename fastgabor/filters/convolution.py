@@ -114,11 +114,8 @@ def _run(image: np.ndarray, bank: GaborBank, output: Output, out: Any, job: Job)
         if output != "phase":
             responses.write(out.view(np.float32), magnitude=output == "magnitude")
             continue
-        (height, width), place = job.shape, (slice(*job.rows[:2]), slice(*job.columns[:2]))
+        (top, left), (height, width) = responses.corner, responses.shape
         parts = scratch("phase", 2, height, width)  # NumPy's fast arctangent wants no strides.
-        for index, values in zip(responses.filters, responses.values, strict=True):
-            parts[0], parts[1] = (
-                values[:height, 1 : 2 * width : 2],
-                values[:height, : 2 * width : 2],
-            )
-            np.arctan2(parts[0], parts[1], out=out[index][place])
+        for index, pairs in zip(responses.filters, responses.maps(False), strict=True):
+            parts[1], parts[0] = pairs[:, 0 : 2 * width : 2], pairs[:, 1 : 2 * width : 2]
+            np.arctan2(*parts, out=out[index, top : top + height, left : left + width])

@@ -1,75 +1,72 @@
-"""The FFT engine: responses of one tile to a few filters at a time, while they are in the cache."""
+"""The FFT engine: responses of one tile to a few filters at a time, while they are in the cache.
 
-import math
+Rows are always convolved through the FFT. Columns are too if the kernel is tall; otherwise the
+rows' spectra are convolved directly.
+"""
+
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, load, prefetch, splat, store
-from fastgabor.filters import transforms
+from artmap_nb.runtime.vectors import LANES, load, prefetch, store
 from fastgabor.filters.bank import GaborBank
-from fastgabor.filters.spectra import spectra
+from fastgabor.filters.columns import convolve_columns
+from fastgabor.filters.packs import PARTS
+from fastgabor.filters.responses import Responses
+from fastgabor.filters.spectra import row_spectra, tile_spectra
 from fastgabor.filters.tiling import Job
-from fastgabor.numerics.block import WIDTH, padded
+from fastgabor.filters.transforms import transform
+from fastgabor.numerics.block import padded
 from fastgabor.numerics.memory import scratch
-from fastgabor.numerics.pairs import as_pairs, complex_fma, imaginary_parts, real_parts
-
-_CACHED_VALUES = 40_000  # Small tiles are transformed several at a time, up to this many values.
-
-
-class Responses(NamedTuple):
-    """Some filters' responses over a job's part of the image. Valid until the next are made."""
-
-    values: np.ndarray  # (transform, row, 2 × column), as pairs.
-    filters: np.ndarray
-    gains: np.ndarray
-    is_complex: bool
-    job: Job
-
-    def write(self, out: np.ndarray, magnitude: bool) -> None:
-        """Put them in their place in (filter, H, W); complex values go there as pairs."""
-        self._write(out, self.filters, self.job.rows.start, self.job.columns.start, magnitude)
-
-    def maps(self, magnitude: bool) -> np.ndarray:
-        """The real responses or the magnitudes, as a stack of scratch planes."""
-        height, width = self.job.shape
-        out = scratch("maps", len(self.filters), height, padded(width))
-        self._write(out, _IN_ORDER[: len(self.filters)], 0, 0, magnitude)
-        return out
-
-    def _write(
-        self, out: np.ndarray, places: np.ndarray, top: int, left: int, magnitude: bool
-    ) -> None:
-        height, width = self.job.shape
-        if not self.is_complex:
-            _write_real(self.values, self.gains, height, width, magnitude, out, places, top, left)
-        else:
-            _write_complex(
-                self.values, self.gains, height, width, magnitude, out, places, top, left
-            )
-
-
-_IN_ORDER = np.arange(64)
+from fastgabor.numerics.pairs import as_pairs, complex_product
 
 
 def respond(image: np.ndarray, bank: GaborBank, job: Job) -> Iterator[Responses]:
-    """Convolve the job's tile of a C-contiguous float32 image, which may have padding."""
-    tile, is_complex = job.tile, bank.is_complex
-    share = 1 if is_complex else 2
+    """Convolve the job's tile of a plane with each of its packs in turn, from the top down."""
+    return (_by_rows if job.strip else _by_tile)(image, bank, job)
+
+
+def _by_rows(image: np.ndarray, bank: GaborBank, job: Job) -> Iterator[Responses]:
+    (rows, columns, packs, strip), is_complex = job, bank.is_complex
+    spectrum, width = _forward(image, job), len(columns.sources)
+    margin = (len(rows.sources) - padded(rows.stop - rows.start, strip)) // 2
+    sums = scratch("column sums", strip, PARTS, LANES)
+    for pack in packs:
+        taps, inverse = (
+            row_spectra(bank, pack.number, width),
+            transform(False, len(pack.kernels), strip, width),
+        )
+        for top in range(rows.start, rows.stop, strip):
+            first = margin + top - rows.start
+            convolve_columns(
+                spectrum, first, taps, pack.evens, pack.picks, pack.weights, sums, inverse.source
+            )
+            shape = min(strip, rows.stop - top), columns.stop - columns.start
+            yield Responses(
+                inverse.run(), pack.gains, pack.filters, is_complex, (top, columns.start), shape
+            )
+
+
+def _by_tile(image: np.ndarray, bank: GaborBank, job: Job) -> Iterator[Responses]:
+    (rows, columns, packs, _), share = job, 1 if bank.is_complex else 2
+    tile, corner = (len(rows.sources), len(columns.sources)), (rows.start, columns.start)
+    shape = rows.stop - rows.start, columns.stop - columns.start
     # First, because making them uses the forward transform.
-    all_spectra = [spectra(bank, pack.number, tile) for pack in job.packs]
-    forward = transforms.forward(tile)
-    _gather(image, job.rows.sources, job.columns.sources, job.columns.run, forward.source)
-    spectrum = forward.run()
-    for pack, pack_spectra in zip(job.packs, all_spectra, strict=True):
-        count = len(pack_spectra) if pack_spectra.size <= 2 * _CACHED_VALUES else 1
-        inverse = transforms.inverse(tile, count, job.shape[0])
-        for first in range(0, len(pack_spectra), count):
-            _multiply(spectrum, pack_spectra, first, inverse.source)
-            some = slice(first * share, (first + count) * share)
-            yield Responses(inverse.run(), pack.filters[some], pack.gains[some], is_complex, job)
+    all_spectra = [tile_spectra(bank, pack.number, tile) for pack in packs]
+    spectrum, inverse = _forward(image, job), transform(False, 1, *tile[::-1], padded(shape[0], 4))
+    for pack, spectra in zip(packs, all_spectra, strict=True):
+        for index, factor in enumerate(spectra):
+            _multiply(spectrum, factor, inverse.source)
+            filters = pack.filters[index * share : (index + 1) * share]
+            yield Responses(inverse.run(), pack.gains[index:], filters, share == 1, corner, shape)
+
+
+def _forward(image: np.ndarray, job: Job) -> np.ndarray:
+    rows, columns = job.rows.sources, job.columns.sources
+    forward = transform(True, 1, len(rows), len(columns), 0 if job.strip else len(columns))
+    _gather(image, rows, columns, job.columns.run, forward.source)
+    return forward.run()
 
 
 @kernel
@@ -93,69 +90,10 @@ def _gather(
 
 
 @kernel
-def _multiply(spectrum: np.ndarray, filters: np.ndarray, first: int, out: np.ndarray) -> None:
-    _, height, width = filters.shape
-    pitch, zero = out.shape[2], splat(np.float32(0), LANES)
-    for index in range(len(out)):
-        for y in range(height):
-            row = ((first + index) * height + y) * width
-            for x in range(0, width, LANES):
-                prefetch(filters, row + x + 512)
-                a, b = load(spectrum, y * pitch + x, LANES), load(filters, row + x, LANES)
-                store(out, (index * height + y) * pitch + x, complex_fma(a, b, zero))
-
-
-@kernel
-def _write_real(
-    values: np.ndarray,
-    gains: np.ndarray,
-    height: int,
-    width: int,
-    magnitude: bool,
-    out: np.ndarray,
-    places: np.ndarray,
-    top: int,
-    left: int,
-) -> None:
-    for index in range(len(gains)):
-        gain, zero = splat(gains[index], LANES), splat(np.float32(0), LANES)
-        for y in range(height):
-            if width < LANES:
-                for x in range(width):
-                    value = values[index // 2, y, 2 * x + index % 2] * gains[index]
-                    out[places[index], top + y, left + x] = abs(value) if magnitude else value
-                continue
-            source = (index // 2 * values.shape[1] + y) * values.shape[2]
-            target = (places[index] * out.shape[1] + top + y) * out.shape[2] + left
-            for start in range(0, width, LANES):
-                x = min(start, width - LANES)
-                prefetch(out, target + x + 6 * out.shape[2])  # Rows of a tile lie far apart.
-                pairs = load(values, source + 2 * x, WIDTH)
-                part = gain * (imaginary_parts(pairs) if index % 2 else real_parts(pairs))
-                store(out, target + x, max(part, zero - part) if magnitude else part)
-
-
-@kernel
-def _write_complex(
-    values: np.ndarray,
-    gains: np.ndarray,
-    height: int,
-    width: int,
-    magnitude: bool,
-    out: np.ndarray,
-    places: np.ndarray,
-    top: int,
-    left: int,
-) -> None:
-    for index in range(len(gains)):
-        gain = gains[index]
-        for y in range(height):
-            source = values[index, y]
-            target = out[places[index], top + y, left if magnitude else 2 * left :]
-            if magnitude:
-                for x in range(width):
-                    real, imaginary = source[2 * x], source[2 * x + 1]
-                    target[x] = math.sqrt(real * real + imaginary * imaginary) * gain
-            else:
-                for x in range(2 * width):
-                    target[x] = source[x] * gain
+def _multiply(spectrum: np.ndarray, factor: np.ndarray, out: np.ndarray) -> None:
+    (height, width), pitch = factor.shape, out.shape[2]
+    for y in range(height):
+        for x in range(0, width, LANES):
+            prefetch(factor, y * width + x + 512)
+            a, b = load(spectrum, y * pitch + x, LANES), load(factor, y * width + x, LANES)
+            store(out, y * pitch + x, complex_product(a, b))

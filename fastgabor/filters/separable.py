@@ -14,7 +14,7 @@ from fastgabor.filters.bank import GaborBank
 from fastgabor.numerics.memory import table
 
 GROUP = 6  # Terms that are mixed at once.
-_TOLERANCE = 1e-6
+_TOLERANCE = 7e-7
 
 
 class Terms(NamedTuple):
@@ -67,11 +67,12 @@ def _transposes_within(bank: GaborBank) -> list[int] | None:
 def _key(values: np.ndarray, kernel: np.ndarray) -> Hashable:
     """The same for values that differ only by rounding error."""
     peak = np.abs(kernel).max()
-    return (
-        values.shape,
-        np.float32(peak),
-        np.rint(values * (1e9 / (peak or 1))).astype(int).tobytes(),
-    )
+    return np.float32(peak), rounded(values / (peak or 1))
+
+
+def rounded(values: np.ndarray) -> Hashable:
+    """A key for real values of about 1, blind to rounding error."""
+    return values.shape, np.rint(values * 1e9).astype(int).tobytes()
 
 
 def _split(part: np.ndarray, odd: int, kernel: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -1,67 +1,42 @@
-"""A bank as the FFT engine wants it: packs of complex kernels of one size, and their spectra."""
-
-import itertools
-from typing import NamedTuple
+"""The spectra of a pack, scaled so that the inverse transforms need no scaling."""
 
 import numpy as np
 
-from artmap_nb.runtime.vectors import aligned_empty
-from fastgabor.filters import transforms
+from artmap_nb.runtime.vectors import LANES, aligned_empty
 from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.packs import PARTS, packs
+from fastgabor.filters.transforms import transform
 from fastgabor.images.resize import Shape
 from fastgabor.numerics.memory import table
 
-_PACK = 4  # Transforms.
-
-
-class Pack(NamedTuple):
-    """Filters that go through the FFT together. Two real filters share one complex transform."""
-
-    number: int
-    radii: Shape
-    filters: np.ndarray
-    gains: np.ndarray  # Kernels are transformed at unit norm, or the weaker of a pair would drown.
-
 
 @table
-def packs(bank: GaborBank) -> list[Pack]:
-    """The bank's filters, from the smallest to the largest."""
-    result: list[Pack] = []
-    size = _PACK if bank.is_complex else 2 * _PACK
-    shapes = [kernel.shape for kernel in bank.kernels]
-    by_size = sorted(range(len(bank)), key=lambda index: max(shapes[index]))
-    for _, alike in itertools.groupby(by_size, lambda index: max(shapes[index])):
-        run = list(alike)
-        for filters in (run[start : start + size] for start in range(0, len(run), size)):
-            down, along = np.max([shapes[index] for index in filters], axis=0) // 2
-            gains = np.array([np.linalg.norm(bank.kernels[index]) for index in filters], "f4")
-            result.append(Pack(len(result), (int(down), int(along)), np.array(filters), gains))
-    return result
-
-
-def transform_count(bank: GaborBank, pack: Pack) -> int:
-    """How many transforms the pack takes."""
-    return len(pack.filters) if bank.is_complex else -(-len(pack.filters) // 2)
-
-
-@table
-def spectra(bank: GaborBank, number: int, tile: Shape) -> np.ndarray:
-    """A pack's spectra as (transform, kx, 2 × ky), scaled so that the inverse needs no scaling."""
-    pack = packs(bank)[number]
-    out = aligned_empty((transform_count(bank, pack), tile[1], 2 * tile[0]))
-    transform = transforms.forward(tile)
-    share = 1 if bank.is_complex else 2
-    for index, spectrum in enumerate(out):
-        transform.source.fill(0)
-        for place in range(index * share, min((index + 1) * share, len(pack.filters))):
-            kernel = bank.kernels[pack.filters[place]]
-            scale = 1j ** (place % share) / (float(pack.gains[place]) or 1) / (tile[0] * tile[1])
-            rows, columns = (
-                (np.arange(side) - side // 2) % length
-                for side, length in zip(kernel.shape, tile, strict=True)
-            )
-            # Added, because a kernel wider than the tile wraps onto itself.
-            values = (kernel * scale).astype(np.complex64)
-            np.add.at(transform.source[0].view(np.complex64), (rows[:, None], columns), values)
-        spectrum[:] = transform.run()[0, :, : 2 * tile[0]]
+def tile_spectra(bank: GaborBank, number: int, tile: Shape) -> np.ndarray:
+    """Each kernel's two-dimensional spectrum, as (kernel, kx, 2 × ky)."""
+    kernels = packs(bank)[number].kernels
+    out = aligned_empty((len(kernels), tile[1], 2 * tile[0]))
+    forward = transform(True, 1, *tile, tile[1])
+    places = np.ix_(*map(_wrapped, kernels.shape[1:], tile))
+    for kernel, spectrum in zip(kernels, out, strict=True):
+        forward.source.fill(0)
+        np.add.at(forward.source[0].view(np.complex64), places, kernel / (tile[0] * tile[1]))
+        spectrum[:] = forward.run()[0, :, : 2 * tile[0]]
     return out
+
+
+@table
+def row_spectra(bank: GaborBank, number: int, width: int) -> np.ndarray:
+    """The real spectra of the parts' rows, as (vector of kx, row, part, lane), each value twice."""
+    parts = packs(bank)[number].parts
+    rows = np.zeros((*parts.shape[:2], width), complex)
+    np.add.at(rows, (..., _wrapped(parts.shape[2], width)), parts / width)
+    rows[:, 0] /= 2  # The centre row is folded onto itself.
+    spectra = np.fft.fft(rows).real.reshape(PARTS, -1, 2 * width // LANES, LANES // 2)
+    out = aligned_empty((spectra.shape[2], spectra.shape[1], PARTS, LANES))
+    out[..., 0::2] = out[..., 1::2] = spectra.transpose(2, 1, 0, 3)
+    return out
+
+
+def _wrapped(side: int, length: int) -> np.ndarray:
+    """Where a kernel's taps lie, with its centre at 0. If it is the wider, places repeat."""
+    return (np.arange(side) - side // 2) % length

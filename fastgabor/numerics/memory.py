@@ -35,8 +35,10 @@ def scratch(purpose: str, *shape: int) -> np.ndarray:
     size = math.prod(shape)
     if size > _LARGEST_KEPT_SCRATCH:
         return aligned_empty(shape)
-    if len(_scratch.buffers.get(purpose, ())) < size or len(_scratch.views) > 4096:
+    outgrown = len(_scratch.buffers.get(purpose, ())) < size
+    if outgrown or len(_scratch.views) > 4096:
         _scratch.views.clear()
+    if outgrown:
         buffer = _scratch.buffers[purpose] = aligned_empty(size * 3 // 2)
         buffer.fill(0)  # Stray bit patterns in padding can be denormal, and so slow.
     view = _scratch.views[purpose, shape] = _scratch.buffers[purpose][:size].reshape(shape)

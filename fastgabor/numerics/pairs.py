@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 from numba.extending import intrinsic
 
-from artmap_nb.runtime.vectors import Vector, _call, _shuffle
+from artmap_nb.runtime.compiler import kernel
+from artmap_nb.runtime.vectors import LANES, Vector, _shuffle, fma, load
 
 
 def _rearrangement(picks: Callable[[int], Iterable[int]]) -> Any:
@@ -25,20 +27,18 @@ def _rearrangement(picks: Callable[[int], Iterable[int]]) -> Any:
 real_parts = _rearrangement(lambda lanes: range(0, lanes, 2))
 imaginary_parts = _rearrangement(lambda lanes: range(1, lanes, 2))
 as_pairs = _rearrangement(lambda lanes: (pick for lane in range(lanes) for pick in (lane, lanes)))
+_swapped = _rearrangement(lambda lanes: (lane ^ 1 for lane in range(lanes)))
+_real_twice = _rearrangement(lambda lanes: (lane & ~1 for lane in range(lanes)))
+_imaginary_twice = _rearrangement(lambda lanes: (lane | 1 for lane in range(lanes)))
+
+_SIGNS = np.tile(np.array([-1, 1], np.float32), LANES // 2)
 
 
-@intrinsic
-def complex_fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """`a * b + c`."""
+@kernel
+def times_i(values: Any) -> Any:
+    return _swapped(values) * load(_SIGNS, 0, LANES)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        a, b, c = args
-        lanes = range(a.type.count)
-        real = _shuffle(builder, a, a, (lane & ~1 for lane in lanes))
-        imaginary = _shuffle(builder, a, a, (lane | 1 for lane in lanes))
-        swapped = _shuffle(builder, b, b, (lane ^ 1 for lane in lanes))
-        times_i = builder.fmul(swapped, a.type([(-1.0, 1.0)[lane % 2] for lane in lanes]))
-        total = _call(builder, "fmuladd", a.type, [real, b, c])
-        return _call(builder, "fmuladd", a.type, [imaginary, times_i, total])
 
-    return a(a, b, c), generate
+@kernel
+def complex_product(a: Any, b: Any) -> Any:
+    return fma(_real_twice(a), b, _imaginary_twice(a) * times_i(b))

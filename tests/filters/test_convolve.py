@@ -1,0 +1,106 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fastgabor import GaborBank, ImageError, convolve
+from fastgabor.filters.tiling import plan_jobs
+from tests import reference
+from tests.pictures import grey_photograph, noise, photograph
+
+BORDERS = ["zero", "mirror", "mirror101", "edge", "wrap"]
+odd = st.integers(0, 12).map(lambda radius: 2 * radius + 1)
+
+
+def assert_right(image, bank, border, **options):
+    expected = reference.convolve(image, bank.kernels, border)
+    found = convolve(image, bank, border=border, **options)
+    for ours, theirs, kernel in zip(found, expected, bank.kernels, strict=True):
+        scale = abs(image).max() * np.linalg.norm(kernel) + abs(theirs).max()
+        assert abs(ours - theirs).max() <= 5e-6 * scale
+
+
+@settings(max_examples=80)
+@given(
+    shape=st.tuples(st.integers(1, 300), st.integers(1, 700)),
+    sides=st.lists(st.tuples(odd, odd), min_size=1, max_size=5),
+    is_complex=st.booleans(),
+    border=st.sampled_from(BORDERS),
+)
+def test_any_kernels(shape, sides, is_complex, border):
+    rng = np.random.default_rng(0)
+    units = [1, 1j] if is_complex else [1, 0]
+    kernels = [rng.normal(size=(*side, 2)) @ units * 10.0 ** rng.integers(-4, 4) for side in sides]
+    assert_right(rng.normal(size=shape), GaborBank.from_kernels(kernels), border)
+
+
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize("shape", [(4, 4), (64, 64), (500, 610)])
+@pytest.mark.parametrize("phase", [None, [0, 0.7]])
+def test_gabor_kernels_short_and_tall(border, shape, phase):
+    bank = GaborBank([4, 9, 30], orientations=3, phase=phase, size=[11, 37, 241])
+    assert_right(noise(*shape) - 128.0, bank, border)
+
+
+def test_the_sizes_above_reach_both_methods():
+    jobs = plan_jobs((500, 610), GaborBank([4, 30], orientations=3, size=[11, 241]), "mirror")
+    assert {job.strip > 0 for job in jobs} == {True, False}
+
+
+def test_an_impulse_gives_the_kernel():
+    image, kernel = np.zeros((5, 7)), np.arange(35.0).reshape(5, 7) - 17
+    image[2, 3] = 1
+    found = convolve(image, GaborBank.from_kernels([kernel, 0 * kernel]))
+    np.testing.assert_allclose(found[0], kernel, atol=1e-5)
+    assert not found[1].any()
+
+
+def test_magnitude_and_phase():
+    image, bank = grey_photograph(), GaborBank([4, 6], orientations=8)
+    response = convolve(image, bank)
+    assert response.dtype == np.complex64
+    magnitude, phase = (convolve(image, bank, output=output) for output in ("magnitude", "phase"))
+    np.testing.assert_allclose(magnitude * np.exp(1j * phase), response, rtol=1e-5)
+    np.testing.assert_array_equal(convolve(image, output="magnitude"), abs(convolve(image)))
+
+
+def test_stacks_colour_threads_and_out(tmp_path):
+    stack = np.stack([photograph(40, 50)[::step] for step in (1, -1)] * 5)
+    expected = np.array([convolve(image, n_jobs=1) for image in stack])
+    grey = reference.convolve(stack[0] @ reference.GREY, reference.hamilton_kernels())
+    assert reference.error_by_filter(expected[0], grey) < 2e-5
+    out = np.lib.format.open_memmap(tmp_path / "maps.npy", "w+", np.float32, expected.shape)
+    assert convolve(stack, out=out, n_jobs=2) is out
+    np.testing.assert_array_equal(out, expected)
+    np.testing.assert_array_equal(convolve(stack[:1], n_jobs=2), expected[:1])
+
+
+def test_working_memory_is_one_copy_of_the_image():
+    image, bank = noise(3000, 3000), GaborBank(6, orientations=2)
+    out = np.empty((2, *image.shape), np.float32)
+    convolve(image[:99], bank, output="magnitude")
+    tracemalloc.start()
+    convolve(image, bank, output="magnitude", out=out)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * image.size + 25e6
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"border": "reflect"}, ValueError, "border"),
+        ({"output": "power"}, ValueError, "output"),
+        ({"output": "phase"}, ValueError, "complex bank"),
+        ({"bank": [np.ones((3, 3))]}, TypeError, "from_kernels"),
+        ({"out": np.empty((64, 9, 9))}, ValueError, "float32"),
+        ({"images": [noise(9, 9), noise(9, 8)]}, ImageError, r"image 1: is \(9, 8\)"),
+        ({"images": []}, ImageError, "no images"),
+        ({"images": noise(9, 9) * 1e40}, ImageError, "rescale"),
+    ],
+)
+def test_mistakes(options, error, words):
+    with pytest.raises(error, match=words):
+        convolve(**{"images": noise(9, 9), **options})

@@ -1,0 +1,177 @@
+import io
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps, ImageSequence
+
+from fastgabor import ImageError, extract
+from fastgabor.images.files import read_path
+from fastgabor.images.folders import list_images
+from tests.pictures import grey_photograph, noise, photograph
+
+
+def correlation(a, b):
+    return np.corrcoef(np.ravel(a), np.ravel(b))[0, 1]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", ["png", "tiff", "jpg", "webp"])
+def test_orientation(tmp_path, suffix, orientation):
+    stored = Image.fromarray(grey_photograph(40, 60))
+    stored.getexif()[0x0112] = orientation
+    path = tmp_path / f"turned.{suffix}"
+    stored.save(
+        path, exif=stored.getexif(), quality=100, lossless=True
+    ) if suffix != "tiff" else stored.save(path, exif=stored.getexif())
+    expected = extract(np.asarray(ImageOps.exif_transpose(stored)))
+    with Image.open(path) as unloaded:
+        for item in (path, str(path), io.BytesIO(path.read_bytes()), unloaded, stored):
+            assert correlation(extract(item), expected) > 0.999
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("form", ["png", "tiff", "big-endian tiff", "deflated tiff"])
+def test_sixteen_bits_are_kept(tmp_path, channels, form):
+    pixels = np.random.default_rng(0).integers(0, 4096, (20, 30, channels), np.uint16).squeeze()
+    path = tmp_path / f"deep.{form.split()[-1]}"
+    if form == "png":
+        cv2.imwrite(path, pixels if channels == 1 else pixels[..., [2, 1, 0, 3][:channels]])
+    else:
+        order, packing = ">" if "big" in form else "<", "zlib" if "deflated" in form else None
+        tifffile.imwrite(path, pixels, byteorder=order, compression=packing)
+    np.testing.assert_array_equal(read_path(path), pixels)
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"),
+    [
+        ("P", "gif"),
+        ("P", "png"),
+        ("CMYK", "jpg"),
+        ("CMYK", "tif"),
+        ("LAB", "tif"),
+        ("RGB", "bmp"),
+        ("F", "tif"),
+        ("1", "png"),
+    ],
+)
+def test_modes(tmp_path, mode, suffix):
+    Image.fromarray(photograph(300, 500)).convert(mode).save(path := tmp_path / f"a.{suffix}")
+    assert correlation(extract(path), extract(photograph(300, 500))) > 0.99
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_a_black_drawing_on_a_transparent_ground(tmp_path, mode):
+    ink = grey_photograph() > 128
+    rgba = np.zeros((*ink.shape, 4), np.uint8)
+    rgba[ink, 3] = 255
+    Image.fromarray(rgba).convert(mode).save(path := tmp_path / "drawing.png")
+    assert correlation(extract(path), extract(~ink)) > 0.99999
+
+
+def test_frames_and_pages(tmp_path):
+    frames = [Image.fromarray(grey_photograph()[::step]) for step in (1, -1)]
+    expected = extract(frames)
+    for name in ("a.gif", "a.png", "a.mpo", "a.tiff"):
+        Image.fromarray(grey_photograph()).save(
+            tmp_path / name, save_all=True, append_images=[frames[1].copy()]
+        )
+    for name in ("a.gif", "a.png", "a.mpo", "a.tiff[0]"):
+        assert correlation(extract(tmp_path / name), expected[0]) > 0.99
+    with pytest.raises(ImageError, match=r"a.tiff: has 2 pages.*\[1\]"):
+        extract(tmp_path / "a.tiff")
+    with pytest.raises(ImageError, match=r"a.tiff\[2\]: "):
+        extract(tmp_path / "a.tiff[2]")
+    np.testing.assert_array_equal(extract(tmp_path / "a.tiff[1]")[0], expected[1])
+    with Image.open(tmp_path / "a.tiff") as pages:
+        np.testing.assert_array_equal(extract(ImageSequence.Iterator(pages)), expected)
+
+
+def test_a_thumbnail_is_not_a_page(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "scan.tif") as writer:
+        writer.write(grey_photograph())
+        writer.write(grey_photograph()[::4, ::4], subfiletype=1)
+    np.testing.assert_array_equal(read_path(path), grey_photograph())
+
+
+def test_one_open_image_many_times(tmp_path):
+    Image.fromarray(photograph()).save(path := tmp_path / "a.png")
+    with Image.open(path) as image:
+        assert (extract([image] * 20, n_jobs=2) == extract(path)).all()
+
+
+def test_bad_files_are_named(tmp_path):
+    Image.fromarray(photograph()).save(whole := io.BytesIO(), "JPEG")
+    Image.new("L", (1, 1)).save(small := io.BytesIO(), "PNG")
+    header = b"IHDR" + struct.pack(">II", 60_000, 60_000) + small.getvalue()[24:29]
+    vast = (
+        small.getvalue()[:12]
+        + header
+        + struct.pack(">I", zlib.crc32(header))
+        + small.getvalue()[33:]
+    )
+    contents = {
+        "truncated": whole.getvalue()[:2000],
+        "empty": b"",
+        "format": b"text",
+        "limit": vast,
+    }
+    for index, (cause, content) in enumerate(contents.items()):
+        (path := tmp_path / f"{index}.jpg").write_bytes(content)
+        with pytest.raises(ImageError, match=rf"{index}\.jpg: .*{cause}"):
+            extract([noise(5, 5), path])
+    with pytest.raises(FileNotFoundError, match=r"gone\.png: no such file"):
+        extract(tmp_path / "gone.png")
+
+
+def test_a_folder(tmp_path):
+    images = ["B.JPG", "a b.jpeg", "sub/c.png", "é.png"]
+    others = [".DS_Store", "._a.jpg", "Thumbs.db", "notes.txt", ".ipynb_checkpoints/d.png"]
+    for seed, name in enumerate(images + others):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(noise(9, 9, seed=seed)).save(tmp_path / name, "PNG")
+    (tmp_path / "sub" / "loop").symlink_to(tmp_path)
+    paths = [str(tmp_path / name) for name in images]
+    assert list_images(tmp_path) == paths
+    np.testing.assert_array_equal(extract(tmp_path), extract(paths))
+    (tmp_path / "void").mkdir()
+    with pytest.raises(ImageError, match="void: the folder holds no images"):
+        extract(tmp_path / "void")
+
+
+def test_public_exif_examples(data):
+    rows = extract([data / f"formats/exif/Landscape_{n}.jpg" for n in range(1, 9)])
+    assert np.corrcoef(rows).min() > 0.98
+
+
+def test_public_formats(data):
+    folder = data / "formats/pillow"
+    deep = read_path(folder / "16bit.cropped.tif")
+    assert (deep.min(), deep.max()) == (291, 694)
+    for name in ("16bit.s.tif", "10ct_32bit_128.tiff"):
+        np.testing.assert_array_equal(read_path(folder / name), tifffile.imread(folder / name))
+    assert (
+        np.corrcoef(extract([*folder.glob("hopper[.]*"), folder / "hopper_16bit.pgm"])).min() > 0.98
+    )
+    assert np.corrcoef(extract(sorted(folder.glob("pil_sample_*")))).min() > 0.95
+    for name in ("chi.gif", "hopper_1bit.pbm", "progressive_app13-multiple.jpg", "transparent.png"):
+        assert extract(folder / name).std() > 1
+    with pytest.raises(ImageError, match="3 pages"):
+        extract(folder / "multipage.tiff")
+    with pytest.raises(ImageError, match=r"Dog96\.tif: damaged"):
+        extract(data / "catdog_tiff/dog/Dog96.tif")
+
+
+def test_pngsuite_equals_libpng(data):
+    paths = sorted((data / "formats/pngsuite").glob("*.png"))
+    assert len(paths) > 150
+    for path in paths:
+        pixels = cv2.imread(path, cv2.IMREAD_UNCHANGED)
+        if pixels.ndim == 3:
+            pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+        found, expected = extract([path, pixels], size=32, grid=8)
+        np.testing.assert_allclose(found, expected, atol=1e-3, err_msg=path.name)

@@ -1,3 +1,5 @@
+from .batch.jobs import extract_to as extract_to
+from .batch.streams import stream as stream
 from .features.extraction import extract as extract
 from .features.kinds import feature_index as feature_index
 from .features.transformer import GaborFeatures as GaborFeatures

@@ -107,18 +107,21 @@ class _CompressedTarMember(_TarMember):
             return bytes(reader.file.read(self.size))
 
     def fetch(self) -> Source:
+        data: bytes | ImageError
         try:
             data = self.checked_bytes()
         except ImageError as error:
-            return Snapshot(self.name, error)
+            data = error
         return _Unpacked(self.archive, self.member, self.size, self.version, data)
 
 
 @dataclasses.dataclass(slots=True)
 class _Unpacked(_Member):
-    data: bytes
+    data: bytes | ImageError
 
-    def unpack(self) -> bytes:
+    def checked_bytes(self) -> bytes:
+        if isinstance(self.data, ImageError):
+            raise self.data
         return self.data
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from artmap_nb.runtime.threads import check_n_jobs, thread_map
 from fastgabor.features.base import Features
 from fastgabor.features.kinds import make_features
+from fastgabor.features.lazy import extract_lazily, is_dask_array
 from fastgabor.features.linear import Engine
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.errors import ImageError
@@ -74,7 +75,8 @@ def extract(
 
     Returns
     -------
-    float32 array of shape (n, features). `feature_index` says what each column is.
+    float32 array of shape (n, features). `feature_index` says what each column is. For a Dask
+    array it is a lazy Dask array, and each block uses one thread unless `n_jobs` says otherwise.
 
     Raises
     ------
@@ -101,6 +103,8 @@ def extract(
     )
     if mask is not None and kind != "texture":
         raise ValueError(f"mask does not apply to kind={kind!r}")
+    if is_dask_array(images):
+        return extract_lazily(images, features, mask, out=out, n_jobs=n_jobs, progress=progress)
     return extract_rows(images, features, mask=mask, out=out, n_jobs=n_jobs, progress=progress)
 
 

@@ -3,11 +3,12 @@
 import abc
 import collections
 import dataclasses
+import functools
 import itertools
 import os
 import threading
 import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -23,6 +24,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _BATCH_ROWS, _BATCH_BYTES, _HELD_BYTES = 256, 32 << 20, 64 << 20
+_UNORDERED = bytes | Mapping | Set  # For `as_items` to refuse.
 
 
 class Failure(NamedTuple):
@@ -84,10 +86,14 @@ class Snapshot(Source):
 
     def read(self) -> np.ndarray:
         if isinstance(self.content, ImageError):
-            raise self.content
+            raise type(self.content)(str(self.content))
         return self.content
 
     def stamp(self) -> object:
+        return self._stamp
+
+    @functools.cached_property
+    def _stamp(self) -> object:
         if isinstance(self.content, ImageError):
             return str(self.content)
         return self.content.shape, self.content.dtype.str, zlib.crc32(self.content.data)
@@ -113,7 +119,7 @@ def each_item(images: Images, expand: Callable[[Any], Iterable[Any]] = as_items)
     """Whatever `extract` takes, lazily, as one item an image. `expand` opens up each path."""
     if is_path(images):
         images = [images]
-    elif is_single(images) or hasattr(images, "shape") or isinstance(images, bytes | Mapping | set):
+    elif is_single(images) or hasattr(images, "shape") or isinstance(images, _UNORDERED):
         images = as_items(images)
     for item in images:
         if is_path(item):
@@ -227,6 +233,7 @@ def stream_rows(
 ) -> Generator[Batch, None, None]:
     """Batches of features of `items`, each of which is one image (see `each_item`).
 
+    `masks` has one for each image; `itertools.repeat` of a `Snapshot` gives all the same one.
     With on_error="raise", the rows before a bad image are yielded, and then its `ImageError` is
     raised. `advance` is called once for each image, from any thread.
     """
@@ -265,7 +272,8 @@ def _runs(
     """Runs of (image,) or (image, mask) that are few and small enough to hold in memory."""
     columns = [items] if masks is None else [items, masks]
     steady = [iter(column) if isinstance(column, Sequence) else _held(column) for column in columns]
-    run, size = [], 0
+    run: list[tuple[Any, ...]] = []
+    size = 0
     try:
         for index, image in enumerate(steady[0]):
             entry = (image, *itertools.islice(steady[-1], len(steady) - 1))
@@ -276,6 +284,8 @@ def _runs(
             if len(run) == length or size >= _HELD_BYTES:
                 yield run
                 run, size = [], 0
+        if not isinstance(masks, itertools.repeat) and list(itertools.islice(steady[-1], 1)):
+            raise ValueError("there are more masks than images")
     except Exception:
         yield from filter(None, [run])
         raise

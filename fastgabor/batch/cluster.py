@@ -1,0 +1,100 @@
+"""Chunks as tasks on a Dask cluster. Workers read the images and write the rows themselves."""
+
+import contextlib
+import dataclasses
+import itertools
+import os
+import warnings
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+from fastgabor.batch.extras import require
+from fastgabor.batch.formats import Draft
+from fastgabor.batch.plan import Chunk, Receipt, release
+from fastgabor.features.streaming import Filler, fetched
+
+_TASKS_PER_THREAD = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class _Work:
+    """What all the tasks of a job share."""
+
+    filler: Filler
+    draft: Draft
+    release: str
+
+
+@contextlib.contextmanager
+def connected(scheduler: Any) -> Iterator[Any]:
+    """A client for an address. The caller's own client is used as it is, and left open."""
+    distributed = require("distributed", "a scheduler")
+    if isinstance(scheduler, distributed.Client):
+        yield scheduler
+    else:
+        with distributed.Client(scheduler, set_as_default=False) as client:
+            yield client
+
+
+def run_on_cluster(
+    client: Any, chunks: Iterator[Chunk], filler: Filler, draft: Draft
+) -> Generator[tuple[int, Receipt], None, None]:
+    """Each chunk's number and receipt, as they finish. A bad file stops new chunks, or not."""
+    distributed = require("distributed", "a scheduler")
+    filler = dataclasses.replace(filler, n_jobs=filler.n_jobs or 1)
+    with warnings.catch_warnings():
+        # Dask advises `scatter` for a large PCA, but what is scattered dies with its worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        work = client.submit(_same, _Work(filler, draft, release()), pure=False)
+    running = distributed.as_completed(loop=client.loop)
+    futures: set[Any] = set()
+    try:
+        while True:
+            # Few at a time, so that memory is constant; workers may come and go meanwhile.
+            room = _TASKS_PER_THREAD * max(1, sum(client.nthreads().values())) - len(futures)
+            for chunk in itertools.islice(chunks, max(0, room)):
+                futures.add(future := client.submit(_run, work, _portable(chunk), pure=False))
+                running.add(future)
+            if not futures:
+                return
+            for future in running.next_batch():
+                futures.remove(future)
+                number, receipt = future.result()
+                if receipt.causes and filler.on_error == "raise":
+                    chunks = iter(())
+                yield number, receipt
+    except (distributed.KilledWorker, distributed.CancelledError) as error:
+        raise ConnectionError(f"the cluster could not finish a chunk: {error}") from error
+    finally:
+        for future in (*futures, work):
+            future.release()
+
+
+def _portable(chunk: Chunk) -> Chunk:
+    """The chunk for a process that has another working folder, and none of our open files."""
+    folder = Path.cwd()
+
+    def portable(item: Any) -> Any:
+        return os.path.join(folder, item) if isinstance(item, str) else fetched(item)  # noqa: PTH118
+
+    entries = [tuple(map(portable, entry)) for entry in chunk.entries]
+    return dataclasses.replace(chunk, entries=entries)
+
+
+def _same(work: _Work) -> _Work:
+    return work
+
+
+def _run(work: _Work, chunk: Chunk) -> tuple[int, Receipt]:
+    if work.release != release():
+        raise ValueError(f"a worker has fastgabor {release()}, and this is {work.release}")
+    if not work.draft.path.exists():
+        raise FileNotFoundError(
+            f"a worker cannot see {work.draft.path.parent}; inputs and output must be on shared "
+            "storage, at the same paths on every machine"
+        )
+    rows, receipt = chunk.compute(work.filler)
+    if not receipt.causes or work.filler.on_error == "skip":
+        work.draft.write(chunk.number, rows)
+    return chunk.number, receipt

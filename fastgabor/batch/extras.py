@@ -1,0 +1,18 @@
+"""Libraries that only some jobs need."""
+
+import importlib
+from typing import Any
+
+_PACKAGES = {"zarr": ("zarr", '"zarr>=3"'), "distributed": ("dask", '"dask[array,distributed]"')}
+
+
+def require(module: str, purpose: str) -> Any:
+    """The module, or an `ImportError` that says how to install it."""
+    extra, package = _PACKAGES[module]
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{purpose} needs {module}: pip install {package} "
+            f'(or, in fastgabor\'s source folder, pip install ".[{extra}]")'
+        ) from error

@@ -1,0 +1,81 @@
+"""What is done to each image: from a caller's options to a `Filler`, and from that to a record."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from fastgabor.batch.inputs import expand
+from fastgabor.batch.projection import Projection
+from fastgabor.features.base import Features
+from fastgabor.features.kinds import make_features
+from fastgabor.features.streaming import Filler, OnError, Snapshot, each_item, item_name, pixels_of
+from fastgabor.filters.bank import GaborBank
+from fastgabor.images.errors import ImageError
+from fastgabor.images.sources import Images, is_single
+
+
+def make_filler(
+    options: dict[str, Any], pca: Any, mask: Images | None, on_error: OnError, n_jobs: int | None
+) -> Filler:
+    """Check the options. A recogniser as `pca` brings the settings that it was fitted with."""
+    if hasattr(pca, "features_"):
+        features, pca = _of_recognizer(pca, options)
+    else:
+        features = make_features(**options)
+    if mask is not None and features.kind != "texture":
+        raise ValueError(f"mask does not apply to kind={features.kind!r}")
+    projection = None if pca is None else Projection(pca, features.count)
+    return Filler(features=features, transform=projection, on_error=on_error, n_jobs=n_jobs)
+
+
+def shared_mask(mask: Images) -> Snapshot | None:
+    """The mask, decoded, if it is one for all images."""
+    if not is_single(mask) or len(items := list(each_item(mask, expand))) != 1:
+        return None
+    try:
+        return Snapshot(item_name(items[0], 0), np.array(pixels_of(items[0]), order="C"))
+    except ImageError as error:
+        raise type(error)(f"the mask ({item_name(items[0], 0)}): {error}") from error
+
+
+def row_length(filler: Filler) -> int:
+    return getattr(filler.transform, "count", filler.features.count)
+
+
+def described(filler: Filler) -> dict[str, Any]:
+    """The settings as plain values, for an output's record."""
+    settings = {
+        name: _described_bank(value) if name == "bank" else np.asarray(value).tolist()
+        for name, value in filler.features.options().items()
+    }
+    pca = filler.transform
+    found = {"components": pca.count, "sha256": pca.digest} if isinstance(pca, Projection) else None
+    return settings | {"pca": found}
+
+
+def _described_bank(bank: GaborBank) -> dict[str, Any]:
+    # Rounded, because exp and cos differ in the last bit between the machines that share a job.
+    digest = hashlib.sha256()
+    for kernel in bank.kernels:
+        scale = abs(kernel).max() or 1
+        digest.update(f"{kernel.shape} {scale:.7g}".encode())
+        digest.update(np.rint(kernel.view(float) * (1e7 / scale)).astype("<i4").data)
+    known = {
+        name: [float(f"{value:.10g}") for value in bank.parameters[name]]
+        for name in bank.parameters.dtype.names or ()
+        if not np.isnan(bank.parameters[name]).any()
+    }
+    return {"filters": len(bank), "complex": bank.is_complex, "sha256": digest.hexdigest(), **known}
+
+
+def _of_recognizer(model: Any, options: dict[str, Any]) -> tuple[Features, Any]:
+    if getattr(model, "pca_", None) is None:
+        raise ValueError(f"this {type(model).__name__} holds no PCA; an ArtmapRecognizer does")
+    fitted = model.features_.options()
+    for name, value in options.items():
+        if value is not None and value is not False and value != fitted.get(name):
+            raise ValueError(
+                f"the model's PCA was fitted with {name}={fitted.get(name)!r}, not {value!r}"
+            )
+    return model.features_, model.pca_

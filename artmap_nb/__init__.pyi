@@ -1,0 +1,3 @@
+from .artmap.estimator import FuzzyARTMAP as FuzzyARTMAP
+from .subspace.estimator import Matches as Matches
+from .subspace.estimator import NearestSubspaceMatcher as NearestSubspaceMatcher

@@ -1,0 +1,239 @@
+"""Fuzzy ARTMAP as a scikit-learn classifier."""
+
+from collections.abc import Callable
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+
+from artmap_nb import validation
+from artmap_nb.artmap.networks import Answers, Network, ask, familiarity, teach
+from artmap_nb.artmap.scaling import grown_range, scaling_for
+from artmap_nb.artmap.search import Rule
+from artmap_nb.artmap.state import Fitted
+from artmap_nb.runtime.threads import check_n_jobs
+from artmap_nb.validation import check_count, check_number, check_option
+
+MAX_VOTERS = 10_000
+
+
+class FuzzyARTMAP(ClassifierMixin, Fitted):
+    """An incremental classifier that covers each class with boxes (Carpenter et al. 1992).
+
+    It scales the data itself, so any numeric table will do. M is the number of columns.
+
+    Parameters
+    ----------
+    vigilance : from 0 to 1. A box's scaled sides add up to at most (1 − vigilance) M.
+    alpha : the choice parameter, above 0, and below 1 for choice by difference.
+    beta : the learning rate; 1 is fast learning.
+    epsilon : added to the match after a wrong label. Positive is MT+, negative is MT−.
+    choice : "difference", |A ∧ w| + (1 − α)(M − |w|), or "weber", |A ∧ w| / (α + |w|).
+    prediction : "distributed" shares a voter's vote among its categories; "winner" does not.
+    power : shares go by 1 / (M − choice) ** power, or 1 / (1 − choice) ** power for "weber".
+    epochs : passes that `fit` makes over the data.
+    n_voters : networks, each trained on its own order of the rows.
+    shuffle : if false, the first voter takes the rows as they come.
+    scaling : "column" gives each column its own range; "common" gives all the same.
+    bounds : a fixed range (low, high), as numbers or one for each column. Overrides `scaling`.
+    min_familiarity : `predict` gives `unknown_label` to rows of lower `familiarity`.
+    unknown_label : see `min_familiarity`. It must not be a class.
+    random_state : seeds the orders.
+    n_jobs : threads; None is this process's share of the cores. Results do not depend on it.
+
+    Attributes
+    ----------
+    lower_, upper_ : (categories, M) corners of the boxes in the units of X, voter after voter.
+    category_labels_, category_classes_ : each category's label, and its index in `classes_`.
+    category_counts_ : how many times each category took a sample.
+    category_voters_ : the voter that each category belongs to.
+    n_categories_ : (voters,) how many categories each voter has.
+    range_ : (2, M) the values that scale to 0 and to 1.
+
+    Examples
+    --------
+    >>> model = FuzzyARTMAP(vigilance=0.5, n_voters=1, shuffle=False)
+    >>> model.fit([[0], [2], [10]], ["low", "low", "high"]).predict([[1], [12]]).tolist()
+    ['low', 'high']
+    >>> model.lower_.tolist(), model.upper_.tolist()
+    ([[0.0], [10.0]], [[2.0], [10.0]])
+    >>> model.partial_fit([[50]], ["huge"]).predict([[9], [40]]).tolist()
+    ['high', 'huge']
+    """
+
+    def __init__(
+        self,
+        *,
+        vigilance: float = 0.8,
+        alpha: float = 0.2,
+        beta: float = 1.0,
+        epsilon: float = -0.001,
+        choice: Literal["difference", "weber"] = "difference",
+        prediction: Literal["distributed", "winner"] = "distributed",
+        power: int = 8,
+        epochs: int = 1,
+        n_voters: int = 5,
+        shuffle: bool = True,
+        scaling: Literal["column", "common"] = "column",
+        bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        min_familiarity: float | None = None,
+        unknown_label: Any = -1,
+        random_state: int | np.random.RandomState | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.vigilance = vigilance
+        self.alpha = alpha
+        self.beta = beta
+        self.epsilon = epsilon
+        self.choice = choice
+        self.prediction = prediction
+        self.power = power
+        self.epochs = epochs
+        self.n_voters = n_voters
+        self.shuffle = shuffle
+        self.scaling = scaling
+        self.bounds = bounds
+        self.min_familiarity = min_familiarity
+        self.unknown_label = unknown_label
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Forget everything, then learn the rows of X for `epochs` epochs."""
+        return self._start(X, y, None, check_count("epochs", self.epochs))
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Learn the rows of X once, on top of what is known.
+
+        New classes may come at any time; `classes` only reserves columns of `predict_proba`.
+        Without `bounds` the range grows to hold X, and the boxes keep their place.
+        """
+        if "n_features_in_" not in vars(self):
+            return self._start(X, y, classes, 1)
+        rule, table, networks = self._rule(), validation.check_queries(self, X), self._networks
+        if self.n_voters != len(networks):
+            raise ValueError(f"n_voters was {len(networks)}; call fit to change it.")
+        known, labels = _number_labels(self.classes_, classes, y, len(table))
+        limits = self._range(self.range_, table)
+
+        self._forget_arrays()
+        if known is not self.classes_:
+            moved = known.searchsorted(self.classes_)
+            for network in networks:
+                network.relabel(moved)
+            self.classes_ = known
+        if limits is not self.range_:
+            self.range_, scaling = limits, scaling_for(limits)
+            for network in networks:
+                network.rescale(scaling)
+        orders = self._orders(len(table), self.seed_, self.n_samples_seen_)
+        teach(networks, orders, rule, table, labels, self.n_jobs)
+        self.n_samples_seen_ += len(table)
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The class with the highest `predict_proba`, or `unknown_label` if rejection is on."""
+        if self.min_familiarity is None:
+            chosen = self._ask(X, self._choose, voting=not self._one_vote())
+            return self.classes_[chosen]
+        least = check_number("min_familiarity", self.min_familiarity, 0, 1)
+
+        def choose_familiar(answers: Answers) -> np.ndarray:
+            familiar = familiarity(self._networks, answers) >= least
+            return np.where(familiar, self._choose(answers), -1)
+
+        chosen = self._ask(X, choose_familiar, voting=True)
+        return _with_unknown(self.classes_, self.unknown_label)[chosen]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Each class's share of the votes: (rows, classes)."""
+        return self._ask(X, lambda answers: answers.votes / len(answers.winners), voting=True)
+
+    def apply(self, X: ArrayLike) -> np.ndarray:
+        """Each voter's winning category, as an index into `lower_` and its kin: (rows, voters)."""
+        winners = self._ask(X, lambda answers: answers.winners.T)
+        return winners + (np.cumsum(self.n_categories_) - self.n_categories_)
+
+    def familiarity(self, X: ArrayLike) -> np.ndarray:
+        """1 inside the winning boxes, less their mean scaled distance per column; at least 0."""
+        return self._ask(X, lambda answers: familiarity(self._networks, answers))
+
+    def _start(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None, epochs: int) -> Self:
+        rule, table = self._rule(), validation.check_table(X)
+        voters = check_count("n_voters", self.n_voters, MAX_VOTERS)
+        known, labels = _number_labels(None, classes, y, len(table))
+        limits, seed = self._range(None, table), validation.draw_seed(self.random_state)
+        scaling = scaling_for(limits)
+        networks = [Network.empty(scaling, len(table)) for _ in range(voters)]
+        orders = self._orders(len(table), seed, 0)
+        for _ in range(epochs):
+            teach(networks, orders, rule, table, labels, self.n_jobs)
+
+        validation.record_columns(self, X, table)
+        self._forget_arrays()
+        self._networks, self.classes_, self.range_ = networks, known, limits
+        self.seed_, self.n_samples_seen_ = seed, len(table)
+        return self
+
+    def _rule(self) -> Rule:
+        check_n_jobs(self.n_jobs)
+        weber = check_option("choice", self.choice, ("difference", "weber")) == "weber"
+        alpha = check_number("alpha", self.alpha, 0, 1e9, above=True)
+        if not weber and alpha >= 1:
+            raise ValueError(f"alpha must be below 1 unless choice='weber', not {self.alpha!r}")
+        winner = check_option("prediction", self.prediction, ("distributed", "winner")) == "winner"
+        return Rule(
+            check_number("vigilance", self.vigilance, 0, 1),
+            alpha,
+            check_number("beta", self.beta, 0, 1, above=True),
+            check_number("epsilon", self.epsilon, -1, 1),
+            weber,
+            0 if winner else check_count("power", self.power, 1024),
+        )
+
+    def _range(self, known: np.ndarray | None, table: np.ndarray) -> np.ndarray:
+        common = check_option("scaling", self.scaling, ("column", "common")) == "common"
+        return grown_range(known, table, common, self.bounds)
+
+    def _orders(self, rows: int, seed: int, seen: int) -> list[np.ndarray | None]:
+        orders: list[np.ndarray | None] = [None] * self.n_voters
+        if rows > 1 and (shuffled := range(0 if self.shuffle else 1, self.n_voters)):
+            generator = np.random.default_rng([seed, seen])
+            for voter in shuffled:
+                orders[voter] = generator.permutation(rows)
+        return orders
+
+    def _ask(
+        self, X: ArrayLike, keep: Callable[[Answers], np.ndarray], voting: bool = False
+    ) -> np.ndarray:
+        table, networks = validation.check_queries(self, X), self._networks
+        classes = len(self.classes_) if voting else 0
+        return ask(networks, self._rule(), table, classes, keep, self.n_jobs)
+
+    def _one_vote(self) -> bool:
+        """Whether one category decides, so that no table of votes is needed."""
+        return self.prediction == "winner" and len(vars(self).get("_networks", ())) == 1
+
+    def _choose(self, answers: Answers) -> np.ndarray:
+        if answers.votes.size:
+            return (answers.votes / len(answers.winners)).argmax(axis=1)
+        return self._networks[0].arrays.labels[answers.winners[0]]
+
+
+def _number_labels(
+    known: np.ndarray | None, announced: ArrayLike | None, y: ArrayLike, rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    if announced is not None:
+        known, _ = validation.merge_classes(known, validation.check_labels(announced))
+    return validation.merge_classes(known, validation.check_labels(y, rows))
+
+
+def _with_unknown(classes: np.ndarray, unknown: Any) -> np.ndarray:
+    """The classes and then `unknown`, in a dtype that changes none of them."""
+    if unknown in classes.tolist():
+        raise ValueError(f"unknown_label={unknown!r} is one of the classes; choose another.")
+    kinds = {classes.dtype.kind, np.asarray(unknown).dtype.kind}
+    if kinds == {"U"} or kinds <= set("iuf"):
+        return np.append(classes, unknown)
+    return np.array([*classes.tolist(), unknown], object)

@@ -1,0 +1,155 @@
+"""The voters' memory, and the splitting of training and recall into short steps for threads."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from artmap_nb.artmap.learning import refresh, train
+from artmap_nb.artmap.recall import add_distances, recall
+from artmap_nb.artmap.scaling import clip
+from artmap_nb.artmap.screen import BLOCK, NARROW, WIDTH
+from artmap_nb.artmap.search import Categories, Rule
+from artmap_nb.runtime.threads import thread_map
+from artmap_nb.runtime.vectors import aligned_empty
+from artmap_nb.validation import as_kernel_input, not_finite
+
+# Work is counted in comparisons of one value with one box.
+_STEP_WORK = 2**31  # A fraction of a second, so that Ctrl-C is heard.
+_THREAD_WORK = 2**22  # Less is done before another thread has woken.
+_STEP_VALUES = 2**17
+_STEP_ROWS = 4096
+_FIRST_CAPACITY = 512  # Untouched memory costs nothing, while moving wide boxes does.
+
+
+class Network:
+    """One voter's categories. The first `count` rows of each array are in use."""
+
+    def __init__(self, stored: list[np.ndarray], scaling: np.ndarray) -> None:
+        """`stored` holds the lower corners, upper corners, labels and counts."""
+        self.count = len(stored[0])
+        self.arrays = _with_work_space(stored, scaling)
+        self.rescale(scaling)
+
+    @classmethod
+    def empty(cls, scaling: np.ndarray, samples: int) -> "Network":
+        """A network with no categories yet, that is about to see so many samples."""
+        network = cls.__new__(cls)
+        network.count = 0
+        network.arrays = _allocate(min(samples, _FIRST_CAPACITY), scaling)
+        return network
+
+    def rescale(self, scaling: np.ndarray) -> None:
+        """Adopt another range. The boxes stay where they are."""
+        self.arrays = self.arrays._replace(scaling=scaling)
+        refresh(self.arrays, 0, self.count)
+
+    def relabel(self, moved: np.ndarray) -> None:
+        """Give class i the index `moved[i]`."""
+        labels = np.empty_like(self.arrays.labels)
+        labels[: self.count] = moved[self.arrays.labels[: self.count]]
+        self.arrays = self.arrays._replace(labels=labels)
+
+    def learn(self, rule: Rule, samples: np.ndarray, labels: np.ndarray) -> None:
+        """Present the samples in order."""
+        if (needed := self.count + len(samples)) > len(self.arrays.labels):
+            larger = _allocate(max(needed, 2 * self.count), self.arrays.scaling)
+            for old, new in zip(self.arrays[:4], larger, strict=False):
+                new[: self.count] = old[: self.count]
+            refresh(larger, 0, self.count)
+            self.arrays = larger
+        samples = as_kernel_input(samples, np.float64)
+        self.count = train(self.arrays, self.count, rule, samples, labels)
+
+
+def _allocate(capacity: int, scaling: np.ndarray) -> Categories:
+    boxes, integers = (capacity, scaling.shape[1]), np.empty((2, capacity), np.int64)
+    return _with_work_space([np.empty(boxes), np.empty(boxes), integers[0], integers[1]], scaling)
+
+
+def _with_work_space(stored: list[np.ndarray], scaling: np.ndarray) -> Categories:
+    capacity, columns = (-(-size // WIDTH) * WIDTH for size in stored[0].shape)
+    table = aligned_empty(2 * capacity * columns)
+    if columns <= NARROW:
+        table[:] = 0  # Unused lanes are computed too, and stray denormals would slow them.
+    lower, upper, labels, counts = stored
+    norms = np.zeros(capacity, np.float32)
+    return Categories(lower, upper, labels, counts, np.empty(capacity), norms, table, scaling)
+
+
+def _plan(categories: int, shape: tuple[int, ...], n_jobs: int | None) -> tuple[int, int | None]:
+    """The rows in one step, and the threads worth waking for it."""
+    rows, columns = shape
+    row_work = categories * (columns + 16)
+    step = min(_STEP_ROWS, _STEP_VALUES // columns, _STEP_WORK // row_work)
+    step = max(BLOCK, step // BLOCK * BLOCK)
+    return step, n_jobs if min(step, rows) * row_work > _THREAD_WORK else 1
+
+
+def teach(
+    networks: list[Network],
+    orders: list[np.ndarray | None],
+    rule: Rule,
+    X: np.ndarray,
+    labels: np.ndarray,
+    n_jobs: int | None,
+) -> None:
+    """One epoch: present the rows to each network in its own order, or as they come for None."""
+
+    def present(voter: int) -> None:
+        order = orders[voter]
+        if order is None:
+            networks[voter].learn(rule, X[rows], labels[rows])
+        else:
+            networks[voter].learn(rule, X[order[rows]], labels[order[rows]])
+
+    rows = slice(0, 0)
+    while rows.stop < len(X):
+        expected = networks[0].count + min(len(X), 64)
+        step, threads = _plan(expected, X.shape, n_jobs)
+        rows = slice(rows.stop, rows.stop + step)
+        thread_map(present, range(len(networks)), threads)
+
+
+class Answers(NamedTuple):
+    """What the voters say about some queries."""
+
+    winners: np.ndarray  # (voters, queries): an index among that voter's categories.
+    votes: np.ndarray  # (queries, classes): each row sums to the number of voters.
+    queries: np.ndarray
+
+
+def ask(
+    networks: list[Network],
+    rule: Rule,
+    X: np.ndarray,
+    classes: int,
+    keep: Callable[[Answers], np.ndarray],
+    n_jobs: int | None,
+) -> np.ndarray:
+    """What `keep` takes from the answers to each step's rows, joined."""
+
+    def answer(start: int) -> np.ndarray:
+        queries = as_kernel_input(X[start : start + step], np.float64)
+        clipped = np.empty(queries.shape)
+        if not clip(queries, networks[0].arrays.scaling, clipped):
+            raise not_finite(X)
+        winners = np.empty((len(networks), len(queries)), np.int64)
+        votes = np.zeros((len(queries), classes))
+        for voter, network in enumerate(networks):
+            recall(network.arrays, network.count, rule, clipped, winners[voter], votes)
+        return keep(Answers(winners, votes, queries))
+
+    step, threads = _plan(sum(network.count for network in networks), X.shape, n_jobs)
+    step = min(step, 512)  # Enough steps to share out.
+    if len(X) <= step:
+        return answer(0)
+    return np.concatenate(thread_map(answer, range(0, len(X), step), threads))
+
+
+def familiarity(networks: list[Network], answers: Answers) -> np.ndarray:
+    """1 − the mean distance from the winners' boxes per column, and at least 0."""
+    distances = np.zeros(len(answers.queries))
+    for network, winners in zip(networks, answers.winners, strict=True):
+        add_distances(network.arrays, answers.queries, winners, distances)
+    return np.maximum(1 - distances / (len(networks) * answers.queries.shape[1]), 0)

@@ -1,0 +1,138 @@
+"""Estimates of the extents of many boxes for a block of samples, in float32 vectors.
+
+The *table* is a flat copy of the boxes, scaled to [0, 1]. Narrow data has a category in each lane:
+(tile, column, lower or upper, lane). Wide data has a column in each: (category, lower or upper,
+column). The *codes* are a block of samples, scaled alike.
+"""
+
+import numpy as np
+
+from artmap_nb.runtime.compiler import kernel
+from artmap_nb.runtime.vectors import load, prefetch, splat, store, total
+
+WIDTH = 16  # Lanes. Fixed, so that sums have the same order on every processor.
+BLOCK = 16  # Samples screened in one pass over the table.
+NARROW = 128  # The most columns that count as narrow.
+STRIP = 512  # Columns of wide data screened at once, so that the codes stay in the L1 cache.
+
+
+@kernel
+def padded(count: int) -> int:
+    """`count`, rounded up to whole vectors."""
+    return (count + WIDTH - 1) // WIDTH * WIDTH
+
+
+@kernel
+def slack(columns: int) -> float:
+    """A bound on an estimate's error: a float32 rounding for each step of the longest sum."""
+    return columns * (NARROW + 32 + columns / STRIP) * 2.0**-23
+
+
+@kernel
+def encode(sample: np.ndarray, scaling: np.ndarray, codes: np.ndarray) -> None:
+    """Scale one row to [0, 1]. `scaling` has the rows low, high and 1 / (high − low)."""
+    for column in range(len(sample)):
+        codes[column] = (sample[column] - scaling[0, column]) * scaling[2, column]
+
+
+@kernel
+def enter(
+    table: np.ndarray, category: int, lower: np.ndarray, upper: np.ndarray, scaling: np.ndarray
+) -> None:
+    """Write one box into the table."""
+    columns = len(lower)
+    if columns > NARROW:
+        pitch = padded(columns)
+        box = table[2 * pitch * category : 2 * pitch * (category + 1)]
+        encode(lower, scaling, box[:pitch])
+        encode(upper, scaling, box[pitch:])
+        for column in range(columns, pitch):
+            box[column] = box[pitch + column] = 0
+        return
+    lane = category % WIDTH
+    start = 2 * columns * (category - lane) + lane
+    for column in range(columns):
+        at = start + 2 * WIDTH * column
+        table[at] = (lower[column] - scaling[0, column]) * scaling[2, column]
+        table[at + WIDTH] = (upper[column] - scaling[0, column]) * scaling[2, column]
+
+
+@kernel
+def screen(
+    codes: np.ndarray,
+    rows: tuple[int, int],
+    table: np.ndarray,
+    categories: tuple[int, int],
+    columns: int,
+    extents: np.ndarray,
+) -> None:
+    """Fill `extents` for a range of rows and one of categories, and maybe for their neighbours."""
+    rows = (rows[0] // 4 * 4, rows[1])
+    if columns > NARROW:
+        _screen_wide(codes, rows, table, categories, extents)
+    else:
+        _screen_narrow(codes, rows, table, categories, columns, extents)
+
+
+@kernel
+def _screen_narrow(
+    codes: np.ndarray,
+    rows: tuple[int, int],
+    table: np.ndarray,
+    categories: tuple[int, int],
+    columns: int,
+    extents: np.ndarray,
+) -> None:
+    pitch, stride = codes.shape[1], extents.shape[1]
+    for tile in range(categories[0] // WIDTH * WIDTH, categories[1], WIDTH):
+        for row in range(rows[0], rows[1], 4):
+            sum0 = sum1 = sum2 = sum3 = splat(np.float32(0), WIDTH)
+            for column in range(columns):
+                at = 2 * (tile * columns + WIDTH * column)
+                lower, upper = load(table, at, WIDTH), load(table, at + WIDTH, WIDTH)
+                at = row * pitch + column
+                sum0 += _stretch(splat(total(load(codes, at, 1)), WIDTH), lower, upper)
+                sum1 += _stretch(splat(total(load(codes, at + pitch, 1)), WIDTH), lower, upper)
+                sum2 += _stretch(splat(total(load(codes, at + 2 * pitch, 1)), WIDTH), lower, upper)
+                sum3 += _stretch(splat(total(load(codes, at + 3 * pitch, 1)), WIDTH), lower, upper)
+            store(extents, row * stride + tile, sum0)
+            store(extents, (row + 1) * stride + tile, sum1)
+            store(extents, (row + 2) * stride + tile, sum2)
+            store(extents, (row + 3) * stride + tile, sum3)
+
+
+@kernel
+def _screen_wide(
+    codes: np.ndarray,
+    rows: tuple[int, int],
+    table: np.ndarray,
+    categories: tuple[int, int],
+    extents: np.ndarray,
+) -> None:
+    pitch = codes.shape[1]
+    for row in range(rows[0], (rows[1] + 3) // 4 * 4):
+        for category in range(categories[0], categories[1]):
+            extents[row, category] = 0
+    for strip in range(0, pitch, STRIP):
+        for category in range(categories[0], categories[1]):
+            for row in range(rows[0], rows[1], 4):
+                sum0 = sum1 = sum2 = sum3 = splat(np.float32(0), WIDTH)
+                ahead = 2 * pitch + row // 4 % 2 * pitch
+                for column in range(strip, min(strip + STRIP, pitch), WIDTH):
+                    at = 2 * pitch * category + column
+                    lower, upper = load(table, at, WIDTH), load(table, at + pitch, WIDTH)
+                    prefetch(table, at + ahead)
+                    at = row * pitch + column
+                    sum0 += _stretch(load(codes, at, WIDTH), lower, upper)
+                    sum1 += _stretch(load(codes, at + pitch, WIDTH), lower, upper)
+                    sum2 += _stretch(load(codes, at + 2 * pitch, WIDTH), lower, upper)
+                    sum3 += _stretch(load(codes, at + 3 * pitch, WIDTH), lower, upper)
+                extents[row, category] += total(sum0)
+                extents[row + 1, category] += total(sum1)
+                extents[row + 2, category] += total(sum2)
+                extents[row + 3, category] += total(sum3)
+
+
+@kernel
+def _stretch(value: float, lower: float, upper: float) -> float:
+    return max(upper, value) - min(lower, value)

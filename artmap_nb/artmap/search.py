@@ -1,0 +1,149 @@
+"""The choice function, and the search for the best category that passes vigilance."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from artmap_nb.artmap.screen import WIDTH, padded, slack
+from artmap_nb.runtime.compiler import kernel
+from artmap_nb.runtime.vectors import bits, largest, load, select, splat, store, total
+
+NONE = -1  # No category, and a choice below any real one.
+
+
+class Rule(NamedTuple):
+    """The parameters that kernels need."""
+
+    vigilance: float
+    alpha: float
+    beta: float
+    epsilon: float
+    weber: bool
+    power: int
+
+
+class Categories(NamedTuple):
+    """One network's arrays, with room to grow."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    labels: np.ndarray
+    counts: np.ndarray
+    sizes: np.ndarray
+    norms: np.ndarray  # |w|, in float32.
+    table: np.ndarray
+    scaling: np.ndarray
+
+
+@kernel
+def measure(
+    samples: np.ndarray,
+    row: int,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    category: int,
+    scaling: np.ndarray,
+) -> float:
+    """The extent of one box for one sample. The order of the sum is the same on any processor."""
+    columns = samples.shape[1]
+    whole = columns // 8 * 8
+    sums = splat(0.0, 8)
+    for column in range(0, whole, 8):
+        value = load(samples, row * columns + column, 8)
+        at = category * columns + column
+        sides = max(load(upper, at, 8), value) - min(load(lower, at, 8), value)
+        sums += sides * load(scaling, 2 * columns + column, 8)
+    extent = total(sums)
+    for column in range(whole, columns):
+        last = samples[row, column]
+        side = max(upper[category, column], last) - min(lower[category, column], last)
+        extent += side * scaling[2, column]
+    return extent
+
+
+@kernel
+def choice(rule: Rule, columns: int, extent: float, size: float) -> float:
+    """T, by Weber's law or by difference."""
+    if rule.weber:
+        return max(columns - extent, 0.0) / (rule.alpha + max(columns - size, 0.0))
+    return columns - extent + (1 - rule.alpha) * size
+
+
+@kernel
+def beats_uncommitted(rule: Rule, columns: int, value: float) -> bool:
+    """Whether a category with the choice `value` is tried before a new one."""
+    if rule.weber:
+        return value >= columns / (rule.alpha + 2 * columns)
+    return value > rule.alpha * columns
+
+
+@kernel
+def search(
+    net: Categories,
+    count: int,
+    rule: Rule,
+    samples: np.ndarray,
+    row: int,
+    extents: np.ndarray,
+    vigilance: float,
+    previous: tuple[int, float],
+) -> tuple[int, float, float]:
+    """The category with the highest choice whose match reaches `vigilance`: index, choice, match.
+
+    Only categories that rank after `previous`, an index and its choice, take part. `extents` has
+    the estimates for the block that holds `row`, and one more row as a work space.
+    """
+    columns = samples.shape[1]
+    hopes = (len(extents) - 1) * extents.shape[1]
+    best, best_choice, best_match = NONE, float(NONE), 0.0
+    cutoff = _bound_choices(net.norms, count, rule, columns, extents, row, vigilance)
+    # Nearly always the winner is among the highest bounds. If not, look again, further down.
+    cutoff -= 4 * slack(columns) / (columns if rule.weber else 1)
+    while cutoff >= NONE:
+        for tile in range(0, count, WIDTH):
+            floor = splat(np.float32(max(cutoff, best_choice)), WIDTH)
+            lanes = bits(load(extents, hopes + tile, WIDTH) >= floor)
+            while lanes:
+                category = tile + trailing_zeros(lanes)
+                lanes &= lanes - 1
+                extent = measure(samples, row, net.lower, net.upper, category, net.scaling)
+                value = choice(rule, columns, extent, net.sizes[category])
+                match = max(columns - extent, 0.0) / columns
+                waiting = value < previous[1] or (value == previous[1] and category > previous[0])
+                better = value > best_choice or (value == best_choice and category < best)
+                if waiting and better and match >= vigilance:
+                    best, best_choice, best_match = category, value, match
+        if best_choice >= cutoff:
+            break
+        cutoff = best_choice
+    return best, best_choice, best_match
+
+
+@kernel
+def _bound_choices(
+    norms: np.ndarray,
+    count: int,
+    rule: Rule,
+    columns: int,
+    extents: np.ndarray,
+    row: int,
+    vigilance: float,
+) -> float:
+    """Put a bound on each choice in the work space, or less than NONE; return the highest."""
+    block, stride = len(extents) - 1, extents.shape[1]
+    row %= block
+    for category in range(count, padded(count)):
+        extents[row, category] = np.inf
+    out = highest = splat(np.float32(2 * NONE), WIDTH)
+    full = splat(np.float32(columns + slack(columns)), WIDTH)
+    needed = splat(np.float32(max(vigilance, 0.0) * columns), WIDTH)
+    alpha = splat(np.float32(rule.alpha), WIDTH)
+    whole, rest = splat(np.float32(columns), WIDTH), splat(np.float32(1 - rule.alpha), WIDTH)
+    for tile in range(0, count, WIDTH):
+        overlap, norm = full - load(extents, row * stride + tile, WIDTH), load(norms, tile, WIDTH)
+        bound = overlap / (alpha + norm) if rule.weber else overlap + rest * (whole - norm)
+        bound = select(overlap >= needed, bound, out)
+        store(extents, block * stride + tile, bound)
+        highest = max(highest, bound)
+    return float(largest(highest))

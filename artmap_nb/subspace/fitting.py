@@ -1,0 +1,133 @@
+"""Clusters and their subspaces, from scikit-learn and LAPACK."""
+
+import contextlib
+import functools
+import threading
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from sklearn.cluster import KMeans
+from sklearn.decomposition import FactorAnalysis, FastICA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import ThreadpoolController
+
+_EXACT = 500  # Up to this many rows or columns, principal axes are exact.
+_lock = threading.Lock()
+_fits = contextlib.ExitStack()
+_running = 0
+_controller = functools.cache(ThreadpoolController)
+
+
+class Subspace(NamedTuple):
+    """code = (row − mean) @ components.T, and row ≈ mean + code @ mixing. Spare rows are 0."""
+
+    mean: np.ndarray
+    components: np.ndarray
+    mixing: np.ndarray
+
+
+@contextlib.contextmanager
+def serial_libraries() -> Iterator[None]:
+    """Hold BLAS and OpenMP to one thread, since their sums depend on the number.
+
+    BLAS's limit and the warning filters are global, so the last of concurrent fits restores them.
+    """
+    global _running
+    with _lock:
+        if not _running:
+            _fits.enter_context(_controller().select(user_api="blas").limit(limits=1))
+            _fits.enter_context(warnings.catch_warnings())
+            # Empty clusters are dropped, and any rotation that ICA stops at gives equal distances.
+            warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
+        _running += 1
+    try:
+        with _controller().select(user_api="openmp").limit(limits=1):
+            yield
+    finally:
+        with _lock:
+            _running -= 1
+            if not _running:
+                _fits.close()
+
+
+def find_centres(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """The centres of at most `count` clusters, by k-means."""
+    count = min(count, len(rows))
+    if count == 1:
+        return _mean(rows)[None]
+    if len(rows) > min(_EXACT, rows.shape[1] // 4):
+        return KMeans(count, n_init=1, random_state=seed).fit(rows).cluster_centers_
+    # A few wide rows keep their distances in as many columns as there are rows.
+    centred = rows - _mean(rows)
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(centred @ centred.T, lower=True)
+    narrow = np.tril(factor)[np.argsort(pivots), : max(rank, 1)]
+    labels = KMeans(count, n_init=1, random_state=seed).fit(narrow).labels_
+    return np.stack([_mean(rows[labels == label]) for label in np.unique(labels)])
+
+
+def fit_subspace(rows: np.ndarray, slots: int, limit: int, method: str, seed: int) -> Subspace:
+    """A subspace of `limit` dimensions, or as many as the rows span, in arrays of `slots` rows."""
+    mean = _mean(rows)
+    centred = rows - mean
+    components = mixing = axes = principal_axes(centred, limit, _noise(rows), seed)
+    if len(axes) and method == "ica":
+        ica = FastICA(whiten="unit-variance", random_state=seed)
+        ica.fit((centred @ axes.T).astype(np.float64))
+        components, mixing = ica.components_ @ axes, ica.mixing_.T @ axes
+    elif len(axes) and method == "factor":
+        unit = np.abs(centred).max()  # Factor analysis starts from a noise of variance 1.
+        unit *= (centred / unit).std()
+        analysis = FactorAnalysis(len(axes), random_state=seed)
+        analysis.fit(centred.astype(np.float64) / unit)
+        loadings = analysis.components_
+        weighted = loadings / analysis.noise_variance_
+        posterior = np.linalg.solve(np.eye(len(axes)) + weighted @ loadings.T, weighted)
+        components, mixing = posterior / unit, loadings * unit
+    padded = np.zeros((2, slots, rows.shape[1]), rows.dtype)
+    padded[0, : len(axes)], padded[1, : len(axes)] = components, mixing
+    return Subspace(mean, padded[0], padded[1])
+
+
+def extend(subspace: Subspace, rows: np.ndarray, seed: int) -> None:
+    """Fill a subspace's spare rows with the directions in which `rows` leave it.
+
+    It has spare rows only if it spans all its members, so their codes stay right.
+    """
+    spare = ~subspace.mixing.any(axis=1)
+    if spare.any():
+        basis = linalg.orth(subspace.mixing[~spare].T.astype(np.float64))
+        centred = (rows - subspace.mean).astype(np.float64)
+        noise = 16 * max(_noise(rows), _noise(subspace.mean[None]))
+        axes = principal_axes(centred - centred @ basis @ basis.T, spare.sum(), noise, seed)
+        filled = np.flatnonzero(spare)[: len(axes)]
+        subspace.components[filled] = subspace.mixing[filled] = axes
+
+
+def principal_axes(centred: np.ndarray, limit: int, noise: float, seed: int) -> np.ndarray:
+    """Up to `limit` orthonormal rows, leaving out those with a singular value below `noise`."""
+    limit = min(limit, *centred.shape)
+    if limit == 0:
+        return centred[:0]
+    if min(centred.shape) > max(_EXACT, 4 * limit):
+        _, values, axes = randomized_svd(centred, limit, random_state=seed)
+        return axes[values > max(noise, 16 * np.finfo(centred.dtype).eps * values[0])]
+    wide, exact = len(centred) < centred.shape[1], centred.astype(np.float64, copy=False)
+    squares, vectors = np.linalg.eigh(exact @ exact.T if wide else exact.T @ exact)
+    squares, vectors = squares[::-1][:limit], vectors.T[::-1][:limit]
+    kept = squares > max(noise**2, 1e-14 * squares[0])
+    if not wide:
+        return vectors[kept]
+    return (vectors[kept] / np.sqrt(squares[kept, None])) @ exact
+
+
+def _mean(rows: np.ndarray) -> np.ndarray:
+    return rows.mean(axis=0, dtype=np.float64).astype(rows.dtype)
+
+
+def _noise(rows: np.ndarray) -> Any:
+    """The singular value that rounding alone can cause."""
+    return np.finfo(rows.dtype).eps * float(linalg.norm(rows.ravel(), check_finite=False))

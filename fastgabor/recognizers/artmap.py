@@ -1,20 +1,77 @@
 """Hamilton's pipeline: Gabor features, principal components, Fuzzy ARTMAP."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 from sklearn.base import clone
 
-from artmap_nb import FuzzyARTMAP, validation
+from artmap_nb import validation
 from fastgabor.features.base import Features
 from fastgabor.features.kinds import make_features
-from fastgabor.recognizers.base import ImageClassifier
+from fastgabor.features.linear import Engine
+from fastgabor.filters.bank import GaborBank
+from fastgabor.images.resize import Shape
+from fastgabor.images.sources import Images
+from fastgabor.recognizers.base import ImageClassifier, check_rows
 from fastgabor.recognizers.pca import WidePCA
+from fastgabor.recognizers.tuned import TunedARTMAP
+
+_FEATURE_OPTIONS = (
+    "kind",
+    "bank",
+    "size",
+    "grid",
+    "color",
+    "levels",
+    "rotation_invariant",
+    "engine",
+)
+_PCA_VALUES = 1 << 29  # 2 GB of features. PCA sees a random sample of any more.
+_EARLY_ROWS = 50
 
 
 class ArtmapRecognizer(ImageClassifier):
-    """Hamilton's recogniser (2013)."""
+    """Hamilton's recogniser (2013): 57,600 Gabor features, PCA to 50, and Fuzzy ARTMAP.
+
+    `fit` chooses ARTMAP's vigilance by cross-validation on the training images, and weights the
+    classes so that each is equally likely, however many examples it had.
+
+    Parameters
+    ----------
+    n_components
+        At most this many principal components. None switches PCA off.
+    classifier
+        Any scikit-learn classifier, to take ARTMAP's place. It gets the components unscaled.
+    vigilance
+        From 0 to 1, to skip the search.
+    n_voters
+        ARTMAP networks, each trained on its own order of the images.
+    kind, bank, size, grid, color, levels, rotation_invariant, engine
+        The features, as in `extract`.
+    random_state
+        Seeds the folds and the voters' orders.
+    n_jobs, progress
+        As in `extract`. Results do not depend on them.
+
+    Attributes
+    ----------
+    pca_ : the fitted components, or None.
+    classifier_ : the fitted classifier. By default its `artmap_` is the `FuzzyARTMAP`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> images, labels = load_digits().images, load_digits().target
+    >>> model = ArtmapRecognizer(size=32, grid=8).fit(images[:100], labels[:100])
+    >>> model.partial_fit(images[100:300], labels[100:300]).score(images[300:400], labels[300:400]) > 0.85
+    True
+    """
+
+    pca_: WidePCA | None
+    early_: tuple[np.ndarray, np.ndarray] | None  # Reduced rows and labels, while they are few.
 
     def __init__(
         self,
@@ -24,6 +81,13 @@ class ArtmapRecognizer(ImageClassifier):
         vigilance: float | None = None,
         n_voters: int = 9,
         kind: str = "linear",
+        bank: GaborBank | None = None,
+        size: int | Shape | None = None,
+        grid: int | Shape | None = None,
+        color: bool = False,
+        levels: int | None = None,
+        rotation_invariant: bool = False,
+        engine: Engine | None = None,
         random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
         progress: bool = False,
@@ -33,31 +97,164 @@ class ArtmapRecognizer(ImageClassifier):
         self.vigilance = vigilance
         self.n_voters = n_voters
         self.kind = kind
+        self.bank = bank
+        self.size = size
+        self.grid = grid
+        self.color = color
+        self.levels = levels
+        self.rotation_invariant = rotation_invariant
+        self.engine = engine
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress
 
     def make_features(self) -> Features:
-        return make_features(self.kind)
+        """The features that the parameters ask for."""
+        return make_features(**{name: getattr(self, name) for name in _FEATURE_OPTIONS})
 
-    def _learn(self, X: np.ndarray, y: ArrayLike | None) -> None:
-        labels = validation.check_labels(y, len(X))
-        self.pca_ = None if self.n_components is None else WidePCA(self.n_components).fit(X)
-        default = FuzzyARTMAP(
-            vigilance=self.vigilance or 0.85,
-            n_voters=self.n_voters,
-            scaling="common",
-            random_state=self.random_state,
+    def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
+        """Forget everything, then learn the images X with the labels y."""
+        self._new_classifier()
+        items, features = self._labelled_items(X, y), self.make_features()
+        if (
+            isinstance(items, Iterator)
+            or (sample := self._pca_sample(len(items), features)) is None
+        ):
+            return self.fit_features(self.describe(items), y)
+        pca = self._new_pca(self.describe([items[index] for index in sample]))
+        assert pca is not None
+        self._teach(pca, np.concatenate(list(self._each_batch(items, pca.transform, features))), y)
+        self.features_ = features
+        return self
+
+    def partial_fit(self, X: Images, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Learn further images and classes, on top of what is known.
+
+        Until the images fill `n_components` dimensions, each call starts afresh from all of them.
+        After that the components and the vigilance stay. `classes` is for a stand-in classifier.
+        """
+        items, features = self._labelled_items(X, y), vars(self).get("features_")
+        if features is None:
+            return self.partial_fit_features(self.describe(items), y, classes)
+        if self.early_ is not None:
+            rows = np.concatenate(list(self._each_batch(items, np.copy)))
+            return self.partial_fit_features(rows, y, classes)
+        reduced = self._each_batch(
+            items, lambda rows: self._reduced(rows).copy() if len(rows) else rows
         )
-        classifier = default if self.classifier is None else clone(self.classifier)
-        self.classifier_ = classifier.fit(self._reduced(X), labels)
-        self.classes_ = self.classifier_.classes_
+        return self._continue(np.concatenate(list(reduced)), y)
 
-    def _reduced(self, X: np.ndarray) -> np.ndarray:
-        return X if self.pca_ is None else self.pca_.transform(X)
+    def partial_fit_features(
+        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None
+    ) -> Self:
+        """`partial_fit`, for rows from `describe`."""
+        fitted = "features_" in vars(self)
+        features = self.features_ if fitted else self.make_features()
+        rows = check_rows(X, features)
+        labels = validation.check_labels(y, len(rows))
+        if fitted and self.early_ is None:
+            return self._continue(self._reduced(rows), labels)
+        if fitted and self.early_ is not None:
+            known, known_labels = self.early_
+            validation.merge_classes(self.classes_, labels)
+            known = known if self.pca_ is None else self.pca_.inverse_transform(known)
+            rows, labels = np.concatenate([known, rows]), np.concatenate([known_labels, labels])
+        self._learn(rows, labels, classes)
+        self.features_ = features
+        return self
+
+    def _learn(self, X: np.ndarray, y: ArrayLike | None, classes: Any = None) -> None:
+        labels = validation.check_labels(y, len(X))
+        sample = self._pca_sample(len(X), self.make_features())
+        pca = self._new_pca(X if sample is None else X[sample])
+        self._teach(pca, X if pca is None else pca.transform(X), labels, classes)
+
+    def _teach(self, pca: WidePCA | None, rows: np.ndarray, y: Any, classes: Any = None) -> None:
+        classifier, labels = self._new_classifier(), validation.check_labels(y, len(rows))
+        if classes is None or self.classifier is None:
+            classifier.fit(rows, labels)
+        else:
+            _incremental(classifier).partial_fit(rows, labels, classes=classes)
+        if pca is None:
+            early = len(rows) < _EARLY_ROWS
+        else:  # Components to spare mean that nothing of these images is lost.
+            early = len(rows) <= pca.n_components
+        self.early_ = (rows.copy(), labels.copy()) if early else None
+        self.pca_, self.classifier_, self.classes_ = pca, classifier, classifier.classes_
+
+    def _continue(self, rows: np.ndarray, y: ArrayLike) -> Self:
+        labels = validation.check_labels(y, len(rows))
+        self.classes_ = _incremental(self._classifier()).partial_fit(rows, labels).classes_
+        return self
 
     def _decide(self, X: np.ndarray) -> np.ndarray:
-        return self.classifier_.predict(self._reduced(X))
+        return self._classifier().predict(self._reduced(X))
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
-        return self.classifier_.predict_proba(self._reduced(X))
+        classifier, rows = self._classifier(), self._reduced(X)
+        if hasattr(classifier, "predict_proba"):
+            return classifier.predict_proba(rows)
+        if not hasattr(classifier, "decision_function"):
+            return (classifier.predict(rows)[:, None] == self.classes_).astype(float)
+        margins = classifier.decision_function(rows).astype(float)
+        return softmax(np.outer(margins, [0, 1]) if margins.ndim == 1 else margins, axis=1)
+
+    def _new_classifier(self) -> Any:
+        if self.classifier is not None:
+            return clone(self.classifier)
+        if self.vigilance is not None:
+            validation.check_number("vigilance", self.vigilance, 0, 1)
+        return TunedARTMAP(
+            vigilance=self.vigilance,
+            n_voters=validation.check_count("n_voters", self.n_voters),
+            principal=self.n_components is not None,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+        )
+
+    def _new_pca(self, X: np.ndarray) -> WidePCA | None:
+        if self.n_components is None:
+            return None
+        return WidePCA(self.n_components, n_jobs=self.n_jobs).fit(X)
+
+    def _pca_sample(self, images: int, features: Features) -> np.ndarray | None:
+        """The images that PCA sees, unless that is all."""
+        if self.n_components is None:
+            return None
+        count = validation.check_count("n_components", self.n_components)
+        if images <= (most := max(_PCA_VALUES // features.count, 4 * count)):
+            return None
+        return np.sort(np.random.default_rng(0).choice(images, most, replace=False))
+
+    def _classifier(self) -> Any:
+        if isinstance(self.classifier_, TunedARTMAP):
+            self.classifier_.n_jobs = self.n_jobs
+        return self.classifier_
+
+    def _reduced(self, X: np.ndarray) -> np.ndarray:
+        if self.pca_ is None:
+            return X
+        self.pca_.n_jobs = self.n_jobs
+        return self.pca_.transform(X)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        columns = self.features_.count
+        if self.pca_ is not None:
+            validation.require(isinstance(self.pca_, WidePCA), "pca_ is not a PCA")
+            columns = len(validation.stored_array(self.pca_, "components_", None, None, columns))
+        classes = validation.stored_classes(self)
+        validation.require(
+            self.classifier_.n_features_in_ == columns, "classifier_ has other columns"
+        )
+        validation.require(np.array_equal(classes, self.classifier_.classes_), "classes_ differ")
+        if self.early_ is not None:
+            rows, labels = self.early_
+            fits = rows.shape == (len(labels), columns) and labels.ndim == 1
+            validation.require(fits and np.isin(labels, classes).all(), "early_ does not fit")
+
+
+def _incremental(classifier: Any) -> Any:
+    if not hasattr(classifier, "partial_fit"):
+        raise ValueError(f"{type(classifier).__name__} cannot learn further images; call fit")
+    return classifier

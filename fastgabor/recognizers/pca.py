@@ -1,32 +1,173 @@
-"""Principal components of tables too large to copy."""
+"""Principal components of a table that is too large to copy."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import linalg
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from artmap_nb import validation
+from artmap_nb.runtime.threads import thread_map
+from artmap_nb.subspace.fitting import serial_libraries
+from artmap_nb.subspace.memory import project, steps
 
 _EXACT = 1000  # Up to this many rows or columns, the exact way is also the faster.
+_KRYLOV_STEPS = 4
 _SPARE_AXES = 14
-_PASSES = 3
 _BLOCK_VALUES = 1 << 19
+_SHARES = 16  # Sums are split this way whatever the threads, so that they round alike.
 _NOISE = 1e-6  # Of the largest variance. Smaller ones drown in float32's rounding.
 
 
 class WidePCA(TransformerMixin, BaseEstimator):
-    """PCA in float32 whose working memory is small beside the table."""
+    """Principal component analysis in float32, with little memory beside the table itself.
+
+    It is exact up to 1,000 rows or columns. Beyond that it uses seeded block Krylov iteration.
+
+    Parameters
+    ----------
+    n_components : at most this many; fewer if the rows span fewer.
+    n_jobs : threads. Results do not depend on it, nor a row's scores on the other rows.
+
+    Attributes
+    ----------
+    mean_, components_ : a row's scores are `components_ @ (row - mean_)`.
+
+    Examples
+    --------
+    >>> WidePCA(2).fit_transform([[0, 0, 0], [6, 8, 0]]).round(4).tolist()
+    [[-5.0], [5.0]]
+    """
 
     def __init__(self, n_components: int = 50, *, n_jobs: int | None = None) -> None:
         self.n_components = n_components
         self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        from sklearn.decomposition import PCA
-
-        X = np.asarray(X)
-        pca = PCA(min(self.n_components, *X.shape), random_state=0, svd_solver="randomized").fit(X)
-        self.mean_, self.components_ = pca.mean_, np.ascontiguousarray(pca.components_)
+        """Find the directions in which the rows of X vary most."""
+        table = validation.check_table(X)
+        count = min(validation.check_count("n_components", self.n_components), *table.shape)
+        with serial_libraries(), np.errstate(invalid="ignore", over="ignore"):
+            centred = _Centred(table, self.n_jobs)
+            narrow = table.shape[1] <= min(len(table), max(_EXACT, 8 * count))
+            axes = _narrow_axes(centred, count) if narrow else _wide_axes(centred, count)
+        if not len(axes):  # All rows are equal.
+            axes = np.zeros((1, table.shape[1]))
+        axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
+        self.mean_, self.components_ = centred.mean, np.ascontiguousarray(axes, np.float32)
+        validation.record_columns(self, X, table)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        return (X - self.mean_) @ self.components_.T
+        """Each row's scores, as float32."""
+        table = validation.check_queries(self, X)
+        mean = validation.as_kernel_input(self.mean_[None], np.float32)
+        components = validation.as_kernel_input(self.components_[None], np.float32)
+
+        def scores(rows: slice) -> np.ndarray:
+            return project(table, rows, np.zeros(len(table[rows]), np.int64), mean, components)
+
+        return np.concatenate(thread_map(scores, steps(table), self.n_jobs))
+
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+        """The rows that these scores stand for."""
+        check_is_fitted(self)
+        return self.mean_ + np.asarray(X, np.float32) @ self.components_
+
+    def _check_state(self) -> None:
+        columns = validation.stored_columns(self)
+        validation.stored_array(self, "mean_", np.float32, columns)
+        validation.stored_array(self, "components_", np.float32, None, columns)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+class _Centred:
+    """A table less its mean, of which only a block of columns for each thread ever exists."""
+
+    def __init__(self, table: np.ndarray, n_jobs: int | None) -> None:
+        self.table, self.n_jobs = table, n_jobs
+        self.blocks = _runs(table.shape[1], max(128, _BLOCK_VALUES // len(table)))
+        wide_blocks = _runs(table.shape[1], 4096)
+        means = thread_map(lambda at: table[:, at].mean(0, np.float64), wide_blocks, n_jobs)
+        self.mean = np.concatenate(means).astype(np.float32)
+        if not np.isfinite(self.mean).all():
+            raise validation.not_finite(table)
+
+    def block(self, columns: slice) -> np.ndarray:
+        return np.subtract(self.table[:, columns], self.mean[columns], dtype=np.float32)
+
+    def summed(self, term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """The sum of `term(block)` over all blocks."""
+
+        def share(first: int) -> np.ndarray:
+            return sum(term(self.block(columns)) for columns in self.blocks[first::_SHARES])  # type: ignore[return-value]
+
+        shares = thread_map(share, range(min(_SHARES, len(self.blocks))), self.n_jobs)
+        total = sum(shares, np.zeros(shares[0].shape))
+        if not np.isfinite(total).all():
+            raise validation.not_finite(self.table)
+        return total
+
+    def mixed(self, weights: np.ndarray) -> np.ndarray:
+        """`weights @ centred`."""
+        out = np.empty((len(weights), len(self.mean)), np.float32)
+        weights = weights.astype(np.float32)
+        thread_map(
+            lambda at: np.matmul(weights, self.block(at), out=out[:, at]), self.blocks, self.n_jobs
+        )
+        return out
+
+
+def _narrow_axes(centred: _Centred, count: int) -> np.ndarray:
+    table, mean = centred.table, centred.mean.astype(np.float64)
+    parts = (table[rows] - mean for rows in _runs(len(table), 1024))
+    return _leading(sum(part.T @ part for part in parts), count, _NOISE**2)[1].T
+
+
+def _wide_axes(centred: _Centred, count: int) -> np.ndarray:
+    """Axes from the eigenvectors of the rows' products with each other."""
+    if len(centred.table) <= max(_EXACT, 2 * _KRYLOV_STEPS * (count + _SPARE_AXES)):
+        squares, vectors = _leading(centred.summed(lambda block: block @ block.T), count, _NOISE)
+    else:
+        squares, vectors = _krylov(centred, count)
+    axes = centred.mixed((vectors / np.sqrt(squares)).T)
+    # Rounding and unfinished iteration leave the last axes a little oblique.
+    factor = np.linalg.cholesky((axes @ axes.T).astype(np.float64))
+    return np.linalg.inv(factor).astype(np.float32) @ axes
+
+
+def _krylov(centred: _Centred, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same eigenvectors, from a few passes over the table (Musco and Musco 2015)."""
+    width = count + _SPARE_AXES
+    fresh = np.random.default_rng(0).standard_normal((len(centred.table), width))
+    basis = images = fresh[:, :0]
+
+    def times_products(vectors: np.ndarray) -> np.ndarray:
+        return centred.summed(lambda block: block @ (vectors.T @ block).T)
+
+    for _ in range(_KRYLOV_STEPS):
+        for _ in range(2):  # Once is not enough where the table's rank is used up.
+            fresh = np.linalg.qr(fresh - basis @ (basis.T @ fresh)).Q
+        basis = np.hstack([basis, fresh])
+        fresh = times_products(fresh.astype(np.float32))
+        images = np.hstack([images, fresh])
+    squares, vectors = _leading(basis.T @ images, count, _NOISE)
+    return squares, images @ vectors / squares  # One more step, already paid for.
+
+
+def _leading(matrix: Any, count: int, noise: float) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues and their vectors, but none below `noise` times the first."""
+    values, vectors = linalg.eigh(matrix, subset_by_index=(len(matrix) - count, len(matrix) - 1))
+    kept = np.flatnonzero(values > noise * max(values[-1], 0))[::-1]
+    return values[kept], vectors[:, kept]
+
+
+def _runs(length: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, length, step)]

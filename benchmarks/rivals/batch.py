@@ -1,0 +1,70 @@
+"""Batch jobs, from JPEG paths to a file on the disk."""
+
+import functools
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fastgabor
+from benchmarks import datasets
+from benchmarks.rivals import peers
+from benchmarks.rivals.contest import Contest, Race
+from benchmarks.rivals.linear import agree
+
+_NUMBERS = itertools.count()
+
+
+def _new_output() -> Path:
+    return datasets.scratch() / f"job-{next(_NUMBERS)}.npy"
+
+
+def _taken(output: Path) -> np.ndarray:
+    """The rows, from a file that is gone once they are."""
+    rows = np.load(output, mmap_mode="r")
+    output.unlink()
+    return rows
+
+
+def _job(paths: Sequence[Path], **options: Any) -> np.ndarray:
+    return _taken(fastgabor.extract_to(paths, _new_output(), n_jobs=1, **options).path)
+
+
+def _saved(rows: np.ndarray) -> np.ndarray:
+    with (output := _new_output()).open("wb") as file:
+        np.save(file, rows)
+        os.fsync(file.fileno())
+    return _taken(output)
+
+
+def _opencv_rows(paths: Sequence[Path]) -> np.ndarray:
+    filterer = peers.opencv(fastgabor.GaborBank.hamilton().kernels)
+    return np.stack([peers.pooled(filterer, peers.read(path)).ravel() for path in paths])
+
+
+def _race(count: int, rows_of: Any, components: int | None = None) -> Race:
+    paths = datasets.jpeg_paths(count)
+    if components is None:
+        return Race(lambda: _job(paths), lambda: _saved(rows_of(paths)), agree)
+    from sklearn.decomposition import PCA
+
+    pca = PCA(components, random_state=0).fit(fastgabor.extract(datasets.jpeg_paths(60, seed=2)))
+    return Race(
+        lambda: _job(paths, pca=pca),
+        lambda: _saved(pca.transform(rows_of(paths))),
+        functools.partial(agree, tolerance=1e-3),
+    )
+
+
+_extract = functools.partial(fastgabor.extract, n_jobs=1)
+
+CONTESTS = [
+    Contest("batch job to .npy", "OpenCV and np.save", lambda: _race(128, _opencv_rows)),
+    Contest("batch job to .npy", "our extract and np.save", lambda: _race(1000, _extract)),
+    Contest(
+        "batch job with PCA", "our extract and scikit-learn", lambda: _race(1000, _extract, 50)
+    ),
+]

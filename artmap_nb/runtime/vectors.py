@@ -53,7 +53,7 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Any)
     return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, args: list[Any]) -> Any:
+def emit_call(builder: Any, name: str, result: Any, args: list[Any]) -> Any:
     """Call the LLVM intrinsic `name`, overloaded on the vector that is its last argument."""
     vector = args[-1].type
     name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
@@ -61,7 +61,7 @@ def _call(builder: Any, name: str, result: Any, args: list[Any]) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), args)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+def emit_shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     picks = list(picks)
     mask = ir.Constant(ir.VectorType(_INDEX, len(picks)), picks)
     return builder.shuffle_vector(first, second, mask)
@@ -70,8 +70,8 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
 def _fold(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
     """Combine a vector's halves until one lane is left."""
     while (half := value.type.count // 2) > 0:
-        low = _shuffle(builder, value, value, range(half))
-        value = combine(low, _shuffle(builder, value, value, range(half, 2 * half)))
+        low = emit_shuffle(builder, value, value, range(half))
+        value = combine(low, emit_shuffle(builder, value, value, range(half, 2 * half)))
     return builder.extract_element(value, _INDEX(0))
 
 
@@ -111,7 +111,7 @@ def splat(typing: Any, value: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
         first = builder.insert_element(empty, args[0], _INDEX(0))
-        return _shuffle(builder, first, empty, [0] * vector.lanes)
+        return emit_shuffle(builder, first, empty, [0] * vector.lanes)
 
     return vector(vector.dtype, lanes), generate
 
@@ -121,7 +121,7 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, fused where the processor can."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, "fmuladd", args[0].type, list(args))
+        return emit_call(builder, "fmuladd", args[0].type, list(args))
 
     return (a(a, b, c), generate) if a == b == c else None
 
@@ -196,7 +196,7 @@ def transpose_tile(
         zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
         for _ in range(half.bit_length()):  # log2(LANES) perfect shuffles make a transpose.
             rows = [
-                _shuffle(builder, rows[number], rows[number + half], picks)
+                emit_shuffle(builder, rows[number], rows[number + half], picks)
                 for number in range(half)
                 for picks in (zipped[:LANES], zipped[LANES:])
             ]

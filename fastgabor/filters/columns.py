@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, Vector, _call, fma, load, splat, store
+from artmap_nb.runtime.vectors import LANES, Vector, emit_call, fma, load, splat, store
 from fastgabor.filters.packs import PARTS
 from fastgabor.numerics.pairs import times_i
 
@@ -88,7 +88,7 @@ def _sum_block(
                     for part, total in enumerate(totals[y * PARTS : (y + 1) * PARTS]):
                         tap = builder.load(builder.gep(row_of_taps, [number(part)]), align=4)
                         terms = [tap, folds[part >= even_parts], builder.load(total)]
-                        builder.store(_call(builder, "fmuladd", vector, terms), total)
+                        builder.store(emit_call(builder, "fmuladd", vector, terms), total)
             for place, total in enumerate(totals):
                 builder.store(
                     builder.load(total), address(7, number(place), number(LANES)), align=4

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from artmap_nb.runtime.vectors import LANES, Vector, _call, _shuffle
+from artmap_nb.runtime.vectors import LANES, Vector, emit_call, emit_shuffle
 
 WIDTH = 2 * LANES  # Planes are padded to a multiple of this many columns.
 
@@ -53,11 +53,11 @@ def multiply_block(
                     weight = builder.load(builder.gep(weights, [args[2].type(row)]))
                     one = builder.insert_element(vector(None), weight, ir.IntType(32)(0))
                     terms = [
-                        _shuffle(builder, one, one, [0] * vector.count),
+                        emit_shuffle(builder, one, one, [0] * vector.count),
                         values,
                         builder.load(total),
                     ]
-                    builder.store(_call(builder, "fmuladd", vector, terms), total)
+                    builder.store(emit_call(builder, "fmuladd", vector, terms), total)
             for total, target in zip(sums, targets, strict=True):
                 builder.store(builder.load(total), target, align=4)
 

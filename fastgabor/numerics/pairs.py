@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, Vector, _shuffle, fma, load
+from artmap_nb.runtime.vectors import LANES, Vector, emit_shuffle, fma, load
 
 
 def _rearrangement(picks: Callable[[int], Iterable[int]]) -> Any:
@@ -17,7 +17,7 @@ def _rearrangement(picks: Callable[[int], Iterable[int]]) -> Any:
         chosen = list(picks(vector.lanes))
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return _shuffle(builder, args[0], args[0].type(None), chosen)
+            return emit_shuffle(builder, args[0], args[0].type(None), chosen)
 
         return Vector(vector.dtype, len(chosen))(vector), generate
 

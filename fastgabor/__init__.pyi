@@ -9,3 +9,6 @@ from .images.errors import ImageError as ImageError
 from .images.labelled import read_labelled as read_labelled
 from .recognizers.artmap import ArtmapRecognizer as ArtmapRecognizer
 from .recognizers.expert import ExpertRecognizer as ExpertRecognizer
+from .storage.files import ModelError as ModelError
+from .storage.files import load as load
+from .storage.files import save as save

@@ -6,7 +6,8 @@ map R T(u) · image · (R′ T(v))ᵀ. The image lies with its long side down th
 1. Resize every vertical shift of it. At a whole-number scale, most shifts share their rows.
 2. Fold the shifts +a and −a into a sum and a difference, with grid rows in the lanes of vectors.
 3. Mix the folded shifts with each term's u.
-4. Apply each term's banded R′ T(v), and add the terms up.
+4. Apply each term's banded R′ T(v), and add the terms up. Since v is even or odd, the right
+   half of the grid takes the left half's weights, and reads the image from right to left.
 """
 
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, load, splat, store, transpose_tile
+from artmap_nb.runtime.vectors import LANES, load, prefetch, splat, store, transpose_tile
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.separable import GROUP, Terms, separable_terms
 from fastgabor.images.prepare import Picture
@@ -25,6 +26,7 @@ from fastgabor.numerics.memory import scratch, table
 
 STRIP = 4 * min(LANES, 8)  # Grid rows that are worked on at once.
 BLOCK = 3  # Grid columns that share a pass over a term's mixed rows.
+_LINE = 16  # Values in a cache line.
 
 
 class _Shifts(NamedTuple):
@@ -33,7 +35,7 @@ class _Shifts(NamedTuple):
 
 
 class _Operators(NamedTuple):
-    weights: np.ndarray  # For each term in turn, the blocks of R′ T(v).
+    weights: np.ndarray  # For each term in turn, the blocks of the first half of R′ T(v).
     starts: np.ndarray  # Where each group's weights start.
     spans: np.ndarray  # The columns that each block of R′ reads.
 
@@ -45,6 +47,7 @@ class _Work(NamedTuple):
     folded: np.ndarray
     mixed: np.ndarray
     parts: np.ndarray
+    sums: np.ndarray
     tiles: np.ndarray
 
 
@@ -57,14 +60,15 @@ def fused_maps(picture: Picture, bank: GaborBank, out: np.ndarray) -> None:
     terms = separable_terms(bank, turned)
     shifts = _shifts(height, grid_rows, terms.down.shape[1] - 1)
     pitch = padded(width, LANES) + 1  # Odd, so that the rows fall in different cache sets.
+    operators = _operators(bank, terms.turned, width, grid_columns)
     work = _Work(
         plane("shifts", len(shifts.matrix.spans) * ROWS, width),
         scratch("folded", 2, len(shifts.rows), pitch, STRIP),
         scratch("mixed", GROUP, pitch, STRIP),
-        scratch("parts", 2 * len(out), grid_columns + BLOCK - 1, STRIP),
+        scratch("parts", terms.parts, 2, len(operators.spans) * BLOCK, STRIP),
+        scratch("sums of parts", grid_columns, STRIP),
         scratch("tiles", 2, LANES, LANES),
     )
-    operators = _operators(bank, terms.turned, width, grid_columns)
     _all_steps(picture, terms, shifts, operators, work, out)
 
 
@@ -93,7 +97,8 @@ def _shifts(height: int, grid_rows: int, radius: int) -> _Shifts:
 @table
 def _operators(bank: GaborBank, turned: bool, width: int, grid_columns: int) -> _Operators:
     terms = separable_terms(bank, turned)
-    resize = banded(*resize_taps(width, grid_columns), BLOCK)
+    (first, taps), half = resize_taps(width, grid_columns), -(-grid_columns // 2)
+    resize = banded(first[:half], taps[:half], BLOCK)
     blocks, span, _ = resize.weights.shape
     margin = terms.along.shape[1] - 1
     source = np.zeros((blocks, span + 2 * margin + WIDTH, BLOCK), np.float32)
@@ -143,8 +148,8 @@ def _all_steps(
     )
     for first in range(0, shifts.rows.shape[2], STRIP):
         _fold(work.resized, shifts.rows, first, work.tiles, work.folded)
-        _apply_terms(work.folded, picture.shape[1], terms, operators, work.mixed, work.parts)
-        _add_parts(work.parts, terms, picture.turned, first, work.tiles, out)
+        _apply_terms(picture.shape[1], terms, operators, work, out)
+        _add_parts(work.parts, terms, picture.turned, first, work.sums, out)
 
 
 @kernel
@@ -169,22 +174,25 @@ def _fold(
 
 @kernel
 def _apply_terms(
-    folded: np.ndarray,
-    width: int,
-    terms: Terms,
-    operators: _Operators,
-    mixed: np.ndarray,
-    parts: np.ndarray,
+    width: int, terms: Terms, operators: _Operators, work: _Work, out: np.ndarray
 ) -> None:
-    """`parts[part, grid column, i]`, the sum of that part's terms."""
-    weights, starts, spans = operators
+    """`parts[part, half, grid column from that end, i]`, the sum of that part's terms.
+
+    The weights and `out` are seldom in the cache, so they are fetched while the arithmetic runs.
+    """
+    (weights, starts, spans), folded, mixed, parts = operators, work.folded, work.mixed, work.parts
     groups, down, part_of_term = terms.groups, terms.down, terms.part_of_term
-    shifts, pitch = folded.shape[1], folded.shape[2] * STRIP
+    shifts, pitch, half = folded.shape[1], folded.shape[2] * STRIP, parts.shape[2] * STRIP
+    next_out = 0
     for group in range(len(groups)):
         first, count, odd = groups[group, 0], groups[group, 1], groups[group, 2]
         depth, radius = groups[group, 3] + 1 - odd, groups[group, 4]
         left = (down, (group * shifts + odd) * GROUP, GROUP)
+        next_weight = starts[group]
         for at in range(0, width * STRIP, WIDTH):
+            for _ in range(4):
+                prefetch(weights, next_weight)
+                next_weight = min(next_weight + _LINE, starts[group + 1])
             right = (folded, odd * (shifts + 1) * pitch + at, pitch)
             multiply_block(count, WIDTH, depth, left, right, (mixed, at, pitch), False)
 
@@ -194,12 +202,25 @@ def _apply_terms(
             part = part_of_term[first + term]
             add = first + term > 0 and part == part_of_term[first + term - 1]
             for block in range(len(spans)):
+                for _ in range(5):
+                    prefetch(out, next_out)
+                    next_out = min(next_out + _LINE, out.size)
                 start = spans[block, 0] - radius
                 low, high = max(start, 0), min(spans[block, 1] + radius, width)
                 at = starts[group] + term * term_size + block * block_size + (low - start) * BLOCK
-                source = (mixed, term * pitch + low * STRIP, STRIP)
-                target = (parts, (part * parts.shape[1] + block * BLOCK) * STRIP, STRIP)
-                multiply_block(BLOCK, STRIP, high - low, (weights, at, BLOCK), source, target, add)
+                for lane in range(0, STRIP, WIDTH):
+                    row, to = term * pitch + lane, 2 * part * half + block * BLOCK * STRIP + lane
+                    ends = (
+                        mixed,
+                        row + low * STRIP,
+                        STRIP,
+                        row + (width - 1 - low) * STRIP,
+                        -STRIP,
+                    )
+                    target = (parts, to, STRIP, to + half, STRIP)
+                    multiply_block(
+                        BLOCK, WIDTH, high - low, (weights, at, BLOCK), ends, target, add
+                    )
 
 
 @kernel
@@ -208,37 +229,38 @@ def _add_parts(
     terms: Terms,
     turned: bool,
     first: int,
-    tiles: np.ndarray,
+    sums: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Sum each filter's two parts into its map, which is transposed unless the image was."""
+    """Sum each filter's parts into its map, which is transposed unless the image was."""
     (_, height, width), parts_of_filter, signs = out.shape, terms.parts_of_filter, terms.signs
     lines = height if turned else width
     lanes = min(STRIP, (width if turned else height) - first)
     for index in range(len(out)):
-        even, odd = parts_of_filter[index, 0], parts_of_filter[index, 1]
+        for line in range(lines):
+            half, column = (0, line) if 2 * line < lines else (1, lines - 1 - line)
+            total = splat(np.float32(0), STRIP)
+            for place in range(4):
+                if signs[index, place, 0] == 0:
+                    break
+                at = ((2 * parts_of_filter[index, place] + half) * parts.shape[2] + column) * STRIP
+                total += splat(signs[index, place, half], STRIP) * load(parts, at, STRIP)
+            store(sums, line * STRIP, total)
         if min(lines, lanes) < LANES:
             for line in range(lines):
                 for lane in range(lanes):
                     y, x = (line, first + lane) if turned else (first + lane, line)
-                    out[index, y, x] = (
-                        signs[index, 0] * parts[even, line, lane]
-                        + signs[index, 1] * parts[odd, line, lane]
-                    )
+                    out[index, y, x] = sums[line, lane]
             continue
-        even_sign, odd_sign = splat(signs[index, 0], LANES), splat(signs[index, 1], LANES)
         # The last tile of each axis overlaps the one before, and so stays inside the map.
-        for line_tile in range(0, lines, LANES):
-            for lane_tile in range(0, lanes, LANES):
-                line, lane = min(line_tile, lines - LANES), min(lane_tile, lanes - LANES)
-                for row in range(LANES):
-                    at = (line + row) * STRIP + lane
-                    value = even_sign * load(parts, even * parts.shape[1] * STRIP + at, LANES)
-                    value += odd_sign * load(parts, odd * parts.shape[1] * STRIP + at, LANES)
-                    if turned:
-                        store(out, (index * height + line + row) * width + first + lane, value)
-                    else:
-                        store(tiles, row * LANES, value)
-                if not turned:
-                    start = (index * height + first + lane) * width + line
-                    transpose_tile(tiles, 0, LANES, out, start, width)
+        for lane_tile in range(0, lanes, LANES):
+            lane = min(lane_tile, lanes - LANES)
+            if turned:
+                for line in range(lines):
+                    values = load(sums, line * STRIP + lane, LANES)
+                    store(out, (index * height + line) * width + first + lane, values)
+                continue
+            for line_tile in range(0, lines, LANES):
+                line = min(line_tile, lines - LANES)
+                start = (index * height + first + lane) * width + line
+                transpose_tile(sums, line * STRIP + lane, STRIP, out, start, width)

@@ -1,11 +1,12 @@
 """A real bank as sums of separable terms, for the fused engine.
 
-Each kernel is the sum of a part that is even down its rows and a part that is odd. Each part is
-a sum of a few terms u vᵀ. Mirror images, such as 45° and 135°, have the same parts up to sign.
+Each kernel is the sum of four parts, even or odd down its columns and along its rows; an even or
+odd Gabor kernel has two at most. Each part is a sum of a few terms u vᵀ. Mirror images, such as
+45° and 135°, have the same parts up to sign.
 """
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +22,13 @@ class Terms(NamedTuple):
     """Terms in groups that share a parity and a shape."""
 
     turned: bool  # Whether they were found for the transposed kernels.
+    parts: int
     groups: np.ndarray  # (group, 5): first term, terms, 1 if odd, radius of u, radius of v.
     down: np.ndarray  # (group, shift 0 … radius, GROUP): the weight of each folded pair of rows.
     along: np.ndarray  # (group, shift -radius … radius, GROUP): v.
     part_of_term: np.ndarray  # A part's terms are consecutive.
-    parts_of_filter: np.ndarray  # (filter, 2): its even part and its odd part.
-    signs: np.ndarray  # (filter, 2): 1, -1, or 0 where it has no such part.
+    parts_of_filter: np.ndarray  # (filter, 4): its parts, first.
+    signs: np.ndarray  # (filter, 4, half): each part's sign, and its sign when mirrored; then 0.
 
 
 @table
@@ -38,23 +40,27 @@ def separable_terms(bank: GaborBank, turned: bool) -> Terms:
         return same._replace(parts_of_filter=same.parts_of_filter[order], signs=same.signs[order])
     known: dict[Hashable, int] = {}
     terms = []
-    parts_of_filter = np.zeros((len(bank), 2), np.int64)
-    signs = np.zeros((len(bank), 2), np.float32)
+    parts_of_filter = np.zeros((len(bank), 4), np.int64)
+    signs = np.zeros((len(bank), 4, 2), np.float32)
     for index, kernel in enumerate(bank.kernels):
         kernel = kernel.T if turned else kernel
-        radius, peak = len(kernel) // 2, np.abs(kernel).max()
-        for odd in (0, 1):
-            part = (kernel[radius:] + (-1) ** odd * kernel[radius::-1]) / 2
-            clear = part[abs(part) > 1e-9 * peak]
-            if not clear.size:
-                continue
-            sign = signs[index, odd] = np.sign(clear[0])
-            key = odd, _key(sign * part, kernel)
+        for place, (odd, mirrored, sign, part) in enumerate(_parts(kernel)):
+            key = odd, _key(part, kernel)
             if key not in known:
                 known[key] = len(known)
-                terms += [(odd, u, v, known[key]) for u, v in _split(sign * part, odd, kernel)]
-            parts_of_filter[index, odd] = known[key]
-    return Terms(turned, *_grouped(terms), parts_of_filter, signs)
+                terms += [(odd, u, v, known[key]) for u, v in _split(part, odd, kernel)]
+            parts_of_filter[index, place], signs[index, place] = known[key], (sign, sign * mirrored)
+    return Terms(turned, len(known), *_grouped(terms), parts_of_filter, signs)
+
+
+def _parts(kernel: np.ndarray) -> Iterator[tuple[int, int, float, np.ndarray]]:
+    """Each part: 1 if u is odd, -1 if v is, its sign, and its lower half without that sign."""
+    radius, peak = len(kernel) // 2, np.abs(kernel).max()
+    for odd, mirrored in itertools.product((0, 1), (1, -1)):
+        half = kernel[radius:] + (-1) ** odd * kernel[radius::-1]
+        part = (half + mirrored * half[:, ::-1]) / 4
+        if (clear := part[abs(part) > 1e-9 * peak]).size:
+            yield odd, mirrored, np.sign(clear[0]), np.sign(clear[0]) * part
 
 
 def _transposes_within(bank: GaborBank) -> list[int] | None:

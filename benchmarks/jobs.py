@@ -169,9 +169,8 @@ def cluster() -> None:
             client.wait_for_workers(workers)
             seconds()  # Workers import and warm up.
             rates[workers] = count / statistics.median(seconds() for _ in range(3))
-            print(
-                f"{workers} workers: {rates[workers]:,.0f} images/s, {rates[workers] / rates[1]:.2f}×"
-            )
+            gain = rates[workers] / rates[1]
+            print(f"{workers} workers: {rates[workers]:,.0f} images/s, {gain:.2f}×")
         victim = min(client.run(os.getpid).values())
         threading.Timer(count / rates[2] / 2, os.kill, (victim, signal.SIGKILL)).start()
         seconds()

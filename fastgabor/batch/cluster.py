@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from fastgabor.batch.extras import require
-from fastgabor.batch.formats import Draft
+from fastgabor.batch.formats.base import Draft
 from fastgabor.batch.plan import Chunk, Receipt, release
-from fastgabor.features.streaming import Filler, fetched
+from fastgabor.features.filler import Filler
+from fastgabor.images.items import fetched, item_name
 
 _TASKS_PER_THREAD = 3
+_SHARED = "inputs and output must be on shared storage, at the same paths on every machine"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +42,7 @@ def connected(scheduler: Any) -> Iterator[Any]:
 def run_on_cluster(
     client: Any, chunks: Iterator[Chunk], filler: Filler, draft: Draft
 ) -> Generator[tuple[int, Receipt], None, None]:
-    """Each chunk's number and receipt, as they finish. A bad file stops new chunks, or not."""
+    """Each chunk's number and receipt, as they finish. None starts after a fatal bad file."""
     distributed = require("distributed", "a scheduler")
     filler = dataclasses.replace(filler, n_jobs=filler.n_jobs or 1)
     with warnings.catch_warnings():
@@ -48,27 +50,37 @@ def run_on_cluster(
         warnings.filterwarnings("ignore", "Sending large graph")
         work = client.submit(_same, _Work(filler, draft, release()), pure=False)
     running = distributed.as_completed(loop=client.loop)
-    futures: set[Any] = set()
+    futures: dict[Any, Chunk] = {}
     try:
         while True:
             # Few at a time, so that memory is constant; workers may come and go meanwhile.
             room = _TASKS_PER_THREAD * max(1, sum(client.nthreads().values())) - len(futures)
             for chunk in itertools.islice(chunks, max(0, room)):
-                futures.add(future := client.submit(_run, work, _portable(chunk), pure=False))
+                future = client.submit(_run, work, _portable(chunk), pure=False)
+                futures[future] = chunk
                 running.add(future)
             if not futures:
                 return
             for future in running.next_batch():
-                futures.remove(future)
-                number, receipt = future.result()
-                if receipt.causes and filler.on_error == "raise":
+                chunk, receipt = futures.pop(future), future.result()
+                if receipt.causes:
+                    _check_same_files(chunk, receipt)
+                if filler.stops_at(receipt.causes):
                     chunks = iter(())
-                yield number, receipt
+                yield chunk.number, receipt
     except (distributed.KilledWorker, distributed.CancelledError) as error:
         raise ConnectionError(f"the cluster could not finish a chunk: {error}") from error
     finally:
         for future in (*futures, work):
             future.release()
+
+
+def _check_same_files(chunk: Chunk, receipt: Receipt) -> None:
+    """Good files must not be skipped because one machine lacks a mount."""
+    if chunk.receipt(chunk.fingerprints(), receipt.causes).failed != receipt.failed:
+        row, cause = receipt.causes[0]
+        name = item_name(chunk.entries[row - chunk.start][0], row)
+        raise OSError(f"a worker sees other files than this machine ({name}: {cause}); {_SHARED}")
 
 
 def _portable(chunk: Chunk) -> Chunk:
@@ -86,15 +98,12 @@ def _same(work: _Work) -> _Work:
     return work
 
 
-def _run(work: _Work, chunk: Chunk) -> tuple[int, Receipt]:
+def _run(work: _Work, chunk: Chunk) -> Receipt:
     if work.release != release():
         raise ValueError(f"a worker has fastgabor {release()}, and this is {work.release}")
     if not work.draft.path.exists():
-        raise FileNotFoundError(
-            f"a worker cannot see {work.draft.path.parent}; inputs and output must be on shared "
-            "storage, at the same paths on every machine"
-        )
+        raise FileNotFoundError(f"a worker cannot see {work.draft.path.parent}; {_SHARED}")
     rows, receipt = chunk.compute(work.filler)
-    if not receipt.causes or work.filler.on_error == "skip":
+    if not work.filler.stops_at(receipt.causes):
         work.draft.write(chunk.number, rows)
-    return chunk.number, receipt
+    return receipt

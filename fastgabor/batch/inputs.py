@@ -8,7 +8,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from fastgabor.batch.containers import list_stack, list_tar, list_zip
+from fastgabor.batch.containers.stacks import list_stack
+from fastgabor.batch.containers.tars import list_tar
+from fastgabor.batch.containers.zips import list_zip
 from fastgabor.images.errors import ImageError, MissingImageError
 from fastgabor.images.folders import is_image_name, list_images, walk_images
 
@@ -19,6 +21,7 @@ _CONTAINERS: dict[tuple[str, ...], Callable[[str], Sequence[Any]]] = {
     (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz"): list_tar,
     (".npy",): list_stack,
 }
+_CONTAINER_ENDS = tuple(end for ends in _CONTAINERS for end in ends)
 
 
 def expand(given: str | os.PathLike[str]) -> Sequence[Any]:
@@ -84,11 +87,15 @@ def _matches(pattern: str) -> list[Any]:
     return items
 
 
-def _listed(data: bytes, name: str) -> Sequence[str]:
+def _listed(data: bytes, name: str) -> Sequence[Any]:
+    """Archives and stacks are opened up. Folders are not, since `find` lists their files too."""
     if b"\0" in data:
         raise ImageError(f"{name}: a list must be UTF-8 text, one path a line; this has NUL bytes")
     lines = data.decode("utf-8-sig", "surrogateescape").replace("\r", "\n").split("\n")
-    return _some([line for line in lines if line.strip()], f"{name}: lists no images")
+    items: list[Any] = []
+    for line in filter(str.strip, lines):
+        items += expand(line) if line.lower().endswith(_CONTAINER_ENDS) else [line]
+    return _some(items, f"{name}: lists no images")
 
 
 def _lister(name: str) -> Callable[[str], Sequence[Any]] | None:

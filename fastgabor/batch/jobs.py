@@ -3,17 +3,22 @@
 import contextlib
 import dataclasses
 import os
+import shutil
 from collections.abc import Generator, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from fastgabor.batch.cluster import connected, run_on_cluster
+from fastgabor.batch.containers.stacks import Layer
 from fastgabor.batch.formats import draft_type
 from fastgabor.batch.plan import Chunk, Plan, Receipt
 from fastgabor.batch.progress import Progress
 from fastgabor.batch.settings import make_filler
 from fastgabor.batch.workspace import Workspace
-from fastgabor.features.streaming import Failure, OnError, overlapped
+from fastgabor.features.filler import OnError
+from fastgabor.features.overlap import overlapped
+from fastgabor.features.streaming import Failure
 from fastgabor.images.errors import ImageError
 from fastgabor.images.sources import Images
 
@@ -115,7 +120,7 @@ def extract_to(
             everyone = workspace.leave()
             finished = everyone is not None
             causes = [cause for receipt in everyone or own for cause in receipt.causes]
-    if causes and on_error == "raise":
+    if plan.filler.stops_at(causes):
         raise ImageError(f"{plan.error(causes)}; {output} was finished with that image skipped")
     return Report(output, plan.shape, finished, computed, plan.failures(causes))
 
@@ -135,15 +140,16 @@ def _work(workspace: Workspace, numbers: range, client: Any, show: bool) -> int:
     total, to_do = (sum(map(plan.length, some)) for some in (numbers, left))
     chunks, stopped_by = map(plan.chunk, left), []
     with Progress(total, done=total - to_do, show=show) as progress:
-        if show and 0 < to_do < total:
-            progress.say(f"resuming: {total - to_do:,} of {total:,} images are done")
+        if show:
+            for line in _notices(workspace, total, to_do, client):
+                progress.say(line)
         if client is None:
             receipts = _run_here(workspace, chunks, progress)
         else:
             receipts = run_on_cluster(client, chunks, plan.filler, workspace.draft)
         with contextlib.closing(receipts):
             for number, receipt in receipts:
-                if receipt.causes and plan.filler.on_error == "raise":
+                if plan.filler.stops_at(receipt.causes):
                     stopped_by += receipt.causes
                     continue
                 workspace.keep(number, receipt)
@@ -152,6 +158,17 @@ def _work(workspace: Workspace, numbers: range, client: Any, show: bool) -> int:
     if stopped_by:
         raise plan.error(stopped_by)
     return to_do
+
+
+def _notices(workspace: Workspace, total: int, to_do: int, client: Any) -> Iterator[str]:
+    """What the user should know before a long wait."""
+    if 0 < to_do < total:
+        yield f"resuming: {total - to_do:,} of {total:,} images are done"
+    needed, free = 4 * to_do * workspace.plan.shape[1], shutil.disk_usage(workspace.folder).free
+    if needed > free:
+        yield f"the rows need {needed / 1e9:,.1f} GB, but only {free / 1e9:,.1f} GB are free"
+    if client is not None and not client.nthreads():
+        yield "waiting for the scheduler's first worker"
 
 
 def _run_here(
@@ -164,7 +181,7 @@ def _run_here(
     )
     with contextlib.closing(results):
         for number, rows, receipt in results:
-            if receipt.causes and filler.on_error == "raise":
+            if filler.stops_at(receipt.causes):
                 yield number, receipt
                 return
             workspace.draft.write(number, rows)
@@ -174,6 +191,6 @@ def _run_here(
 
 def _check_not_an_input(output: Path, plan: Plan) -> None:
     if output.is_file():
-        stacks = {getattr(item, "stack", None) for column in plan.columns for item in column}
-        if any(output.samefile(stack.path) for stack in stacks if stack):
+        stacks = {item.stack.path for item in chain(*plan.columns) if isinstance(item, Layer)}
+        if any(map(output.samefile, stacks)):
             raise ValueError(f"{output} is both an input and the output")

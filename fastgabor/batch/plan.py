@@ -10,25 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgabor.batch.containers import file_stamp
+from fastgabor.batch.containers.base import file_stamp
+from fastgabor.batch.formats.base import FORMAT, NAMES_AT_ONCE, VERSION
 from fastgabor.batch.inputs import expand, expand_quickly, file_of
 from fastgabor.batch.settings import described, row_length, shared_mask
+from fastgabor.features.filler import Filler, batch_rows
 from fastgabor.features.lazy import is_dask_array
-from fastgabor.features.streaming import (
-    Failure,
-    Filler,
-    Snapshot,
-    Source,
-    batch_rows,
-    each_item,
-    is_path,
-)
+from fastgabor.features.streaming import Failure
 from fastgabor.images.errors import ImageError
+from fastgabor.images.items import Snapshot, Source, each_item, is_path
 from fastgabor.images.sources import Images, as_items, name_of
 
-FORMAT, VERSION = "fastgabor-features", 1
 MAX_CHUNK_BYTES = 2 << 30
-NAMES_AT_ONCE = 1 << 14
 
 
 class RowError(ImageError):
@@ -182,7 +175,7 @@ def _listed(images: Images) -> list[Any]:
     if is_dask_array(images):
         raise TypeError("to store a Dask array's features, use extract(images).to_zarr(path)")
     if hasattr(images, "shape") and as_items(images) is images:
-        return [_Held(f"image {index}", images, index) for index in range(images.shape[0])]
+        return [_Held(f"image {index}", images, index) for index in range(np.shape(images)[0])]
     items: list[Any] = []
     for item in each_item(images, expand if is_path(images) else expand_quickly):
         if not isinstance(item, str | Source):

@@ -1,21 +1,42 @@
 """A fitted PCA, applied so that a row's bytes depend on nothing but the row.
 
-BLAS sums in an order that changes with the number of rows and threads.
+BLAS would sum in an order that changes with the number of rows and threads.
 """
 
 import hashlib
-from typing import Any
+import os
+import zipfile
+import zlib
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import thread_map
-from fastgabor.numerics.block import WIDTH, multiply_block, padded
 
 # Other decompositions have `components_` too, but transform in other ways.
-_PCAS = {"PCA", "IncrementalPCA", "WidePCA"}
-_DEPTH = 256  # Features summed in float32 before the sum moves to float64.
-_ROWS_PER_TASK = 36
+_PCAS = {"PCA", "IncrementalPCA", "WidePCA", "_SavedPCA"}
+
+
+class _SavedPCA(NamedTuple):
+    mean_: np.ndarray
+    components_: np.ndarray
+
+
+def read_pca(path: str | os.PathLike[str]) -> Any:
+    """What a file holds: the arrays `mean` and `components` of `np.savez`, or a saved model."""
+    if zipfile.is_zipfile(path):
+        try:
+            with np.load(path) as arrays:
+                if {"mean", "components"} <= set(arrays):
+                    return _SavedPCA(arrays["mean"], arrays["components"])
+        except (zipfile.BadZipFile, zlib.error, ValueError) as error:
+            raise ValueError(f"{path}: cannot be read: {error}") from error
+    import fastgabor
+
+    try:
+        return fastgabor.load(path)
+    except ValueError as error:
+        raise ValueError(f"{error}; nor is it a .npz with `mean` and `components`") from error
 
 
 class Projection:
@@ -29,53 +50,30 @@ class Projection:
             )
         if not hasattr(pca, "components_"):
             raise ValueError("pca is not fitted")
-        axes = np.asarray(pca.components_)
-        if axes.shape[1] != length:
+        mean, axes = np.asarray(pca.mean_), np.asarray(pca.components_)
+        if axes.ndim != 2 or not len(axes) or mean.shape != axes.shape[1:]:
             raise ValueError(
-                f"pca was fitted on {axes.shape[1]:,} features, but these settings give {length:,}"
+                "pca must have a mean of shape (features,) and components of shape "
+                f"(components, features), not {mean.shape} and {axes.shape}"
+            )
+        if len(mean) != length:
+            raise ValueError(
+                f"pca was fitted on {len(mean):,} features, but these settings give {length:,}"
             )
         if getattr(pca, "whiten", False):
             spread = np.sqrt(pca.explained_variance_)
             axes = axes / spread.clip(np.finfo(spread.dtype).eps)[:, None]
+        self.mean, self.axes = (np.array(part, np.float32, order="C") for part in (mean, axes))
+        if not (np.isfinite(self.mean).all() and np.isfinite(self.axes).all()):
+            raise ValueError("pca holds NaN or infinity")
         self.count = len(axes)
-        self.mean = np.array(pca.mean_, np.float32)
-        self.panels = np.zeros((padded(self.count) // WIDTH, length, WIDTH), np.float32)
-        digest = hashlib.sha256(self.mean.data)
-        for panel, start in zip(self.panels, range(0, self.count, WIDTH), strict=True):
-            part = np.ascontiguousarray(axes[start : start + WIDTH], np.float32)
-            panel[:, : len(part)] = part.T
-            digest.update(part.data)
-        self.digest = digest.hexdigest()
+        self.digest = hashlib.sha256(self.mean.tobytes() + self.axes.tobytes()).hexdigest()
 
     def __call__(self, rows: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        sums = np.zeros((len(rows), len(self.panels) * WIDTH))
+        from artmap_nb.subspace.memory import project, steps  # Imports scikit-learn.
 
-        def project(start: int) -> None:
-            part = slice(start, start + _ROWS_PER_TASK)
-            _project(rows[part], self.mean, self.panels, sums[part])
+        def scores(part: slice) -> np.ndarray:
+            subspace = np.zeros(len(rows[part]), np.int64)
+            return project(rows, part, subspace, self.mean[None], self.axes[None])
 
-        thread_map(project, range(0, len(rows), _ROWS_PER_TASK), n_jobs)
-        return sums[:, : self.count].astype(np.float32)
-
-
-@kernel
-def _project(rows: np.ndarray, mean: np.ndarray, panels: np.ndarray, sums: np.ndarray) -> None:
-    length = len(mean)
-    centred, products = np.empty((_DEPTH, 6), np.float32), np.empty((6, WIDTH), np.float32)
-    for start in range(0, length, _DEPTH):
-        depth = min(_DEPTH, length - start)
-        centre = mean[start : start + depth]
-        for first in range(0, len(rows), 6):
-            count = min(6, len(rows) - first)
-            for row in range(count):
-                values = rows[first + row, start : start + depth]
-                for k in range(depth):
-                    centred[k, row] = values[k] - centre[k]
-            for panel in range(len(panels)):
-                axes = (panels, (panel * length + start) * WIDTH, WIDTH)
-                out = (products, 0, WIDTH)
-                multiply_block(count, WIDTH, depth, (centred, 0, 6), axes, out, False)
-                for row in range(count):
-                    totals = sums[first + row, panel * WIDTH :]
-                    for column in range(WIDTH):
-                        totals[column] += products[row, column]
+        return np.concatenate(thread_map(scores, steps(rows), n_jobs))

@@ -8,10 +8,11 @@ import numpy as np
 from fastgabor.batch.inputs import expand
 from fastgabor.batch.projection import Projection
 from fastgabor.features.base import Features
+from fastgabor.features.filler import Filler, OnError
 from fastgabor.features.kinds import make_features
-from fastgabor.features.streaming import Filler, OnError, Snapshot, each_item, item_name, pixels_of
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.errors import ImageError
+from fastgabor.images.items import Snapshot, each_item, item_name, pixels_of
 from fastgabor.images.sources import Images, is_single
 
 

@@ -7,8 +7,10 @@ from typing import Any
 from fastgabor.batch.inputs import expand, expand_quickly
 from fastgabor.batch.progress import Progress
 from fastgabor.batch.settings import make_filler, shared_mask
+from fastgabor.features.filler import OnError
 from fastgabor.features.lazy import computed_images, is_dask_array
-from fastgabor.features.streaming import Batch, OnError, each_item, is_path, stream_rows
+from fastgabor.features.streaming import Batch, stream_rows
+from fastgabor.images.items import each_item, is_path
 from fastgabor.images.sources import Images
 
 
@@ -38,8 +40,7 @@ def stream(
         At a bad image, "raise" yields the rows before it and then raises `ImageError`. "skip"
         leaves it out of the names and the features, and lists it in the batch's `failures`.
     pca
-        A fitted scikit-learn PCA to apply to each row, or a fitted `ArtmapRecognizer`, whose
-        feature settings and PCA are then used.
+        As for `extract_to`.
     mask, n_jobs, progress, **options
         As for `extract`: `kind`, `bank`, `size`, `grid` and so on.
 

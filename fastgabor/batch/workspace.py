@@ -15,8 +15,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fastgabor.batch.formats import Record, draft_type, read_json, remove, write_json
-from fastgabor.batch.plan import VERSION, Plan, Receipt, as_state
+from fastgabor.batch.disk import Record, read_json, remove, write_json
+from fastgabor.batch.formats import draft_type
+from fastgabor.batch.formats.base import VERSION
+from fastgabor.batch.plan import Plan, Receipt, as_state
 
 _OURS = re.compile(
     r"job\.json|receipts|replaced|rows-[0-9a-f]{16}(\.json)?|(door|writer-\d+-of-\d+)\.lock"
@@ -82,7 +84,7 @@ class Workspace:
                 f"an input among rows {chunk.start:,} to {chunk.start + len(chunk.entries) - 1:,} "
                 f"has changed since {self.output} was begun; {_OVERWRITE} redoes what changed"
             )
-        if now == receipt and not (receipt.causes and self.plan.filler.on_error == "raise"):
+        if now == receipt and not self.plan.filler.stops_at(receipt.causes):
             return True
         (self._receipts / str(number)).unlink()
         return False

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fastgabor.features.base import Features
-    from fastgabor.features.streaming import Batch, Failure, OnError
+    from fastgabor.features.filler import OnError
+    from fastgabor.features.streaming import Batch, Failure
 
 SKIPPED = 3  # The exit status of a command that finished without some of its files.
 

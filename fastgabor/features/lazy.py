@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastgabor.features.base import Features
-from fastgabor.features.streaming import Filler, batch_rows, item_name
+from fastgabor.features.filler import Filler, batch_rows
+from fastgabor.images.items import item_name
 from fastgabor.images.sources import Images, as_items, is_single, read_pixels
 
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -52,6 +53,14 @@ def test_bad_file_stops_the_cluster_and_a_local_run_finishes(client, paths):
     assert extract_to("photos", "out.npy", **options).computed <= 5
     extract_to("photos", "local.npy", **options)
     assert all_bytes("out.npy") == all_bytes("local.npy")
+
+
+def test_file_that_only_the_workers_lack_is_not_skipped(client, paths, monkeypatch):
+    unmounted = SimpleNamespace(cwd=lambda: Path("unmounted").absolute())
+    monkeypatch.setattr("fastgabor.batch.cluster.Path", unmounted)
+    with pytest.raises(OSError, match=r"a worker sees other files .*000\.png: no such file"):
+        extract_to("photos", "out.npy", scheduler=client, on_error="skip", **SMALL)
+    assert extract_to("photos", "out.npy", on_error="skip", **SMALL).failures == []
 
 
 def test_worker_killed_midway(client, monkeypatch):

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from fastgabor import ImageError, extract, stream
-from fastgabor.batch import containers
+from fastgabor import ImageError, extract, extract_to, stream
+from fastgabor.batch.containers import base, tars
 from fastgabor.batch.inputs import expand
 from tests.batch.helpers import SMALL, pictures, write_pictures
 
@@ -37,9 +37,9 @@ def test_archive_is_as_its_folder(kind, paths):
 
 def test_compressed_tar_is_read_once_in_order(paths, monkeypatch):
     shutil.make_archive("all", "gztar", ".", "photos")
-    offsets, unpack = [], containers._CompressedTarMember.unpack
+    offsets, unpack = [], tars._CompressedTarMember.unpack
     monkeypatch.setattr(
-        containers._CompressedTarMember,
+        tars._CompressedTarMember,
         "unpack",
         lambda member: offsets.append(member.offset) or unpack(member),
     )
@@ -47,14 +47,51 @@ def test_compressed_tar_is_read_once_in_order(paths, monkeypatch):
     assert len(offsets) == len(paths) and offsets == sorted(set(offsets))
 
 
-def test_links_in_a_tar(paths):
+@pytest.mark.parametrize("kind", ["tar", "gztar"])
+def test_links_in_a_tar(paths, kind):
     os.link(paths[0], "photos/hard.png")
-    Path("photos/soft.png").symlink_to("001.png")
+    Path("photos/soft.png").symlink_to("../photos/001.png")
+    Path("photos/0 chain.png").symlink_to("soft.png")
     Path("photos/nowhere.png").symlink_to("gone.png")
-    shutil.make_archive("all", "tar", ".", "photos")
-    _, rows, failures = everything("all.tar")
-    assert_array_equal(rows[-2:], rows[:2])
-    assert len(failures) == 1 and "nowhere.png: is a sparse file, or a link" in failures[0]
+    Path("photos/loop.png").symlink_to("loop.png")
+    archive = shutil.make_archive("all", kind, ".", "photos")
+    names, rows, failures = everything(archive)
+    unpacked = [name.removeprefix(f"{archive}/") for name in names]
+    assert unpacked[:3] == [paths[0], "photos/hard.png", "photos/0 chain.png"] and len(names) == 14
+    assert_array_equal(rows, extract(unpacked, **SMALL))
+    assert len(failures) == 2 and "nowhere.png: is a sparse file, or a link" in failures[1]
+
+
+def test_change_in_a_tar_without_times_is_seen():
+    def pack(value):
+        Image.fromarray(np.eye(9, dtype="u1") * value).save("a.bmp")
+        os.utime("a.bmp", (0, 0))
+        with tarfile.open("all.tar", "w") as tar:
+            tar.add("a.bmp")
+        os.utime("all.tar", (value, value))
+
+    pack(1)
+    extract_to("all.tar", "out.npy", **SMALL)
+    pack(2)
+    with pytest.raises(FileExistsError, match="changed"):
+        extract_to("all.tar", "out.npy", **SMALL)
+
+
+@pytest.mark.parametrize("given", ["all.zip", "all.tar", "all.tar.gz", "stack.npy"])
+def test_container_replaced_after_its_listing_stops_even_a_skipping_job(paths, given):
+    for kind in ("zip", "tar", "gztar"):
+        shutil.make_archive("all", kind, "photos")
+    np.save("stack.npy", np.ones((2, 8, 8)))
+    batches = stream(given, on_error="skip", **SMALL)
+    Path(given).write_bytes(bytes(512) + Path(given).read_bytes())
+    with pytest.raises(OSError, match=f"{given} has changed"):
+        next(batches)
+
+
+def test_list_of_archives(paths):
+    shutil.make_archive("all", "zip", "photos")
+    Path("list.txt").write_text(f"all.zip\n{paths[0]}\n")
+    assert everything("list.txt")[0][-2:] == ["all.zip/010.png", paths[0]]
 
 
 def test_cut_off_archives_are_refused(paths):
@@ -80,7 +117,7 @@ def test_damaged_or_huge_member_fails_alone(paths, monkeypatch):
         archive.writestr("z.png", bytes(9000))
     middle = Path(paths[1]).read_bytes()
     Path("all.zip").write_bytes(Path("all.zip").read_bytes().replace(middle, middle[::-1]))
-    monkeypatch.setattr(containers, "MAX_MEMBER_BYTES", 8000)
+    monkeypatch.setattr(base, "MAX_MEMBER_BYTES", 8000)
     names, _, failures = everything("all.zip")
     assert len(names) == 2
     assert "001.png: cannot be unpacked: Bad CRC" in failures[0] and "limit" in failures[1]

@@ -279,6 +279,6 @@ def test_missing_extras_say_what_to_install(paths, monkeypatch):
     with pytest.raises(ImportError, match='pip install "zarr'):
         run("out.zarr")
     with pytest.raises(ImportError, match='pip install "dask'):
-        run("out.npy", scheduler="tcp://127.0.0.1:1")
+        run("out.npy", scheduler=object())
     assert not all_bytes("out")
     assert run("out.npy").finished

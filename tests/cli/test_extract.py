@@ -1,13 +1,16 @@
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from sklearn.decomposition import PCA
 
 import fastgabor
 from fastgabor.cli.main import main
@@ -69,6 +72,23 @@ def test_pca_and_settings_come_from_a_saved_model(paths, capsys):
     assert_allclose(np.load("out.npy"), expected, atol=1e-4 * abs(expected).max())
     assert status("photos -o other.npy --pca model.npz --kind linear") == 2
     assert "fitted with kind='energy'" in capsys.readouterr().err
+
+
+def test_pca_from_plain_arrays(paths, capsys):
+    rows = fastgabor.extract(paths, **SMALL)
+    pca, line = PCA(3).fit(rows), f"photos {' '.join(SMALL_OPTIONS)} --pca pca.npz -o"
+    np.savez("pca.npz", mean=pca.mean_, components=pca.components_)
+    assert status(f"{line} out.npy") == 0
+    assert_allclose(np.load("out.npy"), pca.transform(rows), atol=1e-2)
+    np.savez("pca.npz", mean=pca.mean_, components=pca.components_.T)
+    assert status(f"{line} other.npy") == 2
+    assert "not (576,) and (576, 3)" in capsys.readouterr().err
+
+
+def test_too_little_space_is_said_at_the_start(monkeypatch, capsys):
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=0))
+    assert status("photos -o out.npy") == 0
+    assert "only 0.0 GB are free" in capsys.readouterr().err
 
 
 def test_bad_file(paths, capsys):

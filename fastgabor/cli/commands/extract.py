@@ -29,7 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", required=True, help="a name that ends in .npy or .zarr")
     add("--overwrite", action="store_true", help="replace what is not this job's own work")
-    add("--pca", metavar="MODEL", help="store principal components, by a saved ARTMAP model")
+    add(
+        "--pca",
+        metavar="FILE",
+        help="store principal components: FILE is an ARTMAP model from `fastgabor train`, "
+        "or a .npz with the arrays `mean` and `components`",
+    )
     add("--mask", metavar="INPUT", help="one mask for all images, or one for each (texture)")
     inputs.add_reading(parser)
     options.add_jobs(parser)
@@ -42,12 +47,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import fastgabor
     from fastgabor.batch.jobs import extract_to
     from fastgabor.batch.plan import Listed, RowError
+    from fastgabor.batch.projection import read_pca
 
     started = time.monotonic()
-    model = fastgabor.load(arguments.pca) if arguments.pca else None
+    model = read_pca(arguments.pca) if arguments.pca else None
     try:
         settings = _checked_settings(arguments, model)
     except (ValueError, TypeError) as error:

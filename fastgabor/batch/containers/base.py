@@ -1,0 +1,99 @@
+"""What containers share: noticing a change, choosing members, and naming damage."""
+
+import abc
+import contextlib
+import dataclasses
+import io
+import lzma
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from fastgabor.images.errors import ImageError
+from fastgabor.images.folders import is_image_name
+from fastgabor.images.items import Source
+from fastgabor.images.sources import read_pixels
+
+MAX_MEMBER_BYTES = 2 << 30
+
+# zipfile raises RuntimeError for passwords and for unknown compression.
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
+
+
+def file_stamp(path: str | Path) -> tuple[int, int]:
+    """A file's size and time of change."""
+    status = os.stat(path)  # noqa: PTH116 (a Path costs more than the stat)
+    return status.st_size, status.st_mtime_ns
+
+
+@dataclasses.dataclass(frozen=True)
+class Container:
+    """A file of many images: its name as given, where any process finds it, and its state."""
+
+    name: str
+    path: Path
+    stamp: tuple[int, int]
+
+    @classmethod
+    def at(cls, name: str) -> "Container":
+        return cls(name, Path(name).absolute(), file_stamp(name))
+
+    def check_unchanged(self) -> None:
+        """Stop, and skip nothing: the listed places would now give other images, or none."""
+        if file_stamp(self.path) != self.stamp:
+            raise OSError(f"{self.name} has changed while it was being read")
+
+
+@dataclasses.dataclass(slots=True)
+class Member(Source):
+    """An image in an archive."""
+
+    archive: Container
+    member: str
+    size: int
+    version: int  # Zip's checksum, or tar's time of change.
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"{self.archive.name}/{self.member.removeprefix('./')}"
+
+    def stamp(self) -> object:
+        return self.size, self.version
+
+    def read(self) -> np.ndarray:
+        return read_pixels(io.BytesIO(self.checked_bytes()))
+
+    def checked_bytes(self) -> bytes:
+        if self.size > MAX_MEMBER_BYTES:
+            raise ImageError(f"unpacks to more than the limit of {MAX_MEMBER_BYTES >> 30} GiB")
+        self.archive.check_unchanged()
+        try:
+            return self.unpack()
+        except (*_DAMAGE, OSError) as error:
+            raise ImageError(f"cannot be unpacked: {error}") from error
+
+    @abc.abstractmethod
+    def unpack(self) -> bytes:
+        """The file's content."""
+
+
+def is_image_member(member: str) -> bool:
+    """Whether the unpacked folder would list it."""
+    *folders, name = member.split("/")
+    hidden = any(folder.startswith(".") and folder.strip(".") for folder in folders)
+    return is_image_name(name) and not hidden
+
+
+@contextlib.contextmanager
+def listing(name: str, what: str) -> Iterator[None]:
+    """Turn whatever a damaged container raises into an error that names it."""
+    try:
+        yield
+    except (*_DAMAGE, ValueError) as error:
+        cause = str(error).partition(":\n")[0]
+        raise ImageError(f"{name}: cannot be read as a {what}: {cause}") from error

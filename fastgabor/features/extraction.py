@@ -128,7 +128,7 @@ def extract_rows(
         check_out(out, (len(out) if total is None else total, features.count), np.float32)
 
     done = 0
-    with _progress(progress, total) as advance:
+    with progress_bar(progress, total) as advance:
 
         def fill(index: int) -> None:
             item = batch[index - done]
@@ -184,7 +184,8 @@ class _Masks:
 
 
 @contextlib.contextmanager
-def _progress(show: bool, total: int | None) -> Iterator[Callable[[], Any]]:
+def progress_bar(show: bool, total: int | None) -> Iterator[Callable[[], Any]]:
+    """A function that counts one image, from any thread."""
     if not show:
         yield lambda: None
         return

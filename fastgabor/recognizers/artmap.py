@@ -12,10 +12,12 @@ from artmap_nb import validation
 from fastgabor.features.base import Features
 from fastgabor.features.kinds import make_features
 from fastgabor.features.linear import Engine
+from fastgabor.features.streaming import stream_rows
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.resize import Shape
 from fastgabor.images.sources import Images
 from fastgabor.recognizers.base import ImageClassifier, check_rows
+from fastgabor.recognizers.lessons import Read, gather
 from fastgabor.recognizers.pca import WidePCA
 from fastgabor.recognizers.tuned import TunedARTMAP
 
@@ -66,7 +68,8 @@ class ArtmapRecognizer(ImageClassifier):
     >>> from sklearn.datasets import load_digits
     >>> images, labels = load_digits().images, load_digits().target
     >>> model = ArtmapRecognizer(size=32, grid=8).fit(images[:100], labels[:100])
-    >>> model.partial_fit(images[100:300], labels[100:300]).score(images[300:400], labels[300:400]) > 0.85
+    >>> model = model.partial_fit(images[100:300], labels[100:300])
+    >>> model.score(images[300:400], labels[300:400]) > 0.85
     True
     """
 
@@ -112,18 +115,17 @@ class ArtmapRecognizer(ImageClassifier):
         """The features that the parameters ask for."""
         return make_features(**{name: getattr(self, name) for name in _FEATURE_OPTIONS})
 
-    def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
-        """Forget everything, then learn the images X with the labels y."""
-        self._new_classifier()
-        items, features = self._labelled_items(X, y), self.make_features()
-        if (
-            isinstance(items, Iterator)
-            or (sample := self._pca_sample(len(items), features)) is None
-        ):
-            return self.fit_features(self.describe(items), y)
-        pca = self._new_pca(self.describe([items[index] for index in sample]))
-        assert pca is not None
-        self._teach(pca, np.concatenate(list(self._each_batch(items, pca.transform, features))), y)
+    def fit_with(self, read: Read, X: Images, y: ArrayLike | None = None) -> Self:
+        """`fit`, with the batches that `read(items, features)` gives. It may skip bad images."""
+        self._new_classifier()  # A wrong parameter should not wait for the images.
+        (items, labels), features = self._items_and_labels(X, y), self.make_features()
+        if isinstance(items, Iterator) or not (sample := self._sample(len(items), features.count)):
+            return self.fit_features(*gather(read(items, features), labels)[:2])
+        # Too many to hold: a sample gives the components, and each batch shrinks as it comes.
+        chosen = [items[index] for index in sample]
+        readable = stream_rows(chosen, features, on_error="skip", n_jobs=self.n_jobs)
+        pca = self._new_pca().fit(gather(readable, None).rows)
+        self._teach(pca, *gather(read(items, features), labels, pca.transform)[:2])
         self.features_ = features
         return self
 
@@ -133,19 +135,20 @@ class ArtmapRecognizer(ImageClassifier):
         Until the images fill `n_components` dimensions, each call starts afresh from all of them.
         After that the components and the vigilance stay. `classes` is for a stand-in classifier.
         """
-        items, features = self._labelled_items(X, y), vars(self).get("features_")
-        if features is None:
-            return self.partial_fit_features(self.describe(items), y, classes)
-        if self.early_ is not None:
-            rows = np.concatenate(list(self._each_batch(items, np.copy)))
-            return self.partial_fit_features(rows, y, classes)
-        reduced = self._each_batch(
-            items, lambda rows: self._reduced(rows).copy() if len(rows) else rows
-        )
-        return self._continue(np.concatenate(list(reduced)), y)
+        return self.partial_fit_with(self._read, X, y, classes)
+
+    def partial_fit_with(
+        self, read: Read, X: Images, y: ArrayLike | None = None, classes: ArrayLike | None = None
+    ) -> Self:
+        """`partial_fit`, with the batches that `read` gives."""
+        items, labels = self._items_and_labels(X, y)
+        batches = read(items, vars(self).get("features_") or self.make_features())
+        if "features_" in vars(self) and self.early_ is None:
+            return self._continue(*gather(batches, labels, self._reduced)[:2])
+        return self.partial_fit_features(*gather(batches, labels)[:2], classes)
 
     def partial_fit_features(
-        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None
+        self, X: ArrayLike, y: ArrayLike | None, classes: ArrayLike | None = None
     ) -> Self:
         """`partial_fit`, for rows from `describe`."""
         fitted = "features_" in vars(self)
@@ -165,9 +168,10 @@ class ArtmapRecognizer(ImageClassifier):
 
     def _learn(self, X: np.ndarray, y: ArrayLike | None, classes: Any = None) -> None:
         labels = validation.check_labels(y, len(X))
-        sample = self._pca_sample(len(X), self.make_features())
-        pca = self._new_pca(X if sample is None else X[sample])
-        self._teach(pca, X if pca is None else pca.transform(X), labels, classes)
+        if self.n_components is None:
+            return self._teach(None, X, labels, classes)
+        pca = self._new_pca().fit(X[self._sample(*X.shape) or slice(None)])
+        self._teach(pca, pca.transform(X), labels, classes)
 
     def _teach(self, pca: WidePCA | None, rows: np.ndarray, y: Any, classes: Any = None) -> None:
         classifier, labels = self._new_classifier(), validation.check_labels(y, len(rows))
@@ -175,14 +179,12 @@ class ArtmapRecognizer(ImageClassifier):
             classifier.fit(rows, labels)
         else:
             _incremental(classifier).partial_fit(rows, labels, classes=classes)
-        if pca is None:
-            early = len(rows) < _EARLY_ROWS
-        else:  # Components to spare mean that nothing of these images is lost.
-            early = len(rows) <= pca.n_components
+        # Components to spare mean that nothing of these images is lost.
+        early = len(rows) <= (_EARLY_ROWS if pca is None else pca.n_components)
         self.early_ = (rows.copy(), labels.copy()) if early else None
         self.pca_, self.classifier_, self.classes_ = pca, classifier, classifier.classes_
 
-    def _continue(self, rows: np.ndarray, y: ArrayLike) -> Self:
+    def _continue(self, rows: np.ndarray, y: ArrayLike | None) -> Self:
         labels = validation.check_labels(y, len(rows))
         self.classes_ = _incremental(self._classifier()).partial_fit(rows, labels).classes_
         return self
@@ -212,19 +214,17 @@ class ArtmapRecognizer(ImageClassifier):
             n_jobs=self.n_jobs,
         )
 
-    def _new_pca(self, X: np.ndarray) -> WidePCA | None:
-        if self.n_components is None:
-            return None
-        return WidePCA(self.n_components, n_jobs=self.n_jobs).fit(X)
-
-    def _pca_sample(self, images: int, features: Features) -> np.ndarray | None:
-        """The images that PCA sees, unless that is all."""
-        if self.n_components is None:
-            return None
+    def _new_pca(self) -> WidePCA:
         count = validation.check_count("n_components", self.n_components)
-        if images <= (most := max(_PCA_VALUES // features.count, 4 * count)):
-            return None
-        return np.sort(np.random.default_rng(0).choice(images, most, replace=False))
+        return WidePCA(count, n_jobs=self.n_jobs)
+
+    def _sample(self, images: int, columns: int) -> list[int]:
+        """The images that PCA sees, or none if there is no need to choose."""
+        if self.n_components is None:
+            return []
+        if images <= (most := max(_PCA_VALUES // columns, 4 * self._new_pca().n_components)):
+            return []
+        return sorted(np.random.default_rng(0).choice(images, most, replace=False))
 
     def _classifier(self) -> Any:
         if isinstance(self.classifier_, TunedARTMAP):
@@ -242,7 +242,7 @@ class ArtmapRecognizer(ImageClassifier):
         columns = self.features_.count
         if self.pca_ is not None:
             validation.require(isinstance(self.pca_, WidePCA), "pca_ is not a PCA")
-            columns = len(validation.stored_array(self.pca_, "components_", None, None, columns))
+            columns = len(validation.stored_array(self.pca_, "axes_", None, None, columns))
         classes = validation.stored_classes(self)
         validation.require(
             self.classifier_.n_features_in_ == columns, "classifier_ has other columns"

@@ -1,8 +1,7 @@
 """What every recogniser shares: describe images, then learn from or answer for the descriptions."""
 
 import abc
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -11,15 +10,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb import validation
-from artmap_nb.runtime.threads import thread_map
 from fastgabor.features.base import Features
-from fastgabor.features.extraction import extract_rows, fill_row
-from fastgabor.images.errors import ImageError
-from fastgabor.images.sources import Images, as_items, batches, check_not_flattened, named
+from fastgabor.features.extraction import extract_rows, progress_bar
+from fastgabor.features.streaming import Batch, stream_rows
+from fastgabor.images.sources import Images, as_items
+from fastgabor.recognizers.lessons import Items, Read, gather, labelled_items
 
 Answer = TypeVar("Answer")
-
-_BATCH_VALUES = 1 << 22  # 16 MB of features at a time.
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
@@ -29,7 +26,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
     in many splits need describing only once.
 
     A subclass provides `make_features`, `_learn` and `_scores`. To be saved, it also provides
-    `_check_state` and has a line in `fastgabor.storage.registry`.
+    `_check_state` and has a line in `fastgabor.storage.registry`. To go on learning, it provides
+    `partial_fit_features`.
 
     Attributes
     ----------
@@ -65,16 +63,31 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
 
     def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
         """Forget everything, then learn the images X with the labels y."""
-        return self.fit_features(self.describe(self._labelled_items(X, y)), y)
+        return self.fit_with(self._read, X, y)
+
+    def fit_with(self, read: Read, X: Images, y: ArrayLike | None = None) -> Self:
+        """`fit`, with the batches that `read(items, features)` gives. It may skip bad images."""
+        items, labels = self._items_and_labels(X, y)
+        lesson = gather(read(items, self.make_features()), labels)
+        self.fit_features(lesson.rows, lesson.labels)._note_names(lesson.names)
+        return self
+
+    def partial_fit_with(self, read: Read, X: Images, y: ArrayLike | None = None) -> Self:
+        """The same for `partial_fit`."""
+        if (learn := getattr(self, "partial_fit_features", None)) is None:
+            raise ValueError(f"{type(self).__name__} cannot learn further images; train it anew")
+        items, labels = self._items_and_labels(X, y)
+        lesson = gather(read(items, vars(self).get("features_") or self.make_features()), labels)
+        learn(lesson.rows, lesson.labels)._note_names(lesson.names)
+        return self
 
     def predict(self, X: Images) -> np.ndarray:
         """The class of each image. Memory does not grow with their number."""
-        answers = list(self._each_batch(X, self.predict_features))
-        return np.concatenate(answers)
+        return np.concatenate(self._each_batch(X, self.predict_features))
 
     def predict_proba(self, X: Images) -> np.ndarray:
         """(images, classes) scores from 0 to 1, in the order of `classes_`. Each row sums to 1."""
-        return np.concatenate(list(self._each_batch(X, self.predict_proba_features)))
+        return np.concatenate(self._each_batch(X, self.predict_proba_features))
 
     def fit_features(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """`fit`, for rows from `describe`."""
@@ -103,46 +116,24 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
             check_is_fitted(self, "features_")
         return self.features_
 
-    def _labelled_items(self, images: Images, y: Any) -> Sequence[Any] | Iterator[Any]:
-        """The images, undecoded, once every mistake that shows without decoding is ruled out."""
-        check_not_flattened(images, y)
-        items = as_items(images)
-        if y is not None or self.__sklearn_tags__().target_tags.required:
-            count = len(validation.check_labels(y))
-            if not isinstance(items, Iterator) and len(items) != count:
-                raise ValueError(f"there are {len(items)} images, but {count} labels")
-        return items
+    def _note_names(self, names: list[str]) -> None:
+        """Hear the names of the images that were just learnt."""
 
-    def _each_batch(
-        self,
-        images: Images,
-        use: Callable[[np.ndarray], Answer],
-        features: Features | None = None,
-    ) -> Iterator[Answer]:
+    def _items_and_labels(self, images: Images, y: Any) -> tuple[Items, np.ndarray | None]:
+        return labelled_items(images, y, self.__sklearn_tags__().target_tags.required)
+
+    def _read(self, items: Items, features: Features) -> Iterator[Batch]:
+        total = None if isinstance(items, Iterator) else len(items)
+        with progress_bar(self.progress, total) as advance:
+            yield from stream_rows(
+                items, features, n_jobs=self.n_jobs, advance=advance, overlap=False
+            )
+
+    def _each_batch(self, images: Images, use: Callable[[np.ndarray], Answer]) -> list[Answer]:
         """What `use` makes of each batch of descriptions. No images are one empty batch."""
-        features, items = features or self._fitted_features(), as_items(images)
-        size, done = min(256, max(8, _BATCH_VALUES // features.count)), 0
-        remaining = iter(items)
-        if self.progress:
-            from tqdm.auto import tqdm
-
-            remaining = iter(tqdm(items, unit=" images"))
-
-        def fill(index: int) -> None:
-            try:
-                fill_row(features, batch[index], rows[index])
-            except ImageError as error:
-                raise named(error, batch[index], done + index) from error.__cause__
-
-        rows = np.empty((0, features.count), np.float32)
-        while batch := next(batches(itertools.islice(remaining, size)), []):
-            if len(batch) > len(rows):
-                rows = np.empty((len(batch), features.count), np.float32)
-            thread_map(fill, range(len(batch)), self.n_jobs)
-            yield use(rows[: len(batch)])
-            done += len(batch)
-        if not done:
-            yield use(rows)
+        features = self._fitted_features()
+        answers = [use(batch.features) for batch in self._read(as_items(images), features)]
+        return answers or [use(np.empty((0, features.count), np.float32))]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

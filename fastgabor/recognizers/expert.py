@@ -1,13 +1,11 @@
 """Draper's pipeline: cluster by edges, then match pixels in the cluster's own subspace."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from artmap_nb import Matches, NearestSubspaceMatcher, validation
-from fastgabor.features.extraction import extract_rows
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.resize import Shape
 from fastgabor.images.sources import Images, name_of
@@ -95,22 +93,9 @@ class ExpertRecognizer(ImageClassifier):
         given = {name: getattr(self, name) for name in names}
         return TwoViews(**{name: value for name, value in given.items() if value is not None})
 
-    def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
-        """Forget everything, then remember the images X, with the labels y if there are any."""
-        names: list[str] = []
-        items = _noting_names(self._labelled_items(X, y), names, 0)
-        self.fit_features(self.describe(items), y).exemplar_names_ = np.array(names)
-        return self
-
     def partial_fit(self, X: Images, y: ArrayLike | None = None, classes: Any = None) -> Self:
         """Remember further images, of any class. The first call sets the clusters for good."""
-        if "features_" not in vars(self):
-            return self.fit(X, y)
-        names = self.exemplar_names_.tolist()
-        items = _noting_names(self._labelled_items(X, y), names, len(names))
-        rows = extract_rows(items, self.features_, n_jobs=self.n_jobs, progress=self.progress)
-        self.partial_fit_features(rows, y).exemplar_names_ = np.array(names)
-        return self
+        return self.partial_fit_with(self._read, X, y)
 
     def partial_fit_features(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """`partial_fit`, for rows from `describe`."""
@@ -191,6 +176,13 @@ class ExpertRecognizer(ImageClassifier):
         self.exemplar_names_ = np.array(names + [name_of(None, index) for index in new])
         self.classes_ = self.matcher_.classes_  # type: ignore[assignment]
 
+    def _note_names(self, names: list[str]) -> None:
+        known = self.exemplar_names_.tolist()
+        for index, name in enumerate(names):
+            if name != name_of(None, index):  # Nameless images go on counting from earlier calls.
+                known[index - len(names)] = name
+        self.exemplar_names_ = np.array(known)
+
     def _check_state(self) -> None:
         views, matcher = vars(self).get("features_"), vars(self).get("matcher_")
         validation.require(isinstance(views, TwoViews), "features_ is missing")
@@ -206,17 +198,3 @@ class ExpertRecognizer(ImageClassifier):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = False
         return tags
-
-
-def _noting_names(items: Any, names: list[str], first: int) -> Iterable[Any]:
-    """The items, whose names have been added to `names` by the time that they are used up."""
-
-    def noted() -> Iterator[Any]:
-        for index, item in enumerate(items, first):
-            names.append(name_of(item, index))
-            yield item
-
-    if isinstance(items, Iterator):
-        return noted()
-    names.extend(name_of(item, index) for index, item in enumerate(items, first))
-    return items

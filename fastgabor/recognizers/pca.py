@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from artmap_nb import validation
 from artmap_nb.runtime.threads import thread_map
 from artmap_nb.subspace.fitting import serial_libraries
-from artmap_nb.subspace.memory import project, steps
+from artmap_nb.subspace.memory import steps
+from fastgabor.recognizers.scores import add_products, as_integers
 
 _EXACT = 1000  # Up to this many rows or columns, the exact way is also the faster.
 _KRYLOV_STEPS = 4
@@ -35,16 +36,21 @@ class WidePCA(TransformerMixin, BaseEstimator):
     Attributes
     ----------
     mean_, components_ : a row's scores are `components_ @ (row - mean_)`.
+    axes_, scales_ : how the components are held: int16 rows, and a factor for each.
 
     Examples
     --------
-    >>> WidePCA(2).fit_transform([[0, 0, 0], [6, 8, 0]]).round(4).tolist()
+    >>> WidePCA(2).fit_transform([[0, 0, 0], [6, 8, 0]]).round(3).tolist()
     [[-5.0], [5.0]]
     """
 
     def __init__(self, n_components: int = 50, *, n_jobs: int | None = None) -> None:
         self.n_components = n_components
         self.n_jobs = n_jobs
+
+    @property
+    def components_(self) -> np.ndarray:
+        return self.axes_ * self.scales_[:, None]
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Find the directions in which the rows of X vary most."""
@@ -56,21 +62,25 @@ class WidePCA(TransformerMixin, BaseEstimator):
             axes = _narrow_axes(centred, count) if narrow else _wide_axes(centred, count)
         if not len(axes):  # All rows are equal.
             axes = np.zeros((1, table.shape[1]))
-        axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
-        self.mean_, self.components_ = centred.mean, np.ascontiguousarray(axes, np.float32)
+        self.mean_, (self.axes_, self.scales_) = centred.mean, as_integers(axes)
         validation.record_columns(self, X, table)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Each row's scores, as float32."""
         table = validation.check_queries(self, X)
-        mean = validation.as_kernel_input(self.mean_[None], np.float32)
-        components = validation.as_kernel_input(self.components_[None], np.float32)
+        mean = validation.as_kernel_input(self.mean_, np.float32)
+        axes = validation.as_kernel_input(self.axes_, np.int16)
+        sums = np.zeros((len(table), len(axes)))
 
-        def scores(rows: slice) -> np.ndarray:
-            return project(table, rows, np.zeros(len(table[rows]), np.int64), mean, components)
+        def project(rows: slice) -> None:
+            part = validation.as_kernel_input(table[rows], np.float32)
+            add_products(part, mean, axes, sums[rows])
 
-        return np.concatenate(thread_map(scores, steps(table), self.n_jobs))
+        thread_map(project, steps(table), self.n_jobs)
+        if not np.isfinite(sums).all():
+            raise validation.not_finite(table)
+        return (sums * self.scales_).astype(np.float32)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The rows that these scores stand for."""
@@ -80,7 +90,8 @@ class WidePCA(TransformerMixin, BaseEstimator):
     def _check_state(self) -> None:
         columns = validation.stored_columns(self)
         validation.stored_array(self, "mean_", np.float32, columns)
-        validation.stored_array(self, "components_", np.float32, None, columns)
+        axes = validation.stored_array(self, "axes_", np.int16, None, columns)
+        validation.stored_array(self, "scales_", np.float32, len(axes))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -22,7 +22,7 @@ class Setting(NamedTuple):
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Rows of length 1, or of zeros. How far an image lies from the mean says little of its class."""
+    """Rows of length 1, or of zeros. An image's distance from the mean says little of its class."""
     lengths = np.sqrt(np.square(rows, dtype=np.float64).sum(axis=1, keepdims=True))
     return rows / np.maximum(lengths, np.finfo(np.float64).tiny)
 

@@ -5,7 +5,8 @@ import errno
 import io
 import os
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fastgabor.images.folders import is_image_name, walk_images
@@ -13,6 +14,7 @@ from fastgabor.images.folders import is_image_name, walk_images
 _EXPECTED = "a folder with one subfolder for each class, or a CSV file of paths and labels"
 _DELIMITERS = ",;\t|"
 _LABEL_HEADING = re.compile(r"(label|class|classe|category|target)(s|name)?")
+_PATH_HEADINGS = (re.compile(r"(file|image)?paths?"), re.compile(r"(file|image)(s|name)?"))
 # A spreadsheet takes these for formulas, so writers put an apostrophe in front.
 _GUARDED = re.compile(r"^'(?='*[=+\-@])")
 
@@ -37,7 +39,7 @@ def read_labelled(path: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
         raise ValueError(f"{path}: not UTF-8 text; expected {_EXPECTED}, saved as UTF-8") from None
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None
-    return [image for image, _ in pairs], [label for _, label in pairs]
+    return [image for image, _ in pairs], [unicodedata.normalize("NFC", c) for _, c in pairs]
 
 
 def _from_folder(folder: Path) -> Iterator[tuple[str, str]]:
@@ -58,12 +60,32 @@ def _from_table(table: Path) -> Iterator[tuple[str, str]]:
         name, label = (cells[at] if at < len(cells) else "" for at in (path_column, label_column))
         if not name or not label:
             raise ValueError(f"line {line} has no {'label' if name else 'path'}")
+        if "\n" in label:
+            raise ValueError(f"the label of {name} runs on to line {line}; is a quote missing?")
+        if not _names_a_file(name, table.parent):
+            raise ValueError(f"line {line}: {name!r} is not an image file")
         image = _locate(name, table.parent)
         first, known = seen.setdefault(image, (line, label))
         if known != label:
             raise ValueError(f"{name} is {known!r} in line {first}, but {label!r} in line {line}")
         if first == line:  # A repeated image could land in both a training and a test set.
             yield image, label
+    _check_spelling(seen.values())
+
+
+def _check_spelling(labels: Iterable[tuple[int, str]]) -> None:
+    """Refuse labels such as Cat and cat, or 1 and 1.0: a slip would silently split a class."""
+    first: dict[str, tuple[int, str]] = {}
+    for line, typed in labels:
+        label = key = unicodedata.normalize("NFC", typed)
+        if len(label) > 1:  # A and a are two classes of handwriting.
+            key = re.sub(r"(?<=\w)\.0*$", "", unicodedata.normalize("NFKC", label).casefold())
+        known_line, known = first.setdefault(key, (line, label))
+        if known != label:
+            raise ValueError(
+                f"{known!r} in line {known_line} and {label!r} in line {line} may be one class; "
+                "spell them alike, or further apart"
+            )
 
 
 def _rows(text: str) -> list[Row]:
@@ -83,14 +105,11 @@ def _rows(text: str) -> list[Row]:
 
 def _columns(rows: list[Row], folder: Path) -> tuple[list[Row], int, int]:
     """The rows of data, and the columns of their paths and labels."""
-
-    def names_a_file(cell: str) -> bool:
-        return _is_image(cell) or Path(_locate(cell, folder)).is_file()
-
-    start = next((at for at, (_, row) in enumerate(rows) if any(map(names_a_file, row))), None)
-    if start is None:
+    for start, (_, row) in enumerate(rows):  # noqa: B007
+        if paths := [at for at, cell in enumerate(row) if _names_a_file(cell, folder)]:
+            break
+    else:
         raise ValueError(f"no cell names an image file; expected {_EXPECTED}")
-    path_column = list(map(names_a_file, rows[start][1])).index(True)
     for at in reversed(range(start)):
         if _is_header(header := rows[at][1]):
             labels = _headed(_LABEL_HEADING, header)
@@ -101,14 +120,24 @@ def _columns(rows: list[Row], folder: Path) -> tuple[list[Row], int, int]:
             for line, cells in data:
                 if any(cells[len(header) :]):
                     raise ValueError(f"line {line} has more cells than the header; add quotes")
-            return data, path_column, labels[0]
+            return data, _path_column(paths, header, labels[0]), labels[0]
     used = {at for _, cells in rows[start:] for at, cell in enumerate(cells) if cell}
     if len(used) != 2:
         raise ValueError(
             f"it has {len(used)} column{'s' * (len(used) > 1)}; "
             "expected two, or a header that names 'path' and 'label'"
         )
-    return rows[start:], path_column, (used - {path_column}).pop()
+    return rows[start:], paths[0], (used - {paths[0]}).pop()
+
+
+def _path_column(candidates: list[int], header: list[str], labels: int) -> int:
+    """Of the columns that name files, the only one, or else the one with the right heading."""
+    candidates = [at for at in candidates if at != labels]
+    headed = (set(_headed(heading, header)) & set(candidates) for heading in _PATH_HEADINGS)
+    for columns in (set(candidates), *headed):
+        if len(columns) == 1:
+            return columns.pop()
+    raise ValueError("it is unclear which column holds the images; head it 'path'")
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -120,8 +149,13 @@ def _headed(heading: re.Pattern[str], cells: list[str]) -> list[int]:
     return [at for at, word in enumerate(words) if heading.fullmatch(word)]
 
 
+def _names_a_file(cell: str, folder: Path) -> bool:
+    # Unlike a Path, this does not mind a remark that is too long to be a name.
+    return _is_image(cell) or os.path.isfile(_locate(cell, folder))  # noqa: PTH113
+
+
 def _is_image(cell: str) -> bool:
-    return is_image_name(re.split(r"[/\\]", cell)[-1])
+    return is_image_name(re.split(r"[/\\]", re.sub(r"\[\d+\]$", "", cell))[-1])  # Or a page.
 
 
 def _locate(name: str, folder: Path) -> str:

@@ -10,8 +10,13 @@ from typing import IO, Any
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str], mode: str = "b", **options: Any) -> Iterator[IO[Any]]:
-    """A new file, in mode "b" or "t", that takes the place of `path` if the block succeeds."""
+def replacing(
+    path: str | os.PathLike[str], mode: str = "b", *, salvage: Path | None = None, **options: Any
+) -> Iterator[IO[Any]]:
+    """A new file, in mode "b" or "t", that takes the place of `path` if the block succeeds.
+
+    If the block fails, whatever it wrote goes to `salvage`, or else is dropped.
+    """
     if Path(path).exists() and not Path(path).is_file():  # A pipe or a device must stay one.
         with Path(path).open("w" + mode, **options) as file:
             yield file
@@ -32,4 +37,6 @@ def replacing(path: str | os.PathLike[str], mode: str = "b", **options: Any) -> 
         raise
     finally:
         with contextlib.suppress(OSError):
+            if salvage and draft.stat().st_size:
+                draft.replace(salvage)
             draft.unlink()

@@ -1,0 +1,130 @@
+"""Classify images with a model from `train`.
+
+Answers appear as they are ready, in the order of the inputs. A score runs
+from 0 to 1, and an image's scores over all classes sum to 1. An expert model
+also names the remembered image that matches best.
+
+  fastgabor predict pets.model new/
+  fastgabor predict pets.model 'shots/*.jpg' more.zip -o answers.csv --top 3
+  find /data -name '*.jpg' | fastgabor predict pets.model - --format jsonl
+
+OUTPUT appears only when it is complete. If a bad file or Ctrl-C stops the
+job, the answers so far are in OUTPUT.partial.
+
+Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
+130 interrupted.
+"""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from fastgabor.cli import inputs, options
+from fastgabor.cli.models import load_recognizer
+from fastgabor.cli.outputs import check_output
+from fastgabor.cli.records import RecordWriter
+
+if TYPE_CHECKING:
+    from fastgabor.features.streaming import Batch
+
+_SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".txt": "table"}
+_WIDEST = 72  # One very long name should not push every row apart.
+_SCORE_WIDTH = len("0.000")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a file from `fastgabor train` or `fastgabor.save`")
+    inputs.add_inputs(parser)
+    add("-o", "--output", help="a name that ends in .csv or .jsonl (default: the screen)")
+    add("--format", choices=("table", "csv", "jsonl"), help="default: by OUTPUT, or else table")
+    add("--top", type=int, default=1, metavar="K", help="give the K likeliest classes")
+    add("--overwrite", action="store_true", help="replace OUTPUT if it exists")
+    inputs.add_reading(parser)
+    options.add_jobs(parser)
+    parser.set_defaults(misuse=parser.error)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    form = _chosen_format(arguments)
+    if arguments.top < 1:
+        arguments.misuse(f"--top must be at least 1, not {arguments.top}")
+    if arguments.output:
+        check_output(arguments.output, overwrite=arguments.overwrite)
+    elif sys.stdout.isatty():
+        arguments.quiet = True  # The rows show the progress, and a bar would cut into them.
+    model = load_recognizer(arguments.model).set_params(n_jobs=arguments.jobs)
+    items, reader = inputs.chosen_inputs(arguments), inputs.Reader(arguments)
+    top = 0 if model.classes_ is None else min(arguments.top, len(model.classes_))
+    with _opened(arguments.output) as file:
+        writer = RecordWriter(file, form, _widths(model, items, top))
+        for batch in reader.batches(items, model.features_):
+            writer.write(_answers(model, batch, top))
+    return reader.status()
+
+
+def _chosen_format(arguments: argparse.Namespace) -> str:
+    if arguments.format or not arguments.output:
+        return arguments.format or "table"
+    if (suffix := Path(arguments.output).suffix.lower()) not in _SUFFIXES:
+        arguments.misuse(f"{arguments.output} must end in .csv or .jsonl, or else give --format")
+    return _SUFFIXES[suffix]
+
+
+@contextlib.contextmanager
+def _opened(output: str | None) -> Iterator[IO[str]]:
+    from fastgabor.storage.atomic import replacing
+
+    if not output:
+        yield sys.stdout
+        return
+    partial = Path(f"{output}.partial")
+    with replacing(output, "t", salvage=partial, encoding="utf-8", newline="") as file:
+        yield file
+
+
+def _widths(model: Any, items: Sequence[Any], top: int) -> dict[str, int]:
+    """The columns, in order."""
+    from fastgabor.images.items import item_name
+
+    def widest(texts: Iterable[Any]) -> int:
+        return min(_WIDEST, max(map(len, map(str, texts))))
+
+    widths = {"path": widest(item_name(item, index) for index, item in enumerate(items))}
+    for rank in range(top):
+        label, score = _headings(rank)
+        widths |= {label: widest(model.classes_), score: _SCORE_WIDTH}
+    if hasattr(model, "match_features"):
+        widths |= {"match": widest(model.exemplar_names_), "cluster": 0, "distance": 0}
+    return widths
+
+
+def _answers(model: Any, batch: "Batch", top: int) -> Iterator[dict[str, Any]]:
+    import numpy as np
+
+    columns: dict[str, list[Any]] = {"path": batch.names}
+    if top:
+        scores = model.predict_proba_features(batch.features)
+        # The label of `predict` comes first even where scores tie.
+        others = model.predict_features(batch.features)[:, None] != model.classes_
+        for rank, classes in enumerate(np.lexsort((-scores, others))[:, :top].T):
+            label, score = _headings(rank)
+            columns[label] = model.classes_[classes].tolist()
+            columns[score] = _rounded(scores[np.arange(len(scores)), classes])
+    if hasattr(model, "match_features"):
+        matches = model.match_features(batch.features)
+        columns["match"] = model.exemplar_names_[matches.exemplars[:, 0]].tolist()
+        columns["cluster"] = matches.clusters.tolist()
+        columns["distance"] = _rounded(matches.distances[:, 0])
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def _headings(rank: int) -> tuple[str, str]:
+    return (f"label_{rank + 1}", f"score_{rank + 1}") if rank else ("label", "score")
+
+
+def _rounded(values: Any) -> list[float]:
+    return [round(value, 6) for value in values.tolist()]

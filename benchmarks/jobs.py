@@ -1,4 +1,4 @@
-"""Batch jobs as real processes: `python -m benchmarks.jobs CHECK`. POSIX only.
+"""Batch jobs as real processes: `python -m benchmarks.jobs CHECK [--zarr]`. POSIX only.
 
 throughput  the command against a process that calls `extract` on the same paths
 scale       peak memory and time at 2,000 and 20,000 images
@@ -13,25 +13,20 @@ import argparse
 import contextlib
 import filecmp
 import itertools
+import math
 import os
 import random
 import shutil
 import signal
-import statistics
 import subprocess
 import sys
 import threading
 import time
 from pathlib import Path
 
-import psutil
-
 from benchmarks import datasets
 
-EXTRACT = (
-    "import sys, fastgabor;"
-    "fastgabor.extract(open(sys.argv[1]).read().splitlines(), n_jobs=int(sys.argv[2]))"
-)
+EXTRACT = "import sys, fastgabor; fastgabor.extract(open(sys.argv[1]).read().splitlines())"
 
 
 def listing_of(count: int) -> str:
@@ -44,14 +39,19 @@ def command(listing: str, output: str, *options: str) -> list[str]:
     return [sys.executable, "-m", "fastgabor", "extract", listing, "-o", output, "-q", *options]
 
 
+def peak_of(process: subprocess.Popen[bytes]) -> float:
+    """Wait for a process to end, and give its peak resident megabytes."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
 def measured(line: list[str]) -> tuple[float, float]:
     """A process's seconds and peak megabytes."""
     start = time.perf_counter()
-    process = subprocess.Popen(line)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
+    peak = peak_of(process := subprocess.Popen(line))
     assert process.returncode == 0, line
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 976)
+    return time.perf_counter() - start, peak
 
 
 def clear(output: str) -> None:
@@ -79,77 +79,74 @@ def assert_same(output: str, whole: str) -> None:
         assert filecmp.cmp(ours, theirs, shallow=False), ours
 
 
-def throughput() -> None:
-    listing = listing_of(count := 4000)
-    for threads in "12":
-        lines = {name: command(listing, name, "-j", threads) for name in ("out.npy", "out.zarr")}
-        lines["extract"] = [sys.executable, "-c", EXTRACT, listing, threads]
-        times: dict[str, list[float]] = {name: [] for name in lines}
-        for _, (name, line) in itertools.product(range(3), lines.items()):
-            times[name].append(measured(line)[0])
-            clear("out")
-        best = {name: min(seconds) for name, seconds in times.items()}
-        for name, seconds in best.items():
-            share = best["extract"] / seconds
-            print(f"{threads} threads, {name}: {count / seconds:,.0f} images/s, {share:.0%}")
+def throughput(output: str) -> None:
+    listing = listing_of(count := 6000)
+    lines = {"extract": [sys.executable, "-c", EXTRACT, listing], output: command(listing, output)}
+    best = dict.fromkeys(lines, math.inf)
+    for _, (name, line) in itertools.product(range(2), lines.items()):
+        best[name] = min(best[name], measured(line)[0])
+        clear(output)
+    for name, seconds in best.items():
+        print(f"{name}: {count / seconds:,.0f} images/s, {best['extract'] / seconds:.0%}")
 
 
-def scale() -> None:
-    for output, count in itertools.product(("out.npy", "out.zarr"), (2000, 20_000)):
+def scale(output: str) -> None:
+    for count in (2000, 20_000):
         seconds, peak = measured(command(listing_of(count), output))
-        print(f"{output}, {count:,} images: {seconds:.1f} s, peak {peak:.0f} MB")
+        print(f"{count:,} images: {seconds:.1f} s, peak {peak:.0f} MB")
         clear(output)
 
 
-def listing() -> None:
-    line = command(listing_of(1_000_000), "out.npy")
+def listing(output: str) -> None:
+    line = command(listing_of(1_000_000), output)
     start = time.perf_counter()
     with subprocess.Popen(line) as process:
-        while not receipts("out.npy"):
+        while not receipts(output):
             assert process.poll() is None
             time.sleep(0.01)
         seconds = time.perf_counter() - start
-        time.sleep(2)
-        memory = psutil.Process(process.pid).memory_info().rss / 1e6
+        time.sleep(1)
         process.kill()
-    print(f"a million paths: the first chunk is written after {seconds:.1f} s; {memory:.0f} MB")
+        peak = peak_of(process)
+    print(f"a million paths: the first chunk is written after {seconds:.1f} s, peak {peak:.0f} MB")
 
 
-def kills() -> None:
-    """Each kill comes a random while after its process has finished a chunk."""
-    rng, listing = random.Random(0), listing_of(1000)
-    for suffix in (".npy", ".zarr"):
-        output, whole = f"out{suffix}", f"whole{suffix}"
-        measured(command(listing, whole, "--chunk-size", "32"))
-        line, killed, jobs = command(listing, output, "--chunk-size", "32"), 0, 0
-        while killed < 20 or Path(f"{output}.partial").exists():
-            before = receipts(output)
-            with subprocess.Popen(line) as process:
-                while receipts(output) == before and process.poll() is None:
-                    time.sleep(0.005)
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(rng.uniform(0, 0.3) if killed < 20 else None)
-                process.kill()
-            assert process.returncode in (0, -signal.SIGKILL)
-            killed += process.returncode != 0
-            if Path(output).exists():
+def kills(output: str) -> None:
+    """Each kill comes a random while after its process has made the workspace or a chunk."""
+    rng, listing, whole = random.Random(0), listing_of(500), f"whole-{output}"
+    measured(command(listing, whole, "--chunk-size", "32"))
+    line, killed, jobs = command(listing, output, "--chunk-size", "32"), 0, 0
+    workspace = Path(f"{output}.partial")
+    while killed < 20 or workspace.exists():
+        before, begun = receipts(output), workspace.exists()
+        with subprocess.Popen(line) as process:
+            while (receipts(output), workspace.exists()) == (before, begun):
+                if process.poll() is not None:
+                    break
+                time.sleep(0.005)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(rng.uniform(0, 0.3) if killed < 20 else None)
+            process.kill()
+        assert process.returncode in (0, -signal.SIGKILL)
+        killed += process.returncode != 0
+        if Path(output).exists():
+            if workspace.exists():  # Killed while clearing up.
                 measured(line)
-                assert_same(output, whole)
-                clear(output)
-                jobs += 1
-            else:
-                assert before.items() <= receipts(output).items(), "a chunk was lost or redone"
-        print(f"{suffix}: {killed} kills in {jobs} jobs; no chunk redone, all bytes identical")
-        clear(whole)
+            assert_same(output, whole)
+            clear(output)
+            jobs += 1
+        else:
+            assert before.items() <= receipts(output).items(), "a chunk was lost or redone"
+    print(f"{killed} kills in {jobs} jobs; no chunk redone, all bytes identical")
 
 
-def cluster() -> None:
+def cluster(output: str) -> None:
     from distributed import Client, LocalCluster
 
     import fastgabor
 
-    listing, rates = listing_of(count := 4096), {}
-    fastgabor.extract_to(listing, "whole.zarr")
+    listing, whole, rates = listing_of(count := 3072), f"whole-{output}", {}
+    fastgabor.extract_to(listing, whole)
     loopback = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
         LocalCluster(n_workers=0, threads_per_worker=1, dashboard_address=None, **loopback) as dask,
@@ -157,24 +154,25 @@ def cluster() -> None:
     ):
 
         def seconds() -> float:
+            clear(output)
             start = time.perf_counter()
-            fastgabor.extract_to(listing, "out.zarr", scheduler=client)
-            taken = time.perf_counter() - start
-            assert_same("out.zarr", "whole.zarr")
-            clear("out.zarr")
-            return taken
+            fastgabor.extract_to(listing, output, scheduler=client)
+            return time.perf_counter() - start
 
         for workers in (1, 2):
             dask.scale(workers)
             client.wait_for_workers(workers)
-            seconds()  # Workers import and warm up.
-            rates[workers] = count / statistics.median(seconds() for _ in range(3))
+            client.run(fastgabor.extract, datasets.jpeg_paths(100))  # Imports and loads kernels.
+            rates[workers] = count / min(seconds(), seconds())
             gain = rates[workers] / rates[1]
-            print(f"{workers} workers: {rates[workers]:,.0f} images/s, {gain:.2f}×")
+            print(f"{workers} workers: {rates[workers]:,.0f} images/s, {gain:.2f}×", flush=True)
+        assert_same(output, whole)
         victim = min(client.run(os.getpid).values())
         threading.Timer(count / rates[2] / 2, os.kill, (victim, signal.SIGKILL)).start()
         seconds()
-        print("with a worker killed midway: the bytes of a local run")
+        assert victim not in client.run(os.getpid).values()
+        assert_same(output, whole)
+        print("with and without a worker killed midway: the bytes of a local run")
 
 
 if __name__ == "__main__":
@@ -183,9 +181,10 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("check", choices=checks)
-    check = checks[parser.parse_args().check]
+    parser.add_argument("--zarr", action="store_true", help="write .zarr in place of .npy")
+    arguments = parser.parse_args()
     if "FASTGABOR_DATA" in os.environ:
         os.environ["FASTGABOR_DATA"] = str(Path(os.environ["FASTGABOR_DATA"]).resolve())
     with contextlib.chdir(datasets.scratch()):
         measured(command(listing_of(100), "warm.npy"))  # Compiles, if the cache is cold.
-        check()
+        checks[arguments.check]("out.zarr" if arguments.zarr else "out.npy")

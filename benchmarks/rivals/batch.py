@@ -45,26 +45,24 @@ def _opencv_rows(paths: Sequence[Path]) -> np.ndarray:
     return np.stack([peers.pooled(filterer, peers.read(path)).ravel() for path in paths])
 
 
-def _race(count: int, rows_of: Any, components: int | None = None) -> Race:
-    paths = datasets.jpeg_paths(count)
-    if components is None:
-        return Race(lambda: _job(paths), lambda: _saved(rows_of(paths)), agree)
+def _plain() -> Race:
+    paths = datasets.jpeg_paths(64)
+    return Race(lambda: _job(paths), lambda: _saved(_opencv_rows(paths)), agree)
+
+
+def _reduced() -> Race:
     from sklearn.decomposition import PCA
 
-    pca = PCA(components, random_state=0).fit(fastgabor.extract(datasets.jpeg_paths(60, seed=2)))
+    paths = datasets.jpeg_paths(64)
+    pca = PCA(50, random_state=0).fit(fastgabor.extract(datasets.jpeg_paths(60, seed=2)))
     return Race(
         lambda: _job(paths, pca=pca),
-        lambda: _saved(pca.transform(rows_of(paths))),
+        lambda: _saved(pca.transform(_opencv_rows(paths))),
         functools.partial(agree, tolerance=1e-3),
     )
 
 
-_extract = functools.partial(fastgabor.extract, n_jobs=1)
-
 CONTESTS = [
-    Contest("batch job to .npy", "OpenCV and np.save", lambda: _race(128, _opencv_rows)),
-    Contest("batch job to .npy", "our extract and np.save", lambda: _race(1000, _extract)),
-    Contest(
-        "batch job with PCA", "our extract and scikit-learn", lambda: _race(1000, _extract, 50)
-    ),
+    Contest("batch job to .npy", "OpenCV and np.save", _plain),
+    Contest("batch job with PCA", "OpenCV, scikit-learn and np.save", _reduced),
 ]

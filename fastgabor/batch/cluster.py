@@ -35,6 +35,7 @@ def connected(scheduler: Any) -> Iterator[Any]:
     if isinstance(scheduler, distributed.Client):
         yield scheduler
     else:
+        distributed.comm.get_address_host(scheduler)  # A Client takes a minute to reject nonsense.
         with distributed.Client(scheduler, set_as_default=False) as client:
             yield client
 

@@ -68,8 +68,8 @@ def extract_to(
     overwrite
         Replace a file, or unfinished work, that is not of this job. This job's own work is kept.
     pca
-        A fitted scikit-learn PCA to apply to each row, or a fitted `ArtmapRecognizer`, whose
-        feature settings and PCA are then used.
+        A fitted PCA to apply to each row. Or an `ArtmapRecognizer`, or a `Pipeline` that leads
+        from `GaborFeatures` to a PCA; their feature settings are then used too.
     shard
         (i, n), with i from 0: do only the i-th of n parts. The last to end finishes the output.
     scheduler

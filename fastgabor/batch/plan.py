@@ -174,8 +174,8 @@ def _listed(images: Images) -> list[Any]:
         return images
     if is_dask_array(images):
         raise TypeError("to store a Dask array's features, use extract(images).to_zarr(path)")
-    if hasattr(images, "shape") and as_items(images) is images:
-        return [_Held(f"image {index}", images, index) for index in range(np.shape(images)[0])]
+    if (shape := getattr(images, "shape", ())) and as_items(images) is images:
+        return [_Held(f"image {index}", images, index) for index in range(shape[0])]
     items: list[Any] = []
     for item in each_item(images, expand if is_path(images) else expand_quickly):
         if not isinstance(item, str | Source):

@@ -4,76 +4,72 @@ BLAS would sum in an order that changes with the number of rows and threads.
 """
 
 import hashlib
-import os
-import zipfile
-import zlib
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from sklearn.decomposition import PCA, IncrementalPCA
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb.runtime.threads import thread_map
-
-# Other decompositions have `components_` too, but transform in other ways.
-_PCAS = {"PCA", "IncrementalPCA", "WidePCA", "_SavedPCA"}
-
-
-class _SavedPCA(NamedTuple):
-    mean_: np.ndarray
-    components_: np.ndarray
-
-
-def read_pca(path: str | os.PathLike[str]) -> Any:
-    """What a file holds: the arrays `mean` and `components` of `np.savez`, or a saved model."""
-    if zipfile.is_zipfile(path):
-        try:
-            with np.load(path) as arrays:
-                if {"mean", "components"} <= set(arrays):
-                    return _SavedPCA(arrays["mean"], arrays["components"])
-        except (zipfile.BadZipFile, zlib.error, ValueError) as error:
-            raise ValueError(f"{path}: cannot be read: {error}") from error
-    import fastgabor
-
-    try:
-        return fastgabor.load(path)
-    except ValueError as error:
-        raise ValueError(f"{error}; nor is it a .npz with `mean` and `components`") from error
+from artmap_nb.subspace.memory import project, steps
+from fastgabor.features.base import Features
+from fastgabor.features.transformer import GaborFeatures
+from fastgabor.recognizers.base import ImageClassifier
+from fastgabor.recognizers.pca import WidePCA
 
 
 class Projection:
-    """`pca.transform`, for float32 rows of `length` features."""
+    """The principal components of a PCA, a pipeline that leads to one, or a recogniser."""
 
-    def __init__(self, pca: Any, length: int) -> None:
-        if not _PCAS & {parent.__name__ for parent in type(pca).__mro__}:
-            raise TypeError(
-                "pca must be a fitted PCA or IncrementalPCA, or a recogniser that holds one; "
-                f"not {type(pca).__name__}"
-            )
-        if not hasattr(pca, "components_"):
-            raise ValueError("pca is not fitted")
-        mean, axes = np.asarray(pca.mean_), np.asarray(pca.components_)
-        if axes.ndim != 2 or not len(axes) or mean.shape != axes.shape[1:]:
-            raise ValueError(
-                "pca must have a mean of shape (features,) and components of shape "
-                f"(components, features), not {mean.shape} and {axes.shape}"
-            )
-        if len(mean) != length:
-            raise ValueError(
-                f"pca was fitted on {len(mean):,} features, but these settings give {length:,}"
-            )
+    def __init__(self, model: Any) -> None:
+        self.features, scaler, pca = _parts(model)  # The features, if the model says which.
+        check_is_fitted(pca)
+        mean, axes = pca.mean_, pca.components_
         if getattr(pca, "whiten", False):
             spread = np.sqrt(pca.explained_variance_)
             axes = axes / spread.clip(np.finfo(spread.dtype).eps)[:, None]
+        if scaler is not None and scaler.with_std:
+            mean, axes = mean * scaler.scale_, axes / scaler.scale_
+        if scaler is not None and scaler.with_mean:
+            mean = mean + scaler.mean_
         self.mean, self.axes = (np.array(part, np.float32, order="C") for part in (mean, axes))
-        if not (np.isfinite(self.mean).all() and np.isfinite(self.axes).all()):
-            raise ValueError("pca holds NaN or infinity")
         self.count = len(axes)
-        self.digest = hashlib.sha256(self.mean.tobytes() + self.axes.tobytes()).hexdigest()
+
+    def described(self) -> dict[str, Any]:
+        """What an output's record says of it."""
+        digest = hashlib.sha256(self.mean.data)
+        digest.update(self.axes.data)
+        return {"components": self.count, "sha256": digest.hexdigest()}
 
     def __call__(self, rows: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        from artmap_nb.subspace.memory import project, steps  # Imports scikit-learn.
-
         def scores(part: slice) -> np.ndarray:
             subspace = np.zeros(len(rows[part]), np.int64)
             return project(rows, part, subspace, self.mean[None], self.axes[None])
 
         return np.concatenate(thread_map(scores, steps(rows), n_jobs))
+
+
+def _parts(model: Any) -> tuple[Features | None, Any, Any]:
+    """The features, the scaler and the PCA. The first two may be None."""
+    if isinstance(model, ImageClassifier):
+        check_is_fitted(model, "features_")
+        if (pca := getattr(model, "pca_", None)) is None:
+            raise ValueError(f"this {type(model).__name__} holds no PCA; an ArtmapRecognizer does")
+        return model.features_, None, pca
+    left = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    found = ", ".join(type(step).__name__ for step in left)
+
+    def take(*kinds: type) -> Any:
+        return left.pop(0) if left and isinstance(left[0], kinds) else None
+
+    gabor, scaler = take(GaborFeatures), take(StandardScaler)
+    pca = take(PCA, IncrementalPCA, WidePCA)
+    # A final classifier can be left out, but nobody would expect that of a transformer.
+    if pca is None or any(hasattr(step, "transform") for step in left):
+        raise TypeError(
+            "pca must be a PCA, an ArtmapRecognizer, or a Pipeline of GaborFeatures, "
+            f"StandardScaler, PCA and a classifier, of which only the PCA is needed; not {found}"
+        )
+    return None if gabor is None else gabor._features(), scaler, pca

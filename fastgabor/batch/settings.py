@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from fastgabor.batch.inputs import expand
-from fastgabor.batch.projection import Projection
 from fastgabor.features.base import Features
 from fastgabor.features.filler import Filler, OnError
 from fastgabor.features.kinds import make_features
@@ -19,14 +18,10 @@ from fastgabor.images.sources import Images, is_single
 def make_filler(
     options: dict[str, Any], pca: Any, mask: Images | None, on_error: OnError, n_jobs: int | None
 ) -> Filler:
-    """Check the options. A recogniser as `pca` brings the settings that it was fitted with."""
-    if hasattr(pca, "features_"):
-        features, pca = _of_recognizer(pca, options)
-    else:
-        features = make_features(**options)
+    """Check the options."""
+    features, projection = (make_features(**options), None) if pca is None else _with(pca, options)
     if mask is not None and features.kind != "texture":
         raise ValueError(f"mask does not apply to kind={features.kind!r}")
-    projection = None if pca is None else Projection(pca, features.count)
     return Filler(features=features, transform=projection, on_error=on_error, n_jobs=n_jobs)
 
 
@@ -50,9 +45,8 @@ def described(filler: Filler) -> dict[str, Any]:
         name: _described_bank(value) if name == "bank" else np.asarray(value).tolist()
         for name, value in filler.features.options().items()
     }
-    pca = filler.transform
-    found = {"components": pca.count, "sha256": pca.digest} if isinstance(pca, Projection) else None
-    return settings | {"pca": found}
+    projection: Any = filler.transform
+    return settings | {"pca": projection and projection.described()}
 
 
 def _described_bank(bank: GaborBank) -> dict[str, Any]:
@@ -70,13 +64,18 @@ def _described_bank(bank: GaborBank) -> dict[str, Any]:
     return {"filters": len(bank), "complex": bank.is_complex, "sha256": digest.hexdigest(), **known}
 
 
-def _of_recognizer(model: Any, options: dict[str, Any]) -> tuple[Features, Any]:
-    if getattr(model, "pca_", None) is None:
-        raise ValueError(f"this {type(model).__name__} holds no PCA; an ArtmapRecognizer does")
-    fitted = model.features_.options()
-    for name, value in options.items():
+def _with(pca: Any, options: dict[str, Any]) -> tuple[Features, Any]:
+    """A projection and its features: those that it was fitted on, if it knows them."""
+    from fastgabor.batch.projection import Projection  # Other jobs do without scikit-learn.
+
+    projection = Projection(pca)
+    features = projection.features or make_features(**options)
+    fitted = features.options()
+    for name, value in options.items() if projection.features else ():
         if value is not None and value is not False and value != fitted.get(name):
-            raise ValueError(
-                f"the model's PCA was fitted with {name}={fitted.get(name)!r}, not {value!r}"
-            )
-    return model.features_, model.pca_
+            raise ValueError(f"pca was fitted with {name}={fitted.get(name)!r}, not {value!r}")
+    if (length := len(projection.mean)) != features.count:
+        raise ValueError(
+            f"pca was fitted on {length:,} features, but these settings give {features.count:,}"
+        )
+    return features, projection

@@ -18,6 +18,11 @@ OnError = Literal["raise", "skip"]
 _BATCH_ROWS, _BATCH_BYTES = 256, 32 << 20
 
 
+def check_on_error(on_error: OnError) -> None:
+    if on_error not in ("raise", "skip"):
+        raise ValueError(f"on_error must be 'raise' or 'skip', not {on_error!r}")
+
+
 def batch_rows(features: Features) -> int:
     """The default length of a batch: a power of two."""
     return 1 << (min(_BATCH_ROWS, max(1, _BATCH_BYTES // (4 * features.count))).bit_length() - 1)
@@ -33,8 +38,7 @@ class Filler:
     n_jobs: int | None = None
 
     def __post_init__(self) -> None:
-        if self.on_error not in ("raise", "skip"):
-            raise ValueError(f"on_error must be 'raise' or 'skip', not {self.on_error!r}")
+        check_on_error(self.on_error)
         check_n_jobs(self.n_jobs)
 
     def stops_at(self, errors: Sized) -> bool:

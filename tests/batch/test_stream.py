@@ -9,8 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA, FactorAnalysis, IncrementalPCA
+from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from fastgabor import ImageError, extract, stream
+from fastgabor import GaborFeatures, ImageError, extract, stream
 from fastgabor.batch import progress
 from tests.batch.helpers import SMALL, pictures
 
@@ -113,6 +116,17 @@ def test_pca_is_scikit_learns_and_has_the_same_bytes_in_any_batch(pca):
         assert_array_equal(joined(stream(images, pca=pca, batch_size=batch_size, **SMALL)), rows)
 
 
+@pytest.mark.parametrize("with_mean", [True, False])
+@pytest.mark.parametrize("with_std", [True, False])
+def test_pipeline_brings_its_features_and_scaler(with_mean, with_std):
+    images, scaler = pictures(12), StandardScaler(with_mean=with_mean, with_std=with_std)
+    pipeline = make_pipeline(GaborFeatures(**SMALL), scaler, PCA(4), RidgeClassifier())
+    expected = pipeline.fit(images, [0, 1] * 6)[:-1].transform(images)
+    assert_allclose(joined(stream(images, pca=pipeline)), expected, atol=1e-4 * expected.max())
+    with pytest.raises(ValueError, match="fitted with grid=3, not 4"):
+        stream(images, pca=pipeline, grid=4)
+
+
 def test_unusable_pcas():
     table = np.random.default_rng(0).random((5, 9))
     with pytest.raises(ValueError, match="not fitted"):
@@ -121,6 +135,8 @@ def test_unusable_pcas():
         stream([], pca=PCA(2).fit(table))
     with pytest.raises(TypeError, match="not FactorAnalysis"):
         stream([], pca=FactorAnalysis(2))
+    with pytest.raises(TypeError, match="not PCA, StandardScaler"):
+        stream([], pca=make_pipeline(PCA(2), StandardScaler()).fit(table))
 
 
 def test_progress_in_a_log_is_plain_lines(monkeypatch, capsys):

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
 
 import fastgabor
 from fastgabor.cli.main import main
@@ -66,23 +67,28 @@ def test_masks(capsys):
 
 def test_pca_and_settings_come_from_a_saved_model(paths, capsys):
     model = fastgabor.ArtmapRecognizer(n_components=3, kind="energy").fit(paths, [0, 1] * 3)
-    fastgabor.save(model, "model.npz")
-    assert status("photos -o out.npy --pca model.npz") == 0
+    fastgabor.save(model, "artmap.model")
+    assert status("photos -o out.npy --pca artmap.model") == 0
     expected = model.pca_.transform(model.describe(paths))
     assert_allclose(np.load("out.npy"), expected, atol=1e-4 * abs(expected).max())
-    assert status("photos -o other.npy --pca model.npz --kind linear") == 2
+    assert status("photos -o other.npy --pca artmap.model --kind linear") == 2
     assert "fitted with kind='energy'" in capsys.readouterr().err
 
 
-def test_pca_from_plain_arrays(paths, capsys):
-    rows = fastgabor.extract(paths, **SMALL)
-    pca, line = PCA(3).fit(rows), f"photos {' '.join(SMALL_OPTIONS)} --pca pca.npz -o"
-    np.savez("pca.npz", mean=pca.mean_, components=pca.components_)
-    assert status(f"{line} out.npy") == 0
-    assert_allclose(np.load("out.npy"), pca.transform(rows), atol=1e-2)
-    np.savez("pca.npz", mean=pca.mean_, components=pca.components_.T)
-    assert status(f"{line} other.npy") == 2
-    assert "not (576,) and (576, 3)" in capsys.readouterr().err
+def test_pca_from_a_saved_pipeline_or_alone(paths):
+    pipeline = make_pipeline(fastgabor.GaborFeatures(**SMALL), PCA(3)).fit(paths)
+    fastgabor.save(pipeline, "pipeline.model")
+    fastgabor.save(pipeline[-1], "pca.model")
+    assert status("photos -o out.npy --pca pipeline.model") == 0
+    assert_allclose(np.load("out.npy"), pipeline.transform(paths), atol=1e-2)
+    assert status("photos -o alone.npy --pca pca.model") == 2
+    assert status(f"photos -o alone.npy --pca pca.model {' '.join(SMALL_OPTIONS)}") == 0
+    assert all_bytes("alone.npy") == all_bytes("out.npy")
+
+
+def test_address_that_is_none(capsys):
+    assert status("photos -o out.npy --scheduler nonsense://") == 1
+    assert "unknown address scheme" in capsys.readouterr().err and not all_bytes("out")
 
 
 def test_too_little_space_is_said_at_the_start(monkeypatch, capsys):

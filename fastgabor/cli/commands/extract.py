@@ -31,9 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace what is not this job's own work")
     add(
         "--pca",
-        metavar="FILE",
-        help="store principal components: FILE is an ARTMAP model from `fastgabor train`, "
-        "or a .npz with the arrays `mean` and `components`",
+        metavar="MODEL",
+        help="store principal components, by an ARTMAP model from `fastgabor train`, "
+        "or a PCA or Pipeline from fastgabor.save",
     )
     add("--mask", metavar="INPUT", help="one mask for all images, or one for each (texture)")
     inputs.add_reading(parser)
@@ -47,12 +47,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    import fastgabor
     from fastgabor.batch.jobs import extract_to
     from fastgabor.batch.plan import Listed, RowError
-    from fastgabor.batch.projection import read_pca
 
     started = time.monotonic()
-    model = read_pca(arguments.pca) if arguments.pca else None
+    model = None if arguments.pca is None else fastgabor.load(arguments.pca)
     try:
         settings = _checked_settings(arguments, model)
     except (ValueError, TypeError) as error:
@@ -105,7 +105,8 @@ def _checked_settings(arguments: argparse.Namespace, model: Any) -> dict[str, An
 
 
 def _summary(report: "Report", seconds: float) -> str:
-    table = f"{report.path}: {report.shape[0]:,} rows of {report.shape[1]:,} features"
+    rows, columns = report.shape
+    table = f"{report.path}: {rows:,} row{'s' * (rows != 1)} of {columns:,} features"
     work = f"{report.computed:,} computed in {seconds:.1f} s"
     if not report.finished:
         return f"{report.path}: this shard is done ({work}); the last shard finishes the output"

@@ -70,9 +70,9 @@ class Texture(Features):
 def _inside(mask: np.ndarray, image_shape: Shape, shape: Shape) -> np.ndarray:
     if mask.shape[:2] != image_shape:
         raise ImageError(f"is {image_shape}, but its mask is {mask.shape[:2]}")
-    if mask.shape[2] == 4:
-        raise ImageError("its mask has an alpha channel; pass the channel that marks the region")
-    inside = np.asarray(mask.any(axis=2))
+    if mask.shape[2] == 4 and mask[..., 3].min() < mask[..., 3].max():
+        raise ImageError("its mask is partly transparent; pass the channel that marks the region")
+    inside = np.asarray(mask[..., :3].any(axis=2))
     if shape != image_shape:
         rows, columns = (
             (2 * np.arange(n) + 1) * m // (2 * n) for m, n in zip(image_shape, shape, strict=True)

@@ -49,6 +49,8 @@ def read_file(file: IO[bytes], page: int | None = None) -> np.ndarray:
         image = _open(file, page)
         if deep := _DEEP_COLOUR.fullmatch(_raw_mode(image)):
             return _deep_pixels(image, _open(file, page), *deep.groups())
+        if image.format in ("JPEG", "MPO") and image.mode == "RGB":
+            return _upright(_decode_in_place(image), image)
         return _pixels(image)
     except (ImageError, MemoryError):
         raise
@@ -109,6 +111,14 @@ def _pixels(image: Any) -> np.ndarray:
     if key is not None and raw_mode in ("L;2", "L;4") and key < (levels := 1 << int(raw_mode[2])):
         key *= 255 // (levels - 1)  # Pillow scales these pixels to 8 bits, but not their key.
     return _upright(_whiten(np.asarray(image), key), image)
+
+
+def _decode_in_place(image: Any) -> np.ndarray:
+    """Opaque RGBA, which is how Pillow stores RGB. Copying it out takes as long as decoding."""
+    pixels: Any = np.zeros((image.height, image.width, 4), np.uint8)
+    image.im = ours = Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1).im
+    image.load()
+    return pixels if image.im is ours else np.asarray(image)
 
 
 def _deep_pixels(image: Any, again: Any, channels: str, order: str) -> np.ndarray:

@@ -48,6 +48,8 @@ def native_rows(pixels: np.ndarray) -> np.ndarray:
         dtype = np.dtype(
             f"u{dtype.itemsize}" if small else "f4" if np.can_cast(dtype, "f4") else "f8"
         )
+    if pixels.shape[2] > 1 and not pixels[0].flags.c_contiguous:
+        pixels = _packed(pixels, dtype)
     rows = np.ascontiguousarray(pixels, dtype).reshape(len(pixels), -1)
     rows.setflags(write=False)  # Or Numba compiles for both kinds of array.
     return rows if rows.flags.aligned else native_rows(pixels.copy())
@@ -58,6 +60,16 @@ def mixing_constants(rows: np.ndarray, weights: Weights, levels: Levels) -> np.n
     origin, gain, white = levels
     real = np.float64 if rows.itemsize == 8 else np.float32
     return np.array([*weights, gain, origin * gain, white * gain, white], real)
+
+
+def _packed(pixels: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A contiguous copy. Left to itself, NumPy would run a loop of three or four for each pixel."""
+    if pixels.dtype == np.uint8 and pixels.shape[2] == 4 and pixels.strides[2] == 1:
+        return pixels.view(np.uint32).copy().view(np.uint8)  # A JPEG that EXIF mirrors.
+    packed = np.empty(pixels.shape, dtype)
+    for channel in range(pixels.shape[2]):
+        packed[..., channel] = pixels[..., channel]
+    return packed
 
 
 def _white(pixels: np.ndarray) -> float:
@@ -78,7 +90,7 @@ def mix(rows: np.ndarray, channels: int, constants: np.ndarray, out: np.ndarray)
     """Write the weighted sum of the channels, laid over white, to the corner of `out`."""
     red, green, blue, gain = constants[0], constants[1], constants[2], constants[3]
     origin, opaque = constants[4], constants[6]
-    total = red + green + blue
+    total, one = red + blue + green, opaque / opaque
     white = (constants[5] - origin) * total
     width = rows.shape[1] // channels
     for y in range(len(rows)):
@@ -90,9 +102,9 @@ def mix(rows: np.ndarray, channels: int, constants: np.ndarray, out: np.ndarray)
                 out[y, x] = _weigh(rows, y, 3 * x, red, green, blue, gain, origin)
         else:
             for x in range(width):
-                alpha = rows[y, 4 * x + 3]
+                alpha = rows[y, np.uint64(4 * x + 3)] / opaque
                 value = _weigh(rows, y, 4 * x, red, green, blue, gain, origin)
-                out[y, x] = value * (alpha / opaque) + white * ((opaque - alpha) / opaque)
+                out[y, x] = value * alpha + white * (one - alpha)
 
 
 @kernel
@@ -107,8 +119,8 @@ def _weigh(
     origin: float,
 ) -> float:
     at = np.uint64(x)  # Unsigned, so that no test for negative indices stops the vectoriser.
-    return (
+    return (  # Green last, so that swapping red and blue changes no bit.
         (rows[y, at] * gain - origin) * red
-        + (rows[y, at + np.uint64(1)] * gain - origin) * green
         + (rows[y, at + np.uint64(2)] * gain - origin) * blue
+        + (rows[y, at + np.uint64(1)] * gain - origin) * green
     )

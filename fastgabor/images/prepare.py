@@ -84,10 +84,13 @@ def _channels(pixels: np.ndarray, shape: Shape, color: bool, levels: Levels) -> 
     turned = abs(pixels.strides[0]) < abs(pixels.strides[1])
     if turned:
         pixels, shape = pixels.swapaxes(0, 1), shape[::-1]
-    rows, (height, width, channels) = native_rows(pixels), pixels.shape
+    (height, width, channels), order = pixels.shape, 1
+    if channels == 3 and pixels.strides[2] < 0:  # OpenCV's users pass `image[..., ::-1]`.
+        order = -1
+    rows = native_rows(pixels[..., ::order])
     pictures = []
     for purpose, weights in _CHANNELS if color else _CHANNELS[:1]:
-        constants = mixing_constants(rows, weights, levels)
+        constants = mixing_constants(rows, weights[::order], levels)
         if (height, width) == shape:
             mix(rows, channels, constants, out := plane(purpose, height, width))
             pictures.append(Picture(out, shape, turned))

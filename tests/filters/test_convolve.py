@@ -36,16 +36,20 @@ def test_any_kernels(shape, sides, is_complex, border):
     assert_right(rng.normal(size=shape), GaborBank.from_kernels(kernels), border)
 
 
+def short_and_tall(phase):
+    return GaborBank([4, 9, 30], orientations=[0.3, 1], phase=phase, size=[11, 37, 241])
+
+
 @pytest.mark.parametrize("border", BORDERS)
 @pytest.mark.parametrize("shape", [(4, 4), (64, 64), (500, 610)])
 @pytest.mark.parametrize("phase", [None, [0, 0.7]])
 def test_gabor_kernels_short_and_tall(border, shape, phase):
-    bank = GaborBank([4, 9, 30], orientations=3, phase=phase, size=[11, 37, 241])
-    assert_right(noise(*shape) - 128.0, bank, border)
+    assert_right(noise(*shape) - 128.0, short_and_tall(phase), border)
 
 
-def test_the_sizes_above_reach_both_methods():
-    jobs = plan_jobs((500, 610), GaborBank([4, 30], orientations=3, size=[11, 241]), "mirror")
+@pytest.mark.parametrize("phase", [None, [0, 0.7]])
+def test_the_sizes_above_reach_both_methods(phase):
+    jobs = plan_jobs((500, 610), short_and_tall(phase), "mirror")
     assert {job.strip > 0 for job in jobs} == {True, False}
 
 

@@ -144,3 +144,10 @@ def test_a_generator_may_reuse_its_buffer():
 def test_unordered_collections_are_refused():
     with pytest.raises(TypeError, match="set"):
         extract({"a.png", "b.png"})
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "i4"])
+@pytest.mark.parametrize("axes", [0, 1, 2, (0, 1), (1, 2)])
+def test_a_reversed_view_equals_its_copy(axes, dtype):
+    view = np.flip(photograph(60, 70).astype(dtype), axes)
+    np.testing.assert_array_equal(extract(view, color=True), extract(view.copy(), color=True))

@@ -175,3 +175,10 @@ def test_pngsuite_equals_libpng(data):
             pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
         found, expected = extract([path, pixels], size=32, grid=8)
         np.testing.assert_allclose(found, expected, atol=1e-3, err_msg=path.name)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"keep_rgb": True}])
+def test_a_jpeg_equals_pillows_array(tmp_path, options):
+    Image.fromarray(photograph(61, 75)).save(path := tmp_path / "a.jpg", **options)
+    expected = extract(np.asarray(Image.open(path)), color=True)
+    np.testing.assert_array_equal(extract(path, color=True), expected)

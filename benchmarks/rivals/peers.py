@@ -68,11 +68,12 @@ def cached_fft(kernels: Sequence[np.ndarray], border: str = "zero") -> Filterer:
         return [forward(kernel, shape) for kernel in _single(centred)]
 
     def filterer(image: np.ndarray) -> Iterator[np.ndarray]:
-        height, width = image.shape
-        padded = np.pad(image, margin, "symmetric") if margin else image
-        shape = tuple(scipy.fft.next_fast_len(side + radius + margin, real) for side in image.shape)
+        height, width = sides = image.shape[-2:]  # A stack is transformed in one call.
+        margins = [(0, 0)] * (image.ndim - 2) + [(margin, margin)] * 2
+        padded = np.pad(image, margins, "symmetric") if margin else image
+        shape = tuple(scipy.fft.next_fast_len(side + radius + margin, real) for side in sides)
         spectrum, start = forward(padded, shape), radius + margin
-        inside = np.s_[start : start + height, start : start + width]
+        inside = np.s_[..., start : start + height, start : start + width]
         for kernel in spectra(shape):
             if real:
                 yield scipy.fft.irfft2(spectrum * kernel, shape, overwrite_x=True)[inside]
@@ -88,9 +89,10 @@ def _matrix(old: int, new: int) -> np.ndarray:
 
 
 def resize(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    if image.shape == tuple(shape):
+    height, width = image.shape[-2:]
+    if (height, width) == tuple(shape):
         return image
-    return _matrix(image.shape[0], shape[0]) @ image @ _matrix(image.shape[1], shape[1]).T
+    return _matrix(height, shape[0]) @ image @ _matrix(width, shape[1]).T
 
 
 def grey(image: np.ndarray) -> np.ndarray:
@@ -156,4 +158,5 @@ def c1(filterer: Filterer, image: np.ndarray, size: int) -> np.ndarray:
 
 
 def read(path: object) -> np.ndarray:
-    return cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
+    image = cv2.imread(str(path), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.ndim == 3 else image

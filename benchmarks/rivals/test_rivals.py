@@ -1,6 +1,7 @@
 """The table of rivals under pytest-benchmark.
 
-The two sides take turns, so that a change in the machine's speed touches both.
+The two sides take turns, so that a change in the machine's speed touches both. A side whose
+call is short starts its turn with an untimed call, which takes back the caches and the memory.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.rivals.table import contests
 
 SECONDS = 1.5  # For each contest, unless its fewest rounds take longer.
+SHORT = 0.7
 
 
 def timed(function):
@@ -41,14 +43,19 @@ def test_contest(contest, benchmark):
         race.check(ours, theirs)
         del ours, theirs
 
-        rounds = min(200, max(3, int(SECONDS / (timed(race.ours)[0] + rival_time))))
+        our_time = timed(race.ours)[0]
+        rounds = min(200, max(3, int(SECONDS / (our_time + rival_time))))
         # A rival that takes many seconds has no warming up to hide, so its one run counts.
-        slow = rival_time > 3
+        slow = rival_time > 5
         rival_times = [rival_time] if slow else []
 
         def rival_turn():
+            if rival_time < SHORT:
+                race.rival()
             if not slow:
                 rival_times.append(timed(race.rival)[0])
+            if our_time < SHORT:
+                race.ours()
 
         benchmark.pedantic(race.ours, setup=rival_turn, rounds=rounds)
     benchmark.extra_info.update(

@@ -26,7 +26,13 @@ from pathlib import Path
 
 from benchmarks import datasets
 
-EXTRACT = "import sys, fastgabor; fastgabor.extract(open(sys.argv[1]).read().splitlines())"
+# Into one buffer: the page faults of a result of gigabytes would flatter the command.
+EXTRACT = """
+import sys, numpy, fastgabor
+paths, out = open(sys.argv[1]).read().splitlines(), numpy.empty((500, 57600), "f4")
+for start in range(0, len(paths), 500):
+    fastgabor.extract(paths[start : start + 500], out=out)
+"""
 
 
 def listing_of(count: int) -> str:

@@ -1,12 +1,13 @@
 """From what a user names (folders, patterns, lists, archives, stacks) to one item an image."""
 
 import glob
+import io
 import os
 import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from fastgabor.batch.containers.stacks import list_stack
 from fastgabor.batch.containers.tars import list_tar
@@ -32,13 +33,13 @@ def expand(given: str | os.PathLike[str]) -> Sequence[Any]:
     """
     name = os.fspath(given)
     if name == "-":
-        return _listed(sys.stdin.buffer.read(), "standard input")
+        return _listed(sys.stdin.buffer, "standard input")
     if os.path.isdir(name):  # noqa: PTH112 (a Path costs more than the stat)
         return list_images(name)
     if not os.path.lexists(name):
         return _not_on_disk(name)
     if name.lower().endswith(_LISTS):
-        return _listed(Path(name).read_bytes(), name)
+        return _list_file(name)
     if list_members := _lister(name):
         return _some(list_members(name), f"{name}: holds no images")
     return [name]
@@ -58,7 +59,7 @@ def file_of(path: str) -> str:
 
 def _not_on_disk(name: str) -> Sequence[Any]:
     if name.startswith("@"):
-        return _listed(Path(name[1:]).read_bytes(), name[1:])
+        return _list_file(name[1:])
     if os.path.lexists(file_of(name)):
         return [name]
     if glob.has_magic(name) and (matches := _matches(name)):
@@ -87,14 +88,22 @@ def _matches(pattern: str) -> list[Any]:
     return items
 
 
-def _listed(data: bytes, name: str) -> Sequence[Any]:
+def _list_file(name: str) -> Sequence[Any]:
+    with Path(name).open("rb") as file:
+        return _listed(file, name)
+
+
+def _listed(file: BinaryIO, name: str) -> Sequence[Any]:
     """Archives and stacks are opened up. Folders are not, since `find` lists their files too."""
-    if b"\0" in data:
-        raise ImageError(f"{name}: a list must be UTF-8 text, one path a line; this has NUL bytes")
-    lines = data.decode("utf-8-sig", "surrogateescape").replace("\r", "\n").split("\n")
     items: list[Any] = []
-    for line in filter(str.strip, lines):
-        items += expand(line) if line.lower().endswith(_CONTAINER_ENDS) else [line]
+    text = io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")
+    try:
+        for line in filter(str.strip, text):
+            if "\0" in (path := line.rstrip("\n")):
+                raise ImageError(f"{name}: must be UTF-8 text with one path a line, but has NULs")
+            items += expand(path) if path.lower().endswith(_CONTAINER_ENDS) else [path]
+    finally:
+        text.detach()  # Or else it would close standard input.
     return _some(items, f"{name}: lists no images")
 
 

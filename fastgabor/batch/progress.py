@@ -13,8 +13,8 @@ class Progress:
 
     def __init__(self, total: int | None, *, done: int = 0, show: bool = True) -> None:
         self.total, self.done, self.show = total, done, show
-        self._done_before = done
-        self._started = self._logged = time.monotonic()
+        self._first: tuple[float, int] | None = None  # The time and the count that rates start at.
+        self._logged = 0.0
         self._lock = threading.Lock()
         self._bar: Any = None
 
@@ -36,9 +36,12 @@ class Progress:
             self.done += count
             if self._bar is not None:
                 self._bar.update(count)
+            elif self._first is None:  # Compiling, or waiting for workers, is not the job's rate.
+                self._logged = time.monotonic()
+                self._first = (self._logged, self.done)
             elif (now := time.monotonic()) - self._logged > LOG_SECONDS:
                 self._logged = now
-                self.say(self._line(now - self._started))
+                self.say(self._line((self.done - self._first[1]) / (now - self._first[0])))
 
     def say(self, line: str) -> None:
         """Print a line without breaking the bar, even if progress is not shown."""
@@ -47,8 +50,7 @@ class Progress:
         else:
             print(line + "\n", end="", file=sys.stderr, flush=True)
 
-    def _line(self, seconds: float) -> str:
-        rate = (self.done - self._done_before) / seconds
+    def _line(self, rate: float) -> str:
         speed = f"{rate:,.{0 if rate >= 100 else 2}f} a second"
         if not self.total or not rate:
             return f"{self.done:,} images, {speed}"

@@ -143,9 +143,9 @@ def test_progress_in_a_log_is_plain_lines(monkeypatch, capsys):
     now = [0.0]
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
     with progress.Progress(100_000, done=1000) as counter:
-        for now[0] in (5, 20, 21):
+        for now[0] in (500, 505, 520, 521):
             counter.advance(2000)
-    assert capsys.readouterr().err == "5,000 of 100,000 images (5%), 200 a second, 0:07:55 left\n"
+    assert capsys.readouterr().err == "7,000 of 100,000 images (7%), 200 a second, 0:07:45 left\n"
 
 
 def test_progress_on_a_terminal_is_a_bar(monkeypatch, capsys):

@@ -51,11 +51,14 @@ def gather(
             raise ValueError(f"there are more images than the {len(labels)} labels")
         if batch.names:
             part, start = reduce(batch.features), len(names)
-            if not start and labels is not None:
-                rows = np.empty((len(labels), part.shape[1]), np.float32)
-            elif start + len(part) > len(rows):  # In place, so that the table never exists twice.
-                rows.resize((start + len(part), part.shape[1]), refcheck=False)
-            rows[start : start + len(part)] = part
+            if labels is not None and len(part) == len(labels):
+                rows = part
+            else:
+                if not start and labels is not None:
+                    rows = np.empty((len(labels), part.shape[1]), np.float32)
+                elif start + len(part) > len(rows):  # In place: the table never exists twice.
+                    rows.resize((start + len(part), part.shape[1]), refcheck=False)
+                rows[start : start + len(part)] = part
             names += batch.names
             indices += batch.indices.tolist()
     _check_count(seen, labels)

@@ -20,6 +20,7 @@ _KRYLOV_STEPS = 4
 _SPARE_AXES = 14
 _BLOCK_VALUES = 1 << 19
 _SHARES = 16  # Sums are split this way whatever the threads, so that they round alike.
+_FAINT = 1e-3  # Of the largest variance. Axes of smaller ones need straightening.
 _NOISE = 1e-6  # Of the largest variance. Smaller ones drown in float32's rounding.
 
 
@@ -144,11 +145,13 @@ def _narrow_axes(centred: _Centred, count: int) -> np.ndarray:
 
 def _wide_axes(centred: _Centred, count: int) -> np.ndarray:
     """Axes from the eigenvectors of the rows' products with each other."""
-    if len(centred.table) <= max(_EXACT, 2 * _KRYLOV_STEPS * (count + _SPARE_AXES)):
+    if exact := len(centred.table) <= max(_EXACT, 2 * _KRYLOV_STEPS * (count + _SPARE_AXES)):
         squares, vectors = _leading(centred.summed(lambda block: block @ block.T), count, _NOISE)
     else:
         squares, vectors = _krylov(centred, count)
     axes = centred.mixed((vectors / np.sqrt(squares)).T)
+    if not len(squares) or (exact and squares[-1] > _FAINT * squares[0]):
+        return axes
     # Rounding and unfinished iteration leave the last axes a little oblique.
     factor = np.linalg.cholesky((axes @ axes.T).astype(np.float64))
     return np.linalg.inv(factor).astype(np.float32) @ axes

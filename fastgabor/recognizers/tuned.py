@@ -78,7 +78,8 @@ class TunedARTMAP(ClassifierMixin, BaseEstimator):
         counts = np.bincount(self.classes_.searchsorted(labels), minlength=len(self.classes_))
         biases, moved = np.zeros(len(counts)), self.classes_.searchsorted(old)
         counts[moved] += self.class_counts_
-        biases[moved] = self.class_biases_
+        # They correct for the first images, so they fade as others come to outnumber those.
+        biases[moved] = self.class_biases_ * self.class_counts_.sum() / counts.sum()
         self.class_counts_, self.class_biases_ = counts, biases
         return self
 

@@ -9,7 +9,6 @@ import numpy as np
 from artmap_nb.validation import check_count
 from fastgabor.features.base import MAX_SIDE, as_shape
 from fastgabor.features.edges import Edges
-from fastgabor.features.pooling import centre_to_unit_length
 from fastgabor.images.prepare import standardised
 from fastgabor.images.resize import Shape
 
@@ -28,7 +27,7 @@ class TwoViews(Edges):
         shape = tuple(check_count("pixel_size", side, MAX_SIDE) for side in sides)  # type: ignore[union-attr]
         object.__setattr__(self, "pixel_size", shape)
 
-    @property
+    @functools.cached_property
     def pixel_shape(self) -> tuple[int, int, int]:
         """(channels, rows, columns) of the pixel view."""
         return (len(self.channels), *as_shape(self.pixel_size))
@@ -47,6 +46,7 @@ class TwoViews(Edges):
         edges, view = self.split(row)
         super().fill(pixels, edges)
         pictures = standardised(pixels, as_shape(self.pixel_size), self.color)
+        # The channels have zero mean and their variances sum to 1, so their length is known.
+        gain = np.float32(max(1, len(view) // len(pictures) - 1) ** -0.5)
         for channel, picture in zip(view.reshape(self.pixel_shape), pictures, strict=True):
-            channel[:] = picture.upright()
-        centre_to_unit_length(view)
+            np.multiply(picture.upright(), gain, out=channel)

@@ -43,3 +43,4 @@ def check_bank_state(state: dict[str, np.ndarray]) -> None:
     require(table and shapes.min() > 0, "a bank's shapes are not shapes")
     total = sum(height * width for height, width in shapes.tolist())
     require(values.shape == (total,), "a bank's values do not fit its shapes")
+    require(state["parameters"].shape[:-1] == (len(shapes),), "a bank's parameters do not fit")

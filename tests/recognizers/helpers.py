@@ -1,0 +1,38 @@
+import functools
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from fastgabor import ArtmapRecognizer, ExpertRecognizer
+
+WORDS = np.array(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"])
+
+
+@functools.cache
+def digits():
+    """8×8 images and their classes. Every run of ten early ones has most classes."""
+    loaded = load_digits()
+    images = (loaded.images * 15).astype(np.uint8)
+    images.flags.writeable = False
+    return images, loaded.target
+
+
+def small_artmap(**parameters):
+    return ArtmapRecognizer(**{"size": 24, "grid": 6} | parameters)
+
+
+def small_expert(**parameters):
+    return ExpertRecognizer(**{"size": 16, "pixel_size": 8} | parameters)
+
+
+def write_digits(folder, classes, start=0, stop=150):
+    """One subfolder for each digit in `classes`, which maps it to a name. Returns path: label."""
+    written = {}
+    for index in range(start, stop):
+        if (name := classes.get(digits()[1][index])) is not None:
+            Path(folder, name).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(digits()[0][index]).save(path := f"{folder}/{name}/{index:03}.png")
+            written[path] = name
+    return dict(sorted(written.items()))

@@ -1,0 +1,71 @@
+"""One small model of each kind. `python -m tests.storage.models` stores those that are missing."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+
+import fastgabor
+from artmap_nb import FuzzyARTMAP, NearestSubspaceMatcher
+from fastgabor import ArtmapRecognizer, ExpertRecognizer, GaborBank, GaborFeatures
+
+STORED = Path(__file__).with_name("stored")
+BANK = GaborBank(4, orientations=2, size=5)
+SMALL = {"bank": BANK, "size": 8, "grid": 2}
+
+
+def examples(start, stop):
+    """Stripes in three directions, by formula, so that no library's release changes them."""
+    index, row, column = np.ogrid[start:stop, :8, :8]
+    across = np.choose(index % 3, [row, column, row + column])
+    images = np.cos(1.3 * across + 0.02 * index) + 0.4 * np.sin(index * 7 + row * row + 3 * column)
+    return images, np.array(["level", "upright", "slanted"])[np.arange(start, stop) % 3]
+
+
+def inputs_for(model, start, stop):
+    images, labels = examples(start, stop)
+    on_tables = isinstance(model, FuzzyARTMAP | NearestSubspaceMatcher)
+    return images[:, :2, :3].reshape(-1, 6) if on_tables else images, labels
+
+
+def answers(model):
+    """Everything that the model says about some new inputs."""
+    if isinstance(model, GaborBank):
+        return {"convolve": fastgabor.convolve(examples(0, 1)[0][0, :2, :2], model).view("f4")}
+    X, _ = inputs_for(model, 40, 43)
+    methods = ("predict", "predict_proba", "transform")
+    return {name: getattr(model, name)(X) for name in methods if hasattr(model, name)}
+
+
+def fitted(name):
+    model = MODELS[name]()
+    return model if model is BANK else model.fit(*inputs_for(model, 0, 18))
+
+
+MODELS = {
+    "artmap": lambda: ArtmapRecognizer(n_components=4, n_voters=2, **SMALL),
+    "artmap-early": lambda: ArtmapRecognizer(n_components=None, n_voters=1, **SMALL),
+    "artmap-svm": lambda: ArtmapRecognizer(n_components=4, classifier=LinearSVC(C=0.5), **SMALL),
+    "expert": lambda: ExpertRecognizer(
+        n_clusters=2, n_components=3, bank=BANK, size=4, pixel_size=(4, 5)
+    ),
+    "fuzzy-artmap": lambda: FuzzyARTMAP(n_voters=2, bounds=(-2, np.full(6, 2.0))),
+    "matcher": lambda: NearestSubspaceMatcher(n_clusters=2, n_components=2, subspace="factor"),
+    "features": lambda: GaborFeatures(**SMALL),
+    "bank": lambda: BANK,
+    "pipeline": lambda: make_pipeline(
+        GaborFeatures(kind="texture", bank=BANK), StandardScaler(), PCA(2), LogisticRegression()
+    ),
+}
+
+if __name__ == "__main__":
+    for name in MODELS:
+        if not (path := STORED / f"1-{name}.model").exists():
+            fastgabor.save(model := fitted(name), path)
+            record = {method: found.tolist() for method, found in answers(model).items()}
+            path.with_suffix(".json").write_text(json.dumps(record) + "\n")

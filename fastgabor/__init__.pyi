@@ -1,5 +1,6 @@
 from .batch.jobs import extract_to as extract_to
 from .batch.streams import stream as stream
+from .experiments.evaluation import evaluate as evaluate
 from .features.extraction import extract as extract
 from .features.kinds import feature_index as feature_index
 from .features.transformer import GaborFeatures as GaborFeatures

@@ -1,0 +1,121 @@
+"""See fastgabor at work, with nothing to download.
+
+It extracts features from the photographs that scikit-learn ships, draws one
+photograph's responses, and scores the recognisers on scikit-learn's digits.
+The first run also compiles the kernels, which later runs find on disk.
+"""
+
+import argparse
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from fastgabor.cli import options
+
+PICTURE = "fastgabor-demo.png"
+_CROPS, _CROP_SHAPE = 256, (200, 300)
+_TRAIN, _TEST = 20, 20  # Digits of each class.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_jobs(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from artmap_nb.runtime.threads import check_n_jobs
+
+    check_n_jobs(arguments.jobs)
+    with _step("1. Features"):
+        _extract(arguments.jobs)
+    with _step("\n2. Responses"):
+        _draw()
+    with _step("\n3. Recognition"):
+        _recognise(arguments.jobs)
+    print(
+        "\nNext, with your own images:\n"
+        "   fastgabor extract photos/ -o features.npy\n"
+        "   fastgabor evaluate labelled/ --report report.html   # one subfolder for each class\n"
+        "   fastgabor train labelled/ -o my.model"
+    )
+
+
+def _extract(n_jobs: int | None) -> None:
+    import numpy as np
+    from sklearn.datasets import load_sample_images
+
+    import fastgabor
+    from artmap_nb.runtime.threads import thread_count
+
+    photographs, (height, width) = load_sample_images().images, _CROP_SHAPE
+    room = np.subtract(photographs[0].shape[:2], _CROP_SHAPE)
+    crops = [
+        photographs[index % 2][top : top + height, left : left + width].copy()
+        for index, (top, left) in enumerate(np.random.default_rng(0).integers(0, room, (_CROPS, 2)))
+    ]
+    features = fastgabor.extract(crops, n_jobs=n_jobs)  # Loads the kernels, off the clock.
+    started = time.perf_counter()
+    fastgabor.extract(crops, n_jobs=n_jobs, out=features)
+    rate, threads = len(crops) / (time.perf_counter() - started), thread_count(n_jobs)
+    _say(
+        f"{len(crops)} colour crops of two photographs, {height}x{width}, through 64 Gabor filters"
+    )
+    _say(f"fastgabor.extract(images) -> shape {features.shape}, {features.dtype}")
+    _say(f"{rate:,.0f} images a second on {threads} thread{'s' * (threads > 1)}")
+
+
+def _draw() -> None:
+    from sklearn.datasets import load_sample_image
+
+    from fastgabor.filters.bank import GaborBank
+    from fastgabor.pictures.filters import draw_responses
+
+    bank = GaborBank([3, 6, 12], bandwidth=1.6, zero_mean=True, normalize="l2")
+    draw_responses(load_sample_image("china.jpg"), bank, 640).save(PICTURE)
+    _say(f"wrote {Path(PICTURE).resolve()}")
+    _say("(photograph by danielbuechele on Flickr, CC BY 2.0)")
+
+
+def _recognise(n_jobs: int | None) -> None:
+    import numpy as np
+    from sklearn.datasets import load_digits
+
+    from fastgabor.experiments.evaluation import evaluate
+    from fastgabor.experiments.methods import MEANINGS
+    from fastgabor.experiments.splits import draw_splits
+    from fastgabor.recognizers import RECOGNIZERS
+
+    digits = load_digits()
+    ((train, test),) = draw_splits(digits.target, dict.fromkeys(range(10), (_TRAIN, _TEST)), 1, 0)
+    _say(f"handwritten digits: {_TRAIN} of each to learn from, and {len(test)} others to test on")
+    used = np.concatenate([train, test])
+    split = np.split(np.arange(len(used)), [len(train)])
+    for name in [*RECOGNIZERS, "correlation"]:
+        result = evaluate(
+            digits.images[used], digits.target[used], methods=[name], splits=[split], n_jobs=n_jobs
+        )
+        _say(f"{100 * result.accuracy(name)[0]:5.1f} %  {name:<12} {MEANINGS[name]}")
+
+
+def _say(line: str) -> None:
+    print(f"   {line}", flush=True)
+
+
+@contextlib.contextmanager
+def _step(title: str) -> Iterator[None]:
+    """Print a title, and a notice under it if Numba starts to compile."""
+    print(title, flush=True)
+    from numba.core import event
+
+    notices = iter(["compiling for this processor, on the first run only ..."])
+
+    class Notice(event.Listener):
+        def on_start(self, _: event.Event) -> None:
+            for notice in notices:
+                _say(notice)
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notice()):
+        yield

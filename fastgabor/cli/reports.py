@@ -1,0 +1,47 @@
+"""What `evaluate` and `reproduce` share: a seed, and a report on screen and as a page."""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from fastgabor.cli.outputs import check_output
+from fastgabor.cli.records import encodable, printable
+
+if TYPE_CHECKING:
+    from fastgabor.experiments.report import Report
+
+
+def add_reporting(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--seed", type=int, default=0, metavar="N", help="of the random splits (default: 0)")
+    add("--report", metavar="FILE.html", help="also write one page with tables and pictures")
+    add("--overwrite", action="store_true", help="replace the report if it exists")
+    parser.set_defaults(misuse=parser.error)
+
+
+def check_reporting(arguments: argparse.Namespace) -> None:
+    """Refuse now what would fail only after the work."""
+    from artmap_nb.runtime.threads import check_n_jobs
+    from fastgabor.experiments.splits import check_seed
+
+    try:
+        check_seed(arguments.seed)
+        check_n_jobs(arguments.jobs)
+    except ValueError as error:
+        arguments.misuse(str(error))
+    if arguments.report is not None:
+        if not arguments.report.lower().endswith((".html", ".htm")):
+            arguments.misuse(f"--report must end in .html, not {arguments.report!r}")
+        check_output(arguments.report, overwrite=arguments.overwrite)
+
+
+def deliver(report: "Report", arguments: argparse.Namespace) -> None:
+    """Print a report, and write its page if one was asked for."""
+    try:
+        print(encodable(report.text(printable), sys.stdout), flush=True)
+    finally:  # A closed pipe must not cost the page.
+        if arguments.report:
+            report.save(arguments.report)
+    if not arguments.quiet:
+        hint = "Add --report FILE.html for a page with pictures."
+        print(f"\nWrote {arguments.report}" if arguments.report else f"\n{hint}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Comparisons of recognisers on repeated splits, and the papers' experiments."""

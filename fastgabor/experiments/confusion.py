@@ -1,0 +1,70 @@
+"""A confusion matrix in a report."""
+
+import collections
+import dataclasses
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastgabor.experiments.report import Block, Clean, Paragraph, Table, html_table
+
+if TYPE_CHECKING:
+    from fastgabor.experiments.comparison import Comparison
+
+_ON_SCREEN, _ON_PAGE, _ROOMY = 12, 128, 20  # Classes.
+_ROW = 80  # Characters.
+
+
+@dataclasses.dataclass
+class Confusion(Block):
+    """All classes or, if they are too many to show, those that are confused most."""
+
+    comparison: "Comparison"
+    method: str
+
+    def text(self, clean: Clean) -> str:
+        note, names, headings, counts = self._matrix(_ON_SCREEN)
+        if sum(len(heading) + 2 for heading in headings) > _ROW:  # Numbers stand for the names.
+            headings[: len(names)] = map(str, range(1, len(names) + 1))
+            names = [f"{number:>2} {name}" for number, name in enumerate(names, 1)]
+        cells = np.where(counts, counts.astype(str), ".").tolist()
+        table = Table(["", *headings], [[n, *row] for n, row in zip(names, cells, strict=True)])
+        return f"{note.text(clean)}\n\n{table.text(clean)}"
+
+    def html(self) -> str:
+        note, names, headings, counts = self._matrix(_ON_PAGE)
+        lie = "upright" if sum(map(len, headings)) > _ROW / 2 else "across"
+        rows = ["<th></th>" + "".join(f'<th class="{lie}">{escape(h)}</th>' for h in headings)]
+        for place, (name, row) in enumerate(zip(names, counts, strict=True)):
+            total = max(1, row.sum())
+            cells = (_cell(count, count / total, at == place) for at, count in enumerate(row))
+            rows.append(f"<th>{escape(name)}</th>{''.join(cells)}")
+        return note.html() + html_table(rows, "matrix dense" if len(names) > _ROOMY else "matrix")
+
+    def _matrix(self, most: int) -> tuple[Paragraph, list[str], list[str], np.ndarray]:
+        """A note, the names of the rows and of the columns, and the counts."""
+        classes, pairs = self.comparison.classes.tolist(), self.comparison.pairs(self.method)
+        note = "True classes run down and answers across, summed over the splits."
+        if len(classes) > most:
+            errors: collections.Counter[object] = collections.Counter()
+            for (label, answer), count in pairs.items():
+                errors.update(dict.fromkeys([label, answer], count * (label != answer)))
+            note += f" These are the {most} most confused of {len(classes):,} classes."
+            classes = sorted(sorted(classes, key=lambda label: -errors[label])[:most])
+        places = {label: place for place, label in enumerate(classes)}
+        counts = np.zeros((len(classes), len(classes) + 1), int)
+        for (label, answer), count in pairs.items():
+            if label in places:
+                counts[places[label], places.get(answer, -1)] += count
+        names = list(map(str, classes))
+        if counts[:, -1].any():
+            return Paragraph(note), names, [*names, "(others)"], counts
+        return Paragraph(note), names, names.copy(), counts[:, :-1]
+
+
+def _cell(count: int, share: float, right: bool) -> str:
+    if not count:
+        return "<td></td>"
+    colour = "64,140,230" if right else "240,90,60"
+    return f'<td style="background:rgba({colour},{0.75 * share**0.5:.2f})">{count}</td>'

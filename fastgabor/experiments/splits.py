@@ -1,0 +1,97 @@
+"""Seeded random splits into training and test images."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from artmap_nb.validation import check_count
+
+MAX_SPLITS = 10_000
+
+
+class Split(NamedTuple):
+    """Indices of images. The training images are in the order in which they are learnt."""
+
+    train: np.ndarray
+    test: np.ndarray
+
+
+def draw_splits(
+    labels: np.ndarray, sizes: Mapping[Any, tuple[int, int]], count: int, seed: Any
+) -> list[Split]:
+    """Splits with (training, test) images of each class that `sizes` names.
+
+    With one seed, test sets are the same whatever the training sizes, and a larger training set
+    holds the smaller. So differences between sizes are not differences of luck.
+    """
+    members = {label: np.flatnonzero(labels == label) for label in sizes}
+    splits = []
+    for sequence in np.random.SeedSequence(seed).spawn(count):
+        generator = np.random.default_rng(sequence)
+        train, test = [], []
+        for label, (learnt, tested) in sizes.items():
+            order = generator.permutation(members[label])
+            test.append(order[:tested])
+            train.append(order[tested : tested + learnt])
+        splits.append(Split(generator.permutation(np.concatenate(train)), np.concatenate(test)))
+    return splits
+
+
+def stratified_splits(labels: np.ndarray, train_size: float, count: int, seed: int) -> list[Split]:
+    """Splits that train on a share of each class, or a number of its images, and test on the rest.
+
+    Every class keeps an image on each side. A class of one image is only trained on.
+    """
+    check_plan(train_size, count)
+    sizes = {}
+    for label, images in zip(*np.unique(labels, return_counts=True), strict=True):
+        wanted = train_size if train_size >= 1 else round(train_size * images)
+        if train_size >= images > 1:
+            raise ValueError(
+                f"class {str(label)!r} has {images} images: too few to train on {train_size} "
+                "and test on the rest"
+            )
+        learnt = int(max(1, min(wanted, images - 1)))
+        sizes[label] = (learnt, images - learnt)
+    if not any(tested for _, tested in sizes.values()):
+        raise ValueError("every class has only one image, so none is left to test on")
+    return draw_splits(labels, sizes, count, seed)
+
+
+def check_plan(train_size: float, count: int) -> None:
+    """Refuse what `stratified_splits` would, whatever the labels."""
+    check_count("splits", count, MAX_SPLITS)
+    whole = isinstance(train_size, numbers.Integral) and train_size >= 1
+    if not whole and not (isinstance(train_size, numbers.Real) and 0 < train_size < 1):
+        raise ValueError(
+            "the training size must be a share between 0 and 1, or a whole number of images "
+            f"for each class; not {train_size!r}"
+        )
+
+
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**32:
+        raise ValueError(f"the seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}")
+
+
+def given_splits(pairs: Iterable[Any], images: int) -> list[Split]:
+    """A user's own pairs of training and test indices, checked."""
+    splits = [Split(*map(np.asarray, pair)) for pair in pairs]
+    if not splits:
+        raise ValueError("splits is empty")
+    for number, split in enumerate(splits):
+        for side in split:
+            indices = side.ndim == 1 and side.size and side.dtype.kind in "iu"
+            if not indices or side.min() < 0 or side.max() >= images:
+                raise ValueError(f"split {number} must be two lists of indices below {images}")
+        if len(shared := np.intersect1d(*split)):
+            raise ValueError(f"split {number} both trains and tests on image {shared[0]}")
+    return splits
+
+
+def without_skipped(splits: list[Split], kept: np.ndarray) -> list[Split]:
+    """The same splits, as places among the images that were `kept`."""
+    left = [Split(*(kept.searchsorted(s[np.isin(s, kept)]) for s in split)) for split in splits]
+    return given_splits(left, len(kept))

@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
+from fastgabor.batch.allocator import reusing_memory
 from fastgabor.batch.extras import require
 from fastgabor.batch.formats.base import Draft
 from fastgabor.batch.plan import Chunk, Receipt, release
@@ -104,7 +105,8 @@ def _run(work: _Work, chunk: Chunk) -> Receipt:
         raise ValueError(f"a worker has fastgabor {release()}, and this is {work.release}")
     if not work.draft.path.exists():
         raise FileNotFoundError(f"a worker cannot see {work.draft.path.parent}; {_SHARED}")
-    rows, receipt = chunk.compute(work.filler)
+    with reusing_memory():
+        rows, receipt = chunk.compute(work.filler)
     if not work.filler.stops_at(receipt.causes):
         work.draft.write(chunk.number, rows)
     return receipt

@@ -1,8 +1,11 @@
 """A real scheduler and two worker processes, on loopback."""
 
 import os
+import platform
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -61,6 +64,27 @@ def test_file_that_only_the_workers_lack_is_not_skipped(client, paths, monkeypat
     with pytest.raises(OSError, match=r"a worker sees other files .*000\.png: no such file"):
         extract_to("photos", "out.npy", scheduler=client, on_error="skip", **SMALL)
     assert extract_to("photos", "out.npy", on_error="skip", **SMALL).failures == []
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="concerns glibc's allocator")
+def test_worker_reuses_memory_during_our_tasks_only():
+    code = """
+import resource
+from fastgabor.batch.allocator import reusing_memory
+def faults():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(200):
+        b"x" * 1_000_000
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+with reusing_memory():
+    inside = faults()
+print(inside, faults())
+"""
+    dasks = os.environ | {"MALLOC_TRIM_THRESHOLD_": "65536"}
+    inside, after = map(
+        int, subprocess.check_output([sys.executable, "-c", code], env=dasks).split()
+    )
+    assert 20 * inside < after
 
 
 def test_worker_killed_midway(client, monkeypatch):

@@ -4,9 +4,11 @@ import functools
 import multiprocessing
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -86,6 +88,26 @@ def test_four_processes_on_a_cold_cache(tmp_path):
     processes = [python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(4)]
     answers = {*map(output, processes), output(python(code, NUMBA_CACHE_DIR=str(tmp_path)))}
     assert answers == {str(extract(np.eye(9, dtype="u1")).sum())}
+
+
+def test_nowhere_to_write_a_cache(tmp_path):
+    """Files stand where the folders would go, since permissions do not stop an administrator."""
+    for package in ("fastgabor", "artmap_nb"):
+        source = Path(__file__).parents[2] / package
+        shutil.copytree(source, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__"))
+    for module in tmp_path.rglob("__init__.py"):
+        (blocked := module.with_name("__pycache__")).touch()
+    code = f"""if True:
+        import sys
+        sys.path.insert(0, {str(tmp_path)!r})
+        import numpy, fastgabor
+        print(fastgabor.extract(numpy.eye(9, dtype="u1")).sum())
+        from fastgabor.filters.fused import _all_steps
+        print(_all_steps.stats.cache_path)
+    """
+    homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
+    expected = [str(extract(np.eye(9, dtype="u1")).sum()), "None"]
+    assert output(python(code, **homes)).split() == expected
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")

@@ -83,6 +83,9 @@ def check_labels(y: ArrayLike | None, rows: int | None = None) -> np.ndarray:
 
 def merge_classes(classes: np.ndarray | None, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes with any new labels among them, and each label's index there."""
+    if classes is None and labels.dtype.kind == "i" and 0 <= labels.min() <= labels.max() < 2**12:
+        present = np.bincount(labels) > 0  # Sorting the labels can take as long as learning them.
+        return np.flatnonzero(present).astype(labels.dtype), (present.cumsum() - 1)[labels]
     if classes is None:
         classes = np.unique(labels)
     elif (classes.dtype.kind == "U") != (labels.dtype.kind == "U"):

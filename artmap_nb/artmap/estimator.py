@@ -1,11 +1,12 @@
 """Fuzzy ARTMAP as a scikit-learn classifier."""
 
 from collections.abc import Callable
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d
 
 from artmap_nb import validation
 from artmap_nb.artmap.networks import Answers, Network, ask, familiarity, teach
@@ -134,10 +135,9 @@ class FuzzyARTMAP(ClassifierMixin, Fitted):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The class with the highest `predict_proba`, or `unknown_label` if rejection is on."""
-        if self.min_familiarity is None:
+        if (least := self.min_familiarity) is None:
             chosen = self._ask(X, self._choose, voting=not self._one_vote())
             return self.classes_[chosen]
-        least = check_number("min_familiarity", self.min_familiarity, 0, 1)
 
         def choose_familiar(answers: Answers) -> np.ndarray:
             familiar = familiarity(self._networks, answers) >= least
@@ -149,6 +149,14 @@ class FuzzyARTMAP(ClassifierMixin, Fitted):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's share of the votes: (rows, classes)."""
         return self._ask(X, lambda answers: answers.votes / len(answers.winners), voting=True)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of rows that `predict` gets right. A rejection is right if y says so too."""
+        if self.min_familiarity is None:
+            return float(super().score(X, y, sample_weight))
+        # scikit-learn refuses a number, such as the default `unknown_label`, among strings.
+        right = self.predict(X) == column_or_1d(np.asarray(y, object))
+        return float(np.average(right, weights=cast(Any, sample_weight)))
 
     def apply(self, X: ArrayLike) -> np.ndarray:
         """Each voter's winning category, as an index into `lower_` and its kin: (rows, voters)."""
@@ -182,6 +190,10 @@ class FuzzyARTMAP(ClassifierMixin, Fitted):
         alpha = check_number("alpha", self.alpha, 0, 1e9, above=True)
         if not weber and alpha >= 1:
             raise ValueError(f"alpha must be below 1 unless choice='weber', not {self.alpha!r}")
+        if not isinstance(self.shuffle, bool | np.bool_):
+            raise ValueError(f"shuffle must be True or False, not {self.shuffle!r}")
+        if self.min_familiarity is not None:
+            check_number("min_familiarity", self.min_familiarity, 0, 1)
         winner = check_option("prediction", self.prediction, ("distributed", "winner")) == "winner"
         return Rule(
             check_number("vigilance", self.vigilance, 0, 1),
@@ -199,9 +211,9 @@ class FuzzyARTMAP(ClassifierMixin, Fitted):
     def _orders(self, rows: int, seed: int, seen: int) -> list[np.ndarray | None]:
         orders: list[np.ndarray | None] = [None] * self.n_voters
         if rows > 1 and (shuffled := range(0 if self.shuffle else 1, self.n_voters)):
-            generator = np.random.default_rng([seed, seen])
+            generator, index = np.random.default_rng([seed, seen]), np.min_scalar_type(rows)
             for voter in shuffled:
-                orders[voter] = generator.permutation(rows)
+                orders[voter] = generator.permutation(np.arange(rows, dtype=index))
         return orders
 
     def _ask(

@@ -2,62 +2,121 @@
 
 import numpy as np
 
-from artmap_nb.artmap.screen import BLOCK, encode, enter, padded, screen
-from artmap_nb.artmap.search import NONE, Categories, Rule, beats_uncommitted, measure, search
+from artmap_nb.artmap.screen import BLOCK, encode, enter, screen, work_space
+from artmap_nb.artmap.search import (
+    NONE,
+    Categories,
+    Rule,
+    beats_uncommitted,
+    choice_and_match,
+    measure,
+    search,
+)
+from artmap_nb.heaps import pop, sink
+from artmap_nb.inlining import inlined
 from artmap_nb.runtime.compiler import kernel
+
+_RESETS = 32  # After so many, sorting all categories once beats a search for each further one.
+_UNDECIDED = -2
 
 
 @kernel
 def train(net: Categories, count: int, rule: Rule, samples: np.ndarray, labels: np.ndarray) -> int:
     """Present the samples in order to `count` categories, and return how many there are then."""
-    columns = samples.shape[1]
-    codes, extents = work_space(len(samples), columns, count + len(samples))
+    space = work_space(len(samples), samples.shape[1], count + len(samples))
+    heap = np.empty(count + len(samples)), np.empty(count + len(samples), np.int64)
     for start in range(0, len(samples), BLOCK):
-        rows = min(BLOCK, len(samples) - start)
-        for row in range(rows):
-            encode(samples[start + row], net.scaling, codes[row])
-        screen(codes, (np.int64(0), rows), net.table, (np.int64(0), count), columns, extents)
-
-        for row in range(rows):
-            sample = start + row
-            category = _resonate(net, count, rule, samples, sample, labels[sample], extents)
-            if category == NONE:
-                category, count = count, count + 1
-                _commit(net, category, samples[sample], labels[sample])
-            else:
-                net.counts[category] += 1
-                if not _learn(net.lower[category], net.upper[category], samples[sample], rule.beta):
-                    continue
-            refresh(net, category, category + 1)
-            screen(codes, (row + 1, rows), net.table, (category, category + 1), columns, extents)
+        block = slice(start, start + BLOCK)
+        count = _present(net, count, rule, samples[block], labels[block], space, heap)
     return count
 
 
-@kernel
+@inlined
+def _present(
+    net: Categories,
+    count: int,
+    rule: Rule,
+    samples: np.ndarray,
+    labels: np.ndarray,
+    space: tuple[np.ndarray, np.ndarray],
+    heap: tuple[np.ndarray, np.ndarray],
+) -> int:
+    (rows, columns), (codes, extents) = samples.shape, space
+    encode(samples, net.scaling, codes)
+    screen(codes, (np.int64(0), rows), net.table, (np.int64(0), count), columns, extents)
+    for row in range(rows):
+        category = _resonate(net, count, rule, samples, row, labels[row], extents)
+        if category == _UNDECIDED:
+            category = _resonate_by_sorting(net, count, rule, samples, row, labels[row], heap)
+        if category == NONE:
+            category, count = count, count + 1
+            _commit(net, category, samples[row], labels[row])
+        else:
+            net.counts[category] += 1
+            if not _learn(net.lower[category], net.upper[category], samples[row], rule.beta):
+                continue
+        _derive(net, category)
+        screen(codes, (row + 1, rows), net.table, (category, category + 1), columns, extents)
+    return count
+
+
+@inlined
 def _resonate(
     net: Categories,
     count: int,
     rule: Rule,
     samples: np.ndarray,
-    sample: int,
+    row: int,
     label: int,
     extents: np.ndarray,
 ) -> int:
-    """The category that takes the sample, or NONE if it needs a new one."""
+    """The category that takes the sample, NONE if it needs a new one, or _UNDECIDED."""
     vigilance, tried = rule.vigilance, (np.int64(NONE), np.inf)
-    while True:
-        category, choice, match = search(
-            net, count, rule, samples, sample, extents, vigilance, tried
-        )
+    for _ in range(_RESETS):
+        category, choice, match = search(net, count, rule, samples, row, extents, vigilance, tried)
         if category == NONE or not beats_uncommitted(rule, samples.shape[1], choice):
             return NONE
         if net.labels[category] == label:
             return category
         vigilance, tried = match + rule.epsilon, (category, choice)  # Match tracking.
-        extents[sample % BLOCK, category] = np.inf  # Reset.
+        extents[row, category] = np.inf  # Reset.
+    return _UNDECIDED
 
 
-@kernel
+@inlined
+def _resonate_by_sorting(
+    net: Categories,
+    count: int,
+    rule: Rule,
+    samples: np.ndarray,
+    row: int,
+    label: int,
+    heap: tuple[np.ndarray, np.ndarray],
+) -> int:
+    """The same answer, for the long searches that MT− makes among very many classes."""
+    (choices, negated), vigilance, hopeful = heap, rule.vigilance, 0
+    for category in range(count):
+        hopeful += net.labels[category] == label
+    if not hopeful:
+        return NONE
+    for category in range(count - 1, -1, -1):
+        choices[category] = choice_and_match(net, rule, samples, row, category)[0]
+        negated[category] = -category  # So that the lowest index wins a tie.
+        sink(choices, negated, category, count)
+    for last in range(count - 1, -1, -1):
+        pop(choices, negated, last)
+        category = -negated[last]
+        choice, match = choice_and_match(net, rule, samples, row, category)
+        if not beats_uncommitted(rule, samples.shape[1], choice):
+            break
+        if match >= vigilance:
+            if net.labels[category] == label:
+                return category
+            vigilance = match + rule.epsilon
+    return NONE
+
+
+@inlined
 def _commit(net: Categories, category: int, sample: np.ndarray, label: int) -> None:
     """w ← A: a box that is one point."""
     net.labels[category], net.counts[category] = label, 1
@@ -65,7 +124,7 @@ def _commit(net: Categories, category: int, sample: np.ndarray, label: int) -> N
         net.lower[category, column] = net.upper[category, column] = sample[column]
 
 
-@kernel
+@inlined
 def _learn(lower: np.ndarray, upper: np.ndarray, sample: np.ndarray, beta: float) -> bool:
     """w ← β(A ∧ w) + (1 − β)w: move each side toward a sample beyond it. Did any move?"""
     moved = False
@@ -77,17 +136,15 @@ def _learn(lower: np.ndarray, upper: np.ndarray, sample: np.ndarray, beta: float
     return moved
 
 
-@kernel
-def refresh(net: Categories, first: int, last: int) -> None:
-    """Derive the sizes, norms and table entries of a range of categories from their boxes."""
-    for category in range(first, last):
-        size = measure(net.lower, category, net.lower, net.upper, category, net.scaling)
-        net.sizes[category], net.norms[category] = size, max(net.lower.shape[1] - size, 0.0)
-        enter(net.table, category, net.lower[category], net.upper[category], net.scaling)
+@inlined
+def _derive(net: Categories, category: int) -> None:
+    size = measure(net.lower, category, net.lower, net.upper, category, net.scaling)
+    net.sizes[category], net.norms[category] = size, max(net.lower.shape[1] - size, 0.0)
+    enter(net.table, category, net.lower[category], net.upper[category], net.scaling)
 
 
 @kernel
-def work_space(rows: int, columns: int, categories: int) -> tuple[np.ndarray, np.ndarray]:
-    """The codes and extents for `screen` and `search`."""
-    codes = np.zeros((min(BLOCK, rows + 3), padded(columns)), np.float32)
-    return codes, np.empty((BLOCK + 1, padded(categories)), np.float32)
+def refresh(net: Categories, count: int) -> None:
+    """Derive the categories' sizes, norms and table entries from their boxes."""
+    for category in range(count):
+        _derive(net, category)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.artmap.learning import refresh, train
-from artmap_nb.artmap.recall import add_distances, recall
+from artmap_nb.artmap.recall import add_distances, recall, winners_of_few
 from artmap_nb.artmap.scaling import clip
 from artmap_nb.artmap.screen import BLOCK, NARROW, WIDTH
 from artmap_nb.artmap.search import Categories, Rule
@@ -15,7 +15,8 @@ from artmap_nb.runtime.vectors import aligned_empty
 from artmap_nb.validation import as_kernel_input, not_finite
 
 # Work is counted in comparisons of one value with one box.
-_STEP_WORK = 2**31  # A fraction of a second, so that Ctrl-C is heard.
+_TEACHING_WORK = 2**28  # In one step: about a second at the very worst, so that Ctrl-C is heard.
+_ASKING_WORK = 2**24  # Less, so that there are enough steps to share out.
 _THREAD_WORK = 2**22  # Less is done before another thread has woken.
 _STEP_VALUES = 2**17
 _STEP_ROWS = 4096
@@ -42,7 +43,7 @@ class Network:
     def rescale(self, scaling: np.ndarray) -> None:
         """Adopt another range. The boxes stay where they are."""
         self.arrays = self.arrays._replace(scaling=scaling)
-        refresh(self.arrays, 0, self.count)
+        refresh(self.arrays, self.count)
 
     def relabel(self, moved: np.ndarray) -> None:
         """Give class i the index `moved[i]`."""
@@ -56,10 +57,20 @@ class Network:
             larger = _allocate(max(needed, 2 * self.count), self.arrays.scaling)
             for old, new in zip(self.arrays[:4], larger, strict=False):
                 new[: self.count] = old[: self.count]
-            refresh(larger, 0, self.count)
+            refresh(larger, self.count)
             self.arrays = larger
         samples = as_kernel_input(samples, np.float64)
         self.count = train(self.arrays, self.count, rule, samples, labels)
+
+    def answer(
+        self, rule: Rule, queries: np.ndarray, winners: np.ndarray, votes: np.ndarray
+    ) -> None:
+        """Fill in each query's winner and, unless `votes` has no columns, add a vote to its row."""
+        rows, columns = queries.shape
+        if columns < 8 and self.count <= 2 * WIDTH <= rows and not votes.size:
+            winners_of_few(self.arrays, self.count, rule, queries, winners)
+        else:
+            recall(self.arrays, self.count, rule, queries, winners, votes)
 
 
 def _allocate(capacity: int, scaling: np.ndarray) -> Categories:
@@ -73,15 +84,17 @@ def _with_work_space(stored: list[np.ndarray], scaling: np.ndarray) -> Categorie
     if columns <= NARROW:
         table[:] = 0  # Unused lanes are computed too, and stray denormals would slow them.
     lower, upper, labels, counts = stored
-    norms = np.zeros(capacity, np.float32)
+    norms = np.full(capacity, np.nan, np.float32)
     return Categories(lower, upper, labels, counts, np.empty(capacity), norms, table, scaling)
 
 
-def _plan(categories: int, shape: tuple[int, ...], n_jobs: int | None) -> tuple[int, int | None]:
+def _plan(
+    work: int, categories: int, shape: tuple[int, ...], n_jobs: int | None
+) -> tuple[int, int | None]:
     """The rows in one step, and the threads worth waking for it."""
     rows, columns = shape
     row_work = categories * (columns + 16)
-    step = min(_STEP_ROWS, _STEP_VALUES // columns, _STEP_WORK // row_work)
+    step = min(_STEP_ROWS, _STEP_VALUES // columns, work // row_work)
     step = max(BLOCK, step // BLOCK * BLOCK)
     return step, n_jobs if min(step, rows) * row_work > _THREAD_WORK else 1
 
@@ -106,7 +119,7 @@ def teach(
     rows = slice(0, 0)
     while rows.stop < len(X):
         expected = networks[0].count + min(len(X), 64)
-        step, threads = _plan(expected, X.shape, n_jobs)
+        step, threads = _plan(_TEACHING_WORK, expected, X.shape, n_jobs)
         rows = slice(rows.stop, rows.stop + step)
         thread_map(present, range(len(networks)), threads)
 
@@ -137,11 +150,12 @@ def ask(
         winners = np.empty((len(networks), len(queries)), np.int64)
         votes = np.zeros((len(queries), classes))
         for voter, network in enumerate(networks):
-            recall(network.arrays, network.count, rule, clipped, winners[voter], votes)
+            network.answer(rule, clipped, winners[voter], votes)
         return keep(Answers(winners, votes, queries))
 
-    step, threads = _plan(sum(network.count for network in networks), X.shape, n_jobs)
-    step = min(step, 512)  # Enough steps to share out.
+    categories = sum(network.count for network in networks)
+    step, threads = _plan(_ASKING_WORK, categories, X.shape, n_jobs)
+    step = min(step, max(BLOCK, _STEP_VALUES // max(classes, 1)))
     if len(X) <= step:
         return answer(0)
     return np.concatenate(thread_map(answer, range(0, len(X), step), threads))

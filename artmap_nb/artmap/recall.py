@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from artmap_nb.artmap.learning import work_space
-from artmap_nb.artmap.screen import BLOCK, encode, screen, slack
+from artmap_nb.artmap.screen import BLOCK, encode, screen, slack, work_space
 from artmap_nb.artmap.search import (
     NONE,
     Categories,
@@ -13,7 +12,10 @@ from artmap_nb.artmap.search import (
     measure,
     search,
 )
+from artmap_nb.inlining import inlined
 from artmap_nb.runtime.compiler import kernel
+
+_RUN = 256  # Queries that `winners_of_few` takes at once.
 
 
 @kernel
@@ -30,26 +32,39 @@ def recall(
     With a power of 0 the winner takes the whole vote. Queries must lie within the range.
     """
     columns = queries.shape[1]
-    codes, extents = work_space(len(queries), columns, count)
-    shares = np.empty((2, count))
+    space = work_space(len(queries), columns, count)
+    shares, sums = np.empty((2, count)), np.empty(votes.shape[1])
     for start in range(0, len(queries), BLOCK):
-        rows = min(BLOCK, len(queries) - start)
-        for row in range(rows):
-            encode(queries[start + row], net.scaling, codes[row])
-        screen(codes, (np.int64(0), rows), net.table, (np.int64(0), count), columns, extents)
-        for query in range(start, start + rows):
-            untried = (np.int64(NONE), np.inf)
-            winner, value, _ = search(net, count, rule, queries, query, extents, 0.0, untried)
-            winners[query] = winner
-            if votes.shape[1] == 0:
-                continue
-            if rule.power and beats_uncommitted(rule, columns, value):
-                _spread(net, rule, queries, query, extents[query - start], value, shares, votes)
-            else:
-                votes[query, net.labels[winner]] += 1
+        block = slice(start, start + BLOCK)
+        _answer(net, rule, queries[block], winners[block], votes[block], space, (shares, sums))
 
 
-@kernel
+@inlined
+def _answer(
+    net: Categories,
+    rule: Rule,
+    queries: np.ndarray,
+    winners: np.ndarray,
+    votes: np.ndarray,
+    space: tuple[np.ndarray, np.ndarray],
+    tallies: tuple[np.ndarray, np.ndarray],
+) -> None:
+    (rows, columns), (codes, extents), count = queries.shape, space, tallies[0].shape[1]
+    encode(queries, net.scaling, codes)
+    screen(codes, (np.int64(0), rows), net.table, (np.int64(0), count), columns, extents)
+    for query in range(rows):
+        untried = (np.int64(NONE), np.inf)
+        winner, value, _ = search(net, count, rule, queries, query, extents, 0.0, untried)
+        winners[query] = winner
+        if votes.shape[1] == 0:
+            continue
+        if rule.power and beats_uncommitted(rule, columns, value):
+            _spread(net, rule, queries, query, extents[query], value, tallies, votes)
+        else:
+            votes[query, net.labels[winner]] += 1
+
+
+@inlined
 def _spread(
     net: Categories,
     rule: Rule,
@@ -57,11 +72,12 @@ def _spread(
     query: int,
     extents: np.ndarray,
     top: float,
-    space: np.ndarray,
+    tallies: tuple[np.ndarray, np.ndarray],
     votes: np.ndarray,
 ) -> None:
     """Share a vote in proportion to 1 / (the largest possible choice − choice) ** power."""
-    columns, count = queries.shape[1], space.shape[1]
+    (space, sums), columns = tallies, queries.shape[1]
+    count = space.shape[1]
     ratios, shares, sizes = space[0], space[1], net.sizes
     perfect = 1.0 if rule.weber else float(columns)
     for category in range(count):
@@ -84,12 +100,46 @@ def _spread(
             shares[category] *= ratios[category] if power & 1 else 1.0
             ratios[category] *= ratios[category]
         power >>= 1
-    sums = np.zeros(votes.shape[1])
+    sums[:] = 0
     for category in range(count):
         sums[net.labels[category]] += shares[category]
     whole = sums.sum()
     for label in range(len(sums)):
         votes[query, label] += sums[label] / whole
+
+
+@kernel
+def winners_of_few(
+    net: Categories, count: int, rule: Rule, queries: np.ndarray, winners: np.ndarray
+) -> None:
+    """`recall`'s winners, for a network too small to fill vectors: here the queries fill them.
+
+    With fewer than 8 columns the sums have the order of `measure`'s, and so its values.
+    """
+    columns = queries.shape[1]
+    values, extents = np.empty((columns, _RUN)), np.empty(_RUN)
+    tops, leaders = np.empty(_RUN), np.empty(_RUN, np.int64)
+    for start in range(0, len(queries), _RUN):
+        rows = min(_RUN, len(queries) - start)
+        for column in range(columns):
+            for row in range(rows):
+                values[column, row] = queries[start + row, column]
+        tops[:], leaders[:] = NONE, 0
+        for category in range(count):
+            extents[:] = 0
+            for column in range(columns):
+                lower, upper = net.lower[category, column], net.upper[category, column]
+                scale = net.scaling[2, column]
+                for row in range(rows):
+                    value = values[column, row]
+                    extents[row] += (max(upper, value) - min(lower, value)) * scale
+            size = net.sizes[category]
+            for row in range(rows):
+                value = choice(rule, columns, extents[row], size)
+                leaders[row] = category if value > tops[row] else leaders[row]
+                tops[row] = max(tops[row], value)
+        for row in range(rows):
+            winners[start + row] = leaders[row]
 
 
 @kernel

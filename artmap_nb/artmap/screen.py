@@ -7,6 +7,7 @@ column). The *codes* are a block of samples, scaled alike.
 
 import numpy as np
 
+from artmap_nb.inlining import Index, inlined
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import load, prefetch, splat, store, total
 
@@ -16,26 +17,39 @@ NARROW = 128  # The most columns that count as narrow.
 STRIP = 512  # Columns of wide data screened at once, so that the codes stay in the L1 cache.
 
 
-@kernel
+@inlined
 def padded(count: int) -> int:
     """`count`, rounded up to whole vectors."""
     return (count + WIDTH - 1) // WIDTH * WIDTH
 
 
-@kernel
+@inlined
 def slack(columns: int) -> float:
     """A bound on an estimate's error: a float32 rounding for each step of the longest sum."""
     return columns * (NARROW + 32 + columns / STRIP) * 2.0**-23
 
 
 @kernel
-def encode(sample: np.ndarray, scaling: np.ndarray, codes: np.ndarray) -> None:
-    """Scale one row to [0, 1]. `scaling` has the rows low, high and 1 / (high − low)."""
+def work_space(rows: int, columns: int, categories: int) -> tuple[np.ndarray, np.ndarray]:
+    """The codes and extents for a block. One more row of extents is for `search` to use."""
+    codes = np.zeros((min(BLOCK, rows + 3), padded(columns)), np.float32)
+    return codes, np.empty((BLOCK + 1, padded(categories)), np.float32)
+
+
+@inlined
+def encode(samples: np.ndarray, scaling: np.ndarray, codes: np.ndarray) -> None:
+    """Scale a block to [0, 1]. `scaling` has the rows low, high and 1 / (high − low)."""
+    for row in range(len(samples)):
+        _scale(samples[row], scaling, codes[row])
+
+
+@inlined
+def _scale(sample: np.ndarray, scaling: np.ndarray, codes: np.ndarray) -> None:
     for column in range(len(sample)):
         codes[column] = (sample[column] - scaling[0, column]) * scaling[2, column]
 
 
-@kernel
+@inlined
 def enter(
     table: np.ndarray, category: int, lower: np.ndarray, upper: np.ndarray, scaling: np.ndarray
 ) -> None:
@@ -44,8 +58,8 @@ def enter(
     if columns > NARROW:
         pitch = padded(columns)
         box = table[2 * pitch * category : 2 * pitch * (category + 1)]
-        encode(lower, scaling, box[:pitch])
-        encode(upper, scaling, box[pitch:])
+        _scale(lower, scaling, box[:pitch])
+        _scale(upper, scaling, box[pitch:])
         for column in range(columns, pitch):
             box[column] = box[pitch + column] = 0
         return
@@ -57,12 +71,12 @@ def enter(
         table[at + WIDTH] = (upper[column] - scaling[0, column]) * scaling[2, column]
 
 
-@kernel
+@inlined
 def screen(
     codes: np.ndarray,
-    rows: tuple[int, int],
+    rows: tuple[Index, Index],
     table: np.ndarray,
-    categories: tuple[int, int],
+    categories: tuple[Index, Index],
     columns: int,
     extents: np.ndarray,
 ) -> None:
@@ -74,12 +88,12 @@ def screen(
         _screen_narrow(codes, rows, table, categories, columns, extents)
 
 
-@kernel
+@inlined
 def _screen_narrow(
     codes: np.ndarray,
-    rows: tuple[int, int],
+    rows: tuple[Index, Index],
     table: np.ndarray,
-    categories: tuple[int, int],
+    categories: tuple[Index, Index],
     columns: int,
     extents: np.ndarray,
 ) -> None:
@@ -101,12 +115,12 @@ def _screen_narrow(
             store(extents, (row + 3) * stride + tile, sum3)
 
 
-@kernel
+@inlined
 def _screen_wide(
     codes: np.ndarray,
-    rows: tuple[int, int],
+    rows: tuple[Index, Index],
     table: np.ndarray,
-    categories: tuple[int, int],
+    categories: tuple[Index, Index],
     extents: np.ndarray,
 ) -> None:
     pitch = codes.shape[1]
@@ -133,6 +147,6 @@ def _screen_wide(
                 extents[row + 3, category] += total(sum3)
 
 
-@kernel
+@inlined
 def _stretch(value: float, lower: float, upper: float) -> float:
     return max(upper, value) - min(lower, value)

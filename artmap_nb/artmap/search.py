@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from artmap_nb.artmap.screen import WIDTH, padded, slack
-from artmap_nb.runtime.compiler import kernel
+from artmap_nb.artmap.screen import BLOCK, WIDTH, slack
+from artmap_nb.inlining import Index, inlined
 from artmap_nb.runtime.vectors import bits, largest, load, select, splat, store, total
 
 NONE = -1  # No category, and a choice below any real one.
@@ -31,12 +31,12 @@ class Categories(NamedTuple):
     labels: np.ndarray
     counts: np.ndarray
     sizes: np.ndarray
-    norms: np.ndarray  # |w|, in float32.
+    norms: np.ndarray  # |w|, in float32. NaN where unused, so that spare lanes never win.
     table: np.ndarray
     scaling: np.ndarray
 
 
-@kernel
+@inlined
 def measure(
     samples: np.ndarray,
     row: int,
@@ -62,7 +62,7 @@ def measure(
     return extent
 
 
-@kernel
+@inlined
 def choice(rule: Rule, columns: int, extent: float, size: float) -> float:
     """T, by Weber's law or by difference."""
     if rule.weber:
@@ -70,7 +70,17 @@ def choice(rule: Rule, columns: int, extent: float, size: float) -> float:
     return columns - extent + (1 - rule.alpha) * size
 
 
-@kernel
+@inlined
+def choice_and_match(
+    net: Categories, rule: Rule, samples: np.ndarray, row: int, category: int
+) -> tuple[float, float]:
+    """T and |A ∧ w| / M, in float64."""
+    columns = samples.shape[1]
+    extent = measure(samples, row, net.lower, net.upper, category, net.scaling)
+    return choice(rule, columns, extent, net.sizes[category]), max(columns - extent, 0.0) / columns
+
+
+@inlined
 def beats_uncommitted(rule: Rule, columns: int, value: float) -> bool:
     """Whether a category with the choice `value` is tried before a new one."""
     if rule.weber:
@@ -78,7 +88,7 @@ def beats_uncommitted(rule: Rule, columns: int, value: float) -> bool:
     return value > rule.alpha * columns
 
 
-@kernel
+@inlined
 def search(
     net: Categories,
     count: int,
@@ -87,15 +97,15 @@ def search(
     row: int,
     extents: np.ndarray,
     vigilance: float,
-    previous: tuple[int, float],
-) -> tuple[int, float, float]:
+    previous: tuple[Index, float],
+) -> tuple[Index, float, float]:
     """The category with the highest choice whose match reaches `vigilance`: index, choice, match.
 
-    Only categories that rank after `previous`, an index and its choice, take part. `extents` has
-    the estimates for the block that holds `row`, and one more row as a work space.
+    Only categories that rank after `previous`, an index and its choice, take part. `samples` is a
+    block, and `extents` has its estimates.
     """
     columns = samples.shape[1]
-    hopes = (len(extents) - 1) * extents.shape[1]
+    hopes = BLOCK * extents.shape[1]
     best, best_choice, best_match = NONE, float(NONE), 0.0
     cutoff = _bound_choices(net.norms, count, rule, columns, extents, row, vigilance)
     # Nearly always the winner is among the highest bounds. If not, look again, further down.
@@ -107,9 +117,7 @@ def search(
             while lanes:
                 category = tile + trailing_zeros(lanes)
                 lanes &= lanes - 1
-                extent = measure(samples, row, net.lower, net.upper, category, net.scaling)
-                value = choice(rule, columns, extent, net.sizes[category])
-                match = max(columns - extent, 0.0) / columns
+                value, match = choice_and_match(net, rule, samples, row, category)
                 waiting = value < previous[1] or (value == previous[1] and category > previous[0])
                 better = value > best_choice or (value == best_choice and category < best)
                 if waiting and better and match >= vigilance:
@@ -120,7 +128,7 @@ def search(
     return best, best_choice, best_match
 
 
-@kernel
+@inlined
 def _bound_choices(
     norms: np.ndarray,
     count: int,
@@ -131,10 +139,7 @@ def _bound_choices(
     vigilance: float,
 ) -> float:
     """Put a bound on each choice in the work space, or less than NONE; return the highest."""
-    block, stride = len(extents) - 1, extents.shape[1]
-    row %= block
-    for category in range(count, padded(count)):
-        extents[row, category] = np.inf
+    stride = extents.shape[1]
     out = highest = splat(np.float32(2 * NONE), WIDTH)
     full = splat(np.float32(columns + slack(columns)), WIDTH)
     needed = splat(np.float32(max(vigilance, 0.0) * columns), WIDTH)
@@ -144,6 +149,6 @@ def _bound_choices(
         overlap, norm = full - load(extents, row * stride + tile, WIDTH), load(norms, tile, WIDTH)
         bound = overlap / (alpha + norm) if rule.weber else overlap + rest * (whole - norm)
         bound = select(overlap >= needed, bound, out)
-        store(extents, block * stride + tile, bound)
-        highest = max(highest, bound)
+        store(extents, BLOCK * stride + tile, bound)
+        highest = select(bound > highest, bound, highest)
     return float(largest(highest))

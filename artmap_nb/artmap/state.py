@@ -74,7 +74,7 @@ class Fitted(BaseEstimator):
     def _forget_arrays(self) -> None:
         """Call when the networks change."""
         for name in _DERIVED:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())

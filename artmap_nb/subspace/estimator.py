@@ -82,14 +82,14 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
         check_n_jobs(self.n_jobs)
         count = check_count("n_clusters", self.n_clusters)
         residual = check_option("rule", self.rule, ("exemplar", "residual")) == "residual"
-        if residual and (y is None or routing is not None):
-            raise ValueError("rule='residual' requires y to be passed, and takes no routing view.")
+        if residual and routing is not None:
+            raise ValueError("rule='residual' takes no routing view.")
         table = validation.check_table(X)
         dtype = np.float32 if table.dtype == np.float32 else np.float64
         rows = _finite(table, dtype, "X")
         view = rows if routing is None else _finite(_routing(routing, rows), dtype, "routing")
         classes = labels = centres = None
-        if y is not None:
+        if y is not None or residual:
             classes, labels = validation.merge_classes(None, validation.check_labels(y, len(rows)))
         seed = validation.draw_seed(self.random_state)
 
@@ -201,6 +201,8 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self.rule == "residual"
+        # scikit-learn measures this on blobs in a plane, where the classes' lines cross.
+        tags.classifier_tags.poor_score = self.rule == "residual"
         return tags
 
     def _views(self, X: ArrayLike, routing: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:

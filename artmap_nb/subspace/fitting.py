@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
-from sklearn.cluster import KMeans
+from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.decomposition import FactorAnalysis, FastICA
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import ThreadpoolController
 
 _EXACT = 500  # Up to this many rows or columns, principal axes are exact.
+_BLOCKS = 4
+_SEEDING_ROWS = 200  # For each cluster: the sample from which k-means++ picks the first centres.
 _lock = threading.Lock()
 _fits = contextlib.ExitStack()
 _running = 0
@@ -59,6 +60,11 @@ def find_centres(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
     count = min(count, len(rows))
     if count == 1:
         return _mean(rows)[None]
+    if rows.shape[1] > _EXACT and len(rows) > _SEEDING_ROWS * count:
+        # On a large table, seeding and working out a tolerance take longer than the iterations.
+        sample = np.random.default_rng(seed).choice(len(rows), _SEEDING_ROWS * count, replace=False)
+        first = kmeans_plusplus(rows[sample] - rows[0], count, random_state=seed)[1]
+        return KMeans(count, init=rows[sample[first]], tol=0).fit(rows).cluster_centers_
     if len(rows) > min(_EXACT, rows.shape[1] // 4):
         return KMeans(count, n_init=1, random_state=seed).fit(rows).cluster_centers_
     # A few wide rows keep their distances in as many columns as there are rows.
@@ -75,9 +81,11 @@ def fit_subspace(rows: np.ndarray, slots: int, limit: int, method: str, seed: in
     centred = rows - mean
     components = mixing = axes = principal_axes(centred, limit, _noise(rows), seed)
     if len(axes) and method == "ica":
-        ica = FastICA(whiten="unit-variance", random_state=seed)
-        ica.fit((centred @ axes.T).astype(np.float64))
-        components, mixing = ica.components_ @ axes, ica.mixing_.T @ axes
+        # FastICA's own whitening loses dimensions of scores that are already uncorrelated.
+        scores = (centred @ axes.T).astype(np.float64)
+        deviations = scores.std(axis=0)
+        rotation = FastICA(whiten=False, random_state=seed).fit(scores / deviations).components_
+        components, mixing = rotation / deviations @ axes, rotation * deviations @ axes
     elif len(axes) and method == "factor":
         unit = np.abs(centred).max()  # Factor analysis starts from a noise of variance 1.
         unit *= (centred / unit).std()
@@ -112,9 +120,8 @@ def principal_axes(centred: np.ndarray, limit: int, noise: float, seed: int) -> 
     limit = min(limit, *centred.shape)
     if limit == 0:
         return centred[:0]
-    if min(centred.shape) > max(_EXACT, 4 * limit):
-        _, values, axes = randomized_svd(centred, limit, random_state=seed)
-        return axes[values > max(noise, 16 * np.finfo(centred.dtype).eps * values[0])]
+    if min(centred.shape) > max(_EXACT, 2 * _BLOCKS * limit):
+        centred = _sketch(centred, limit + 12, seed)
     wide, exact = len(centred) < centred.shape[1], centred.astype(np.float64, copy=False)
     squares, vectors = np.linalg.eigh(exact @ exact.T if wide else exact.T @ exact)
     squares, vectors = squares[::-1][:limit], vectors.T[::-1][:limit]
@@ -122,6 +129,21 @@ def principal_axes(centred: np.ndarray, limit: int, noise: float, seed: int) -> 
     if not wide:
         return vectors[kept]
     return (vectors[kept] / np.sqrt(squares[kept, None])) @ exact
+
+
+def _sketch(centred: np.ndarray, width: int, seed: int) -> np.ndarray:
+    """A few rows with nearly the same leading axes, by block Krylov iteration.
+
+    It is as accurate as scikit-learn's randomised SVD, in half as many passes over the table.
+    """
+    basis = np.empty((len(centred), 0), centred.dtype)
+    blocks = [np.random.default_rng(seed).standard_normal((width, centred.shape[1]), basis.dtype)]
+    for _ in range(_BLOCKS):
+        grown = np.hstack([basis, (blocks[-1] @ centred.T).T])
+        fresh = linalg.qr(grown, mode="economic", check_finite=False)[0][:, -width:]
+        basis = np.hstack([basis, fresh])
+        blocks.append(fresh.T @ centred)
+    return np.vstack(blocks[1:])
 
 
 def _mean(rows: np.ndarray) -> np.ndarray:

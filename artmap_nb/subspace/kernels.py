@@ -3,6 +3,7 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from artmap_nb.heaps import pop, sink
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import LANES, aligned_empty, bits, fma, load, splat, store, total
 
@@ -138,32 +139,29 @@ def nearest(
     `index` is what `build_index` returns.
     """
     tiles, members, starts = index
-    last, axes = distances.shape[1] - 1, codes.shape[1]
+    k, axes = distances.shape[1], codes.shape[1]
     found = np.empty(_QUAD, codes.dtype)
     for row in range(len(codes)):
-        for place in range(last + 1):
-            exemplars[row, place], distances[row, place] = -1, np.inf
+        squares, best = distances[row], exemplars[row]  # A heap, with the farthest on top.
+        for place in range(k):
+            best[place], squares[place] = -1, np.inf
         for tile in range(starts[clusters[row]], starts[clusters[row] + 1]):
             sums = splat(codes.dtype.type(0), _QUAD)
             for axis in range(axes):
-                gap = load(tiles, (tile * axes + axis) * _QUAD, _QUAD) - splat(
-                    codes[row, axis], _QUAD
-                )
+                code = splat(codes[row, axis], _QUAD)
+                gap = load(tiles, (tile * axes + axis) * _QUAD, _QUAD) - code
                 sums = fma(gap, gap, sums)
-            lanes = bits(sums < splat(distances[row, last], _QUAD))
+            lanes = bits(sums < splat(squares[0], _QUAD))
             store(found, 0, sums)
             while lanes:
                 lane = trailing_zeros(lanes)
                 lanes &= lanes - 1
-                place = last
-                if found[lane] < distances[row, place]:
-                    while place and found[lane] < distances[row, place - 1]:
-                        distances[row, place] = distances[row, place - 1]
-                        exemplars[row, place] = exemplars[row, place - 1]
-                        place -= 1
-                    distances[row, place], exemplars[row, place] = found[lane], members[tile, lane]
-        for place in range(last + 1):
-            distances[row, place] = np.sqrt(distances[row, place])
+                if found[lane] < squares[0]:
+                    squares[0], best[0] = found[lane], members[tile, lane]
+                    sink(squares, best, np.int64(0), k)
+        for last in range(k - 1, -1, -1):
+            pop(squares, best, last)
+            distances[row, last] = np.sqrt(squares[last])
 
 
 def build_index(

@@ -10,6 +10,7 @@ from artmap_nb.validation import as_kernel_input, not_finite
 
 _STEP_VALUES = 2**19  # Of queries: they are read twice, and should stay in the cache between.
 _STEP_ROWS = 1024
+_STEP_WORK = 2**30  # Multiply-adds, or their like: a fraction of a second.
 
 
 class Matches(NamedTuple):
@@ -31,9 +32,10 @@ class Memory(NamedTuple):
     tiles: tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def steps(*views: np.ndarray) -> list[slice]:
+def steps(*views: np.ndarray, row_work: int = 1) -> list[slice]:
     """Runs of rows that are short enough for the cache and for Ctrl-C."""
     step = min(_STEP_ROWS, max(16, _STEP_VALUES // max(view.shape[1] for view in views)))
+    step = max(1, min(step, _STEP_WORK // row_work))
     return [slice(start, start + step) for start in range(0, len(views[0]), step)]
 
 
@@ -87,7 +89,12 @@ def look_up(
         codes = project(X, rows, found, memory.means, memory.components)
         kernels.nearest(codes, found, memory.tiles, exemplars[rows], distances[rows])
 
-    thread_map(answer, steps(X, routing), n_jobs)
+    search_work = memory.tiles[0].size // len(memory.means) + 2000 * k
+    if memory.centres is None:
+        routing_work = 2 * memory.components.size
+    else:
+        routing_work = memory.centres.size + memory.components[0].size
+    thread_map(answer, steps(X, routing, row_work=search_work + routing_work), n_jobs)
     if exemplars[:, 0].min() < 0:
         raise not_finite(X)
     return clusters, exemplars, distances

@@ -1,0 +1,28 @@
+"""A binary max-heap of (key, item) pairs, held in two arrays."""
+
+import numpy as np
+
+from artmap_nb.inlining import Index, inlined
+
+
+@inlined
+def sink(keys: np.ndarray, items: np.ndarray, place: Index, size: int) -> None:
+    """Move the pair at `place` down among the first `size`, until no larger one is below it."""
+    key, item = keys[place], items[place]
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
+        if child + 1 < size and (keys[child + 1], items[child + 1]) > (keys[child], items[child]):
+            child += 1
+        if (key, item) > (keys[child], items[child]):
+            break
+        keys[place], items[place] = keys[child], items[child]
+        place = child
+    keys[place], items[place] = key, item
+
+
+@inlined
+def pop(keys: np.ndarray, items: np.ndarray, last: int) -> None:
+    """Move the largest pair to the heap's `last` place, and leave a heap before it."""
+    keys[0], keys[last] = keys[last], keys[0]
+    items[0], items[last] = items[last], items[0]
+    sink(keys, items, np.int64(0), last)

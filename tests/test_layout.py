@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[1]
 
 def imported(folder):
     texts = (path.read_text("utf-8") for path in folder.rglob("*.py"))
-    pattern = re.compile(r"^\s*(?:from|import) fastgabor\.?(\w*)", re.MULTILINE)
+    pattern = re.compile(r"^\s*(?:from|import) fastgabor\.(\w+)", re.MULTILINE)
     return {name for text in texts for name in pattern.findall(text)}
 
 

@@ -22,7 +22,7 @@ from fastgabor.images.prepare import Picture
 from fastgabor.images.resize import Shape, resize_taps
 from fastgabor.numerics.banded import ROWS, Banded, banded, multiply, plane
 from fastgabor.numerics.block import WIDTH, multiply_block, padded
-from fastgabor.numerics.memory import scratch, table
+from fastgabor.numerics.memory import scratch, table, table_space
 
 STRIP = 4 * min(LANES, 8)  # Grid rows that are worked on at once.
 BLOCK = 3  # Grid columns that share a pass over a term's mixed rows.
@@ -105,7 +105,7 @@ def _operators(bank: GaborBank, turned: bool, width: int, grid_columns: int) -> 
     source[:, margin : margin + span] = resize.weights
     sizes = terms.groups[:, 1] * (blocks * (span + 2 * terms.groups[:, 4]) * BLOCK + WIDTH)
     starts = np.concatenate([[0], np.cumsum(sizes)])
-    weights = np.empty(starts[-1], np.float32)
+    weights = table_space(starts[-1])
     _convolve_rows(source, margin, terms.groups, terms.along, starts, weights)
     return _Operators(weights, starts, resize.spans)
 

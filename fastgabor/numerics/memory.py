@@ -14,6 +14,7 @@ from artmap_nb.runtime.vectors import aligned_empty
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 
 _TABLE_BYTES = 192 << 20
+_SLAB = 2 << 20  # In values; large enough that NumPy asks for huge pages.
 _LARGEST_KEPT_SCRATCH = 4 << 20  # In values. Larger work dwarfs the cost of fresh pages.
 
 
@@ -21,6 +22,7 @@ class _Scratch(threading.local):
     def __init__(self) -> None:
         self.buffers: dict[str, np.ndarray] = {}
         self.views: dict[Hashable, np.ndarray] = {}
+        self.slab = np.empty(0, np.float32)
 
 
 _scratch = _Scratch()
@@ -58,6 +60,16 @@ def table(build: Builder) -> Builder:
         return value
 
     return cast(Builder, cached)
+
+
+def table_space(size: int) -> np.ndarray:
+    """float32 values for a table, cut from a slab. Small pages cost more than the filling."""
+    if size > _SLAB // 8:
+        return np.empty(size, np.float32)
+    if len(_scratch.slab) < size:
+        _scratch.slab = np.empty(_SLAB, np.float32)
+    space, _scratch.slab = _scratch.slab[:size], _scratch.slab[size:]
+    return space
 
 
 def forget_tables() -> None:

@@ -9,6 +9,7 @@ from .filters.convolution import convolve as convolve
 from .images.errors import ImageError as ImageError
 from .images.labelled import read_labelled as read_labelled
 from .recognizers.artmap import ArtmapRecognizer as ArtmapRecognizer
+from .recognizers.best import Recognizer as Recognizer
 from .recognizers.expert import ExpertRecognizer as ExpertRecognizer
 from .storage.files import ModelError as ModelError
 from .storage.files import load as load

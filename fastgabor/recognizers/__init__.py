@@ -8,10 +8,11 @@ if TYPE_CHECKING:
 
 # Named, not imported, so that the command line can list them at once.
 RECOGNIZERS = {
+    "best": "fastgabor.recognizers.best:Recognizer",
     "artmap": "fastgabor.recognizers.artmap:ArtmapRecognizer",
     "expert": "fastgabor.recognizers.expert:ExpertRecognizer",
 }
-DEFAULT = "artmap"  # What `fastgabor train` uses.
+DEFAULT = "best"  # What `fastgabor train` uses.
 
 
 def make_recognizer(name: str, **parameters: Any) -> "ImageClassifier":

@@ -10,6 +10,7 @@ use. A kind of feature is stored as its fields, which it checks itself.
 import pkgutil
 
 OWN = {
+    "Recognizer": "fastgabor.recognizers.best:Recognizer",
     "ArtmapRecognizer": "fastgabor.recognizers.artmap:ArtmapRecognizer",
     "ExpertRecognizer": "fastgabor.recognizers.expert:ExpertRecognizer",
     "TunedARTMAP": "fastgabor.recognizers.tuned:TunedARTMAP",
@@ -23,6 +24,7 @@ OWN = {
     "Edges": "fastgabor.features.edges:Edges",
     "C1": "fastgabor.features.c1:C1",
     "Texture": "fastgabor.features.texture:Texture",
+    "Signature": "fastgabor.features.signature:Signature",
     "TwoViews": "fastgabor.recognizers.views:TwoViews",
 }
 

@@ -69,7 +69,7 @@ class Comparison:
         return sorted(self.predictions, key=lambda name: -self.accuracy(name, balanced=True).mean())
 
     def accuracy(self, method: str, *, balanced: bool = False) -> np.ndarray:
-        """Each split's share of right answers or, if `balanced`, the mean of its classes' shares."""
+        """Each split's share of right answers or, if `balanced`, the mean over its classes."""
         shares = []
         for split, right in zip(self.splits, self._right(method), strict=True):
             _, which, counts = np.unique(
@@ -82,7 +82,7 @@ class Comparison:
         """The chance of so large a gap in balanced accuracy between two equally good methods.
 
         It is the corrected resampled t-test's, which allows for splits that share images. With one
-        split, or the same gap in all, that has no spread to go by and McNemar's on one split serves.
+        split, or one gap in all, there is no spread to go by, so it is McNemar's on one split.
         """
         gaps = self.accuracy(first, balanced=True) - self.accuracy(second, balanced=True)
         if np.ptp(gaps) < 1e-12:

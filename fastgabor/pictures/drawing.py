@@ -19,7 +19,7 @@ def photograph(item: Any, side: int) -> Image.Image:
 
 
 def viewable(values: np.ndarray, side: int) -> Image.Image:
-    """Grey, RGB or RGBA values with this longest side. All but bytes are stretched to their range."""
+    """Grey, RGB or RGBA values at this longest side. All but bytes get full contrast."""
     values = np.atleast_3d(values)
     step = max(1, max(values.shape[:2]) // (4 * side))
     values = values[::step, ::step]

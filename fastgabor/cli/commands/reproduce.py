@@ -1,0 +1,52 @@
+"""Repeat the papers' experiments, and print our figures beside theirs.
+
+  hamilton  Tables 2 and 3 of Hamilton (2013), on Caltech-101
+  draper    Table 1 of Draper, Baek and Boody (2002), on cats and dogs
+  studies   Hamilton's open questions: the number of examples, the share of
+            negatives, and pooling, on Caltech-101
+
+  fastgabor reproduce hamilton --data caltech-101/ --report hamilton.html
+
+Without --data, it says what the experiment needs and where to get it.
+
+Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
+130 interrupted.
+"""
+
+import argparse
+import importlib
+
+from fastgabor.cli import inputs, options, reports
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("experiment", choices=("hamilton", "draper", "studies"))
+    add("--data", metavar="DIR", help="the folder of the experiment's images")
+    add("--runs", type=int, metavar="N", help="random splits (default: 10, 25 and 5)")
+    reports.add_reporting(parser)
+    inputs.add_reading(parser)
+    options.add_jobs(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from fastgabor.experiments.protocol import Setup
+    from fastgabor.experiments.splits import MAX_SPLITS
+
+    experiment = importlib.import_module(f"fastgabor.experiments.{arguments.experiment}")
+    if not arguments.data:
+        arguments.misuse(f"--data must name {experiment.DATA.expected}. {experiment.DATA.source}")
+    if arguments.runs is not None and not 1 <= arguments.runs <= MAX_SPLITS:
+        arguments.misuse(f"--runs must be from 1 to {MAX_SPLITS:,}, not {arguments.runs}")
+    reports.check_reporting(arguments)
+    reader = inputs.Reader(arguments)
+    setup = Setup(
+        arguments.data,
+        reader.batches,
+        seed=arguments.seed,
+        runs=arguments.runs,
+        n_jobs=arguments.jobs,
+        progress=not arguments.quiet,
+    )
+    reports.deliver(experiment.reproduce(setup), arguments)
+    return reader.status()

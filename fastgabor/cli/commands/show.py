@@ -1,0 +1,133 @@
+"""Draw a bank, an image's responses, or queries beside their matches.
+
+  fastgabor show bank --bank serre
+  fastgabor show responses photo.jpg --wavelength 3,6,12 --size 640
+  fastgabor show matches pets/ new/rex.jpg -o rex.png
+
+The picture goes to fastgabor-bank.png, fastgabor-responses.png or
+fastgabor-matches.png, unless -o names another file.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fastgabor.cli import inputs, options
+from fastgabor.cli.models import load_recognizer
+from fastgabor.cli.outputs import check_output
+from fastgabor.cli.records import encodable, printable
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from fastgabor.filters.bank import GaborBank
+    from fastgabor.recognizers.expert import ExpertRecognizer
+
+_FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
+_LARGEST = 2048
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    pictures = parser.add_subparsers(dest="picture", metavar="PICTURE", required=True)
+
+    def picture(name: str, summary: str) -> argparse.ArgumentParser:
+        own = pictures.add_parser(name, help=summary, description=f"Draw {summary}.")
+        own.add_argument("-o", "--output", help=f"PNG, JPEG or WebP (default: {_default(name)})")
+        own.add_argument("--overwrite", action="store_true", help="replace OUTPUT if it exists")
+        own.set_defaults(misuse=own.error)
+        return own
+
+    options.add_bank(picture("bank", "the kernels of a bank, by default Hamilton's"))
+
+    responses = picture("responses", "an image's response to each filter, by default Hamilton's")
+    add = responses.add_argument
+    add("image", metavar="IMAGE")
+    add("--size", type=int, default=150, metavar="N", help="filter at this longest side (150)")
+    options.add_bank(responses)
+
+    matches = picture("matches", "each query beside the remembered images that match it best")
+    add = matches.add_argument
+    add("memory", metavar="MEMORY", help="an expert model from `train`, or a folder to remember")
+    add("queries", nargs="+", metavar="QUERY", help="an image, or a folder of them")
+    add("--top", type=int, default=3, metavar="K", help="matches for each query (default: 3)")
+    inputs.add_reading(matches)
+    options.add_jobs(matches)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from fastgabor.storage.atomic import replacing
+
+    output = arguments.output or _default(arguments.picture)
+    if (form := _FORMATS.get(Path(output).suffix.lower())) is None:
+        arguments.misuse(f"the output must end in {', '.join(_FORMATS)}; not {output!r}")
+    check_output(output, overwrite=arguments.overwrite or not arguments.output)
+    reader = inputs.Reader(arguments)
+    picture = _matches(arguments, reader) if arguments.picture == "matches" else _filters(arguments)
+    with replacing(output) as file:
+        picture.save(file, form, quality=92)
+    print(encodable(f"Wrote {printable(output)}", sys.stdout))
+    return reader.status()
+
+
+def _default(picture: str) -> str:
+    return f"fastgabor-{picture}.png"
+
+
+def _filters(arguments: argparse.Namespace) -> "Image":
+    from fastgabor.images.errors import ImageError
+    from fastgabor.images.sources import named, read_pixels
+    from fastgabor.pictures.filters import draw_bank, draw_responses
+
+    bank = _bank(arguments)
+    if arguments.picture == "bank":
+        return draw_bank(bank)
+    if not 1 <= arguments.size <= _LARGEST:
+        arguments.misuse(f"--size must be from 1 to {_LARGEST:,}, not {arguments.size}")
+    try:
+        return draw_responses(read_pixels(arguments.image), bank, arguments.size)
+    except ImageError as error:
+        raise named(error, arguments.image, 0) from error
+
+
+def _bank(arguments: argparse.Namespace) -> "GaborBank":
+    from fastgabor.filters.bank import GaborBank
+
+    try:
+        bank = options.chosen_bank(arguments)
+    except ValueError as error:
+        arguments.misuse(str(error))
+    return bank or GaborBank.hamilton()
+
+
+def _matches(arguments: argparse.Namespace, reader: inputs.Reader) -> "Image":
+    from fastgabor.images.sources import as_items
+    from fastgabor.pictures.matches import check_size, draw_matches
+
+    queries = list(as_items(arguments.queries))
+    try:
+        check_size(len(queries), arguments.top)
+    except ValueError as error:
+        arguments.misuse(str(error))
+    model = _memory(arguments, reader)
+    if arguments.skip_errors:
+        batches = reader.batches(queries, model.features_)
+        if not (queries := [queries[index] for batch in batches for index in batch.indices]):
+            raise ValueError("none of the queries could be read")
+    return draw_matches(model, queries, arguments.top)
+
+
+def _memory(arguments: argparse.Namespace, reader: inputs.Reader) -> "ExpertRecognizer":
+    from fastgabor.images.folders import list_images
+    from fastgabor.recognizers.expert import ExpertRecognizer
+
+    if Path(arguments.memory).is_dir():
+        memory = ExpertRecognizer(n_jobs=arguments.jobs)
+        return memory.fit_with(reader.batches, list_images(arguments.memory))
+    model = load_recognizer(arguments.memory)
+    if not isinstance(model, ExpertRecognizer):
+        raise ValueError(
+            f"{arguments.memory}: a {type(model).__name__} remembers no pictures; give the folder "
+            "of images, or a model from `fastgabor train --recognizer expert`"
+        )
+    return model.set_params(n_jobs=arguments.jobs)

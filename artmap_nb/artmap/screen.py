@@ -5,11 +5,13 @@ The *table* is a flat copy of the boxes, scaled to [0, 1]. Narrow data has a cat
 column). The *codes* are a block of samples, scaled alike.
 """
 
+from typing import Any
+
 import numpy as np
 
 from artmap_nb.inlining import Index, inlined
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import load, prefetch, splat, store, total
+from artmap_nb.runtime.vectors import LANES, fma, load, prefetch, splat, store, total
 
 WIDTH = 16  # Lanes. Fixed, so that sums have the same order on every processor.
 BLOCK = 16  # Samples screened in one pass over the table.
@@ -97,7 +99,7 @@ def _screen_narrow(
     columns: int,
     extents: np.ndarray,
 ) -> None:
-    pitch, stride = codes.shape[1], extents.shape[1]
+    pitch, stride, one = codes.shape[1], extents.shape[1], _hidden_one(table)
     for tile in range(categories[0] // WIDTH * WIDTH, categories[1], WIDTH):
         for row in range(rows[0], rows[1], 4):
             sum0 = sum1 = sum2 = sum3 = splat(np.float32(0), WIDTH)
@@ -105,10 +107,10 @@ def _screen_narrow(
                 at = 2 * (tile * columns + WIDTH * column)
                 lower, upper = load(table, at, WIDTH), load(table, at + WIDTH, WIDTH)
                 at = row * pitch + column
-                sum0 += _stretch(splat(total(load(codes, at, 1)), WIDTH), lower, upper)
-                sum1 += _stretch(splat(total(load(codes, at + pitch, 1)), WIDTH), lower, upper)
-                sum2 += _stretch(splat(total(load(codes, at + 2 * pitch, 1)), WIDTH), lower, upper)
-                sum3 += _stretch(splat(total(load(codes, at + 3 * pitch, 1)), WIDTH), lower, upper)
+                sum0 = _add_side(sum0, _broadcast(codes, at), lower, upper, one)
+                sum1 = _add_side(sum1, _broadcast(codes, at + pitch), lower, upper, one)
+                sum2 = _add_side(sum2, _broadcast(codes, at + 2 * pitch), lower, upper, one)
+                sum3 = _add_side(sum3, _broadcast(codes, at + 3 * pitch), lower, upper, one)
             store(extents, row * stride + tile, sum0)
             store(extents, (row + 1) * stride + tile, sum1)
             store(extents, (row + 2) * stride + tile, sum2)
@@ -123,7 +125,7 @@ def _screen_wide(
     categories: tuple[Index, Index],
     extents: np.ndarray,
 ) -> None:
-    pitch = codes.shape[1]
+    pitch, one = codes.shape[1], _hidden_one(table)
     for row in range(rows[0], (rows[1] + 3) // 4 * 4):
         for category in range(categories[0], categories[1]):
             extents[row, category] = 0
@@ -131,16 +133,16 @@ def _screen_wide(
         for category in range(categories[0], categories[1]):
             for row in range(rows[0], rows[1], 4):
                 sum0 = sum1 = sum2 = sum3 = splat(np.float32(0), WIDTH)
-                ahead = 2 * pitch + row // 4 % 2 * pitch
+                ahead = 4 * pitch + row // 4 % 2 * pitch  # Two boxes on: lower, then upper.
                 for column in range(strip, min(strip + STRIP, pitch), WIDTH):
                     at = 2 * pitch * category + column
                     lower, upper = load(table, at, WIDTH), load(table, at + pitch, WIDTH)
                     prefetch(table, at + ahead)
                     at = row * pitch + column
-                    sum0 += _stretch(load(codes, at, WIDTH), lower, upper)
-                    sum1 += _stretch(load(codes, at + pitch, WIDTH), lower, upper)
-                    sum2 += _stretch(load(codes, at + 2 * pitch, WIDTH), lower, upper)
-                    sum3 += _stretch(load(codes, at + 3 * pitch, WIDTH), lower, upper)
+                    sum0 = _add_side(sum0, load(codes, at, WIDTH), lower, upper, one)
+                    sum1 = _add_side(sum1, load(codes, at + pitch, WIDTH), lower, upper, one)
+                    sum2 = _add_side(sum2, load(codes, at + 2 * pitch, WIDTH), lower, upper, one)
+                    sum3 = _add_side(sum3, load(codes, at + 3 * pitch, WIDTH), lower, upper, one)
                 extents[row, category] += total(sum0)
                 extents[row + 1, category] += total(sum1)
                 extents[row + 2, category] += total(sum2)
@@ -148,5 +150,21 @@ def _screen_wide(
 
 
 @inlined
-def _stretch(value: float, lower: float, upper: float) -> float:
-    return max(upper, value) - min(lower, value)
+def _broadcast(codes: np.ndarray, offset: int) -> Any:
+    return splat(total(load(codes, offset, 1)), WIDTH)
+
+
+@inlined
+def _add_side(sums: Any, value: Any, lower: Any, upper: Any, one: Any) -> Any:
+    """sums + (max(upper, value) − min(lower, value)), to the last bit.
+
+    Multiplying by one moves both sums to the multipliers. On AMD cores the adders are kept busy by
+    max and min, so this is up to twice as fast.
+    """
+    return fma(fma(min(lower, value), one - one - one, max(upper, value)), one, sums)
+
+
+@inlined
+def _hidden_one(table: np.ndarray) -> Any:
+    """Ones that the compiler cannot see, unless the processor has no fused multiply-add."""
+    return splat(np.float32(1 if LANES == 4 else min(table.size, 1)), WIDTH)

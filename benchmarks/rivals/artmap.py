@@ -3,7 +3,6 @@
 artlib gets its rows already complement-coded, outside the timing.
 """
 
-import copy
 import functools
 import itertools
 from collections.abc import Callable
@@ -35,6 +34,7 @@ def letters() -> Task:
     return Task(X[:16_000], y[:16_000], X[16_000:], 0.625)
 
 
+@functools.cache
 def gabor_features() -> Task:
     """Hamilton's features of 300 + 100 photographs, each column scaled to [0, 1]."""
     X = fastgabor.extract(datasets.jpeg_paths(400)).astype(float)
@@ -114,7 +114,7 @@ def _learn_more(task: Task, rows: int) -> Race:
     return Race(
         lambda: ours.partial_fit(*next(our_rows)),
         lambda: theirs.partial_fit(*next(their_rows)),
-        lambda ours, theirs: _same_weights(copy.copy(ours), theirs),
+        _same_weights,
     )
 
 
@@ -122,13 +122,23 @@ def _contest(work: str, race: Callable[..., Race], task: Callable[[], Task], *ar
     return Contest(f"ARTMAP, {work}", "artlib's C++", lambda: race(task(), *args))
 
 
-def _shape(columns: int, categories: int, rows: int, queries: int) -> list[Contest]:
-    name = f"{columns:,} columns and {categories:,} categories"
+# Rows, columns, categories and queries. 10,000 boxes of 57,600 columns would fill 14 GB.
+SHAPES = {
+    "2 columns and 10 categories": (100_000, 2, 10, 100_000),
+    "2 columns and 10,000 categories": (12_000, 2, 10_000, 2000),
+    "16 columns and 10 categories": (100_000, 16, 10, 100_000),
+    "784 columns and 10 categories": (5000, 784, 10, 5000),
+    "784 columns and 10,000 categories": (11_000, 784, 10_000, 20),
+    "57,600 columns and 10 categories": (100, 57_600, 10, 100),
+}
+
+
+def _shape(name: str, rows: int, columns: int, categories: int, queries: int) -> list[Contest]:
     task = functools.partial(blobs, rows, columns, categories, queries)
     if columns * categories < 10**6:
         training = _contest(f"{name}, train on {rows:,}", _train, task)
     else:
-        training = _contest(f"{name}, learn 50 more", _learn_more, task, 50)
+        training = _contest(f"{name}, learn 20 more", _learn_more, task, 20)
     return [training, _contest(f"{name}, predict {queries:,}", _predict, task)]
 
 
@@ -139,9 +149,5 @@ CONTESTS = [
     _contest("letter data, predict one row", _predict, letters, 1),
     _contest("57,600 Gabor features, train on 300", _train, gabor_features),
     _contest("57,600 Gabor features, predict 100", _predict, gabor_features),
-    *_shape(2, 10, rows=100_000, queries=100_000),
-    *_shape(2, 10_000, rows=12_000, queries=2000),
-    *_shape(784, 10, rows=5000, queries=5000),
-    *_shape(784, 10_000, rows=12_000, queries=50),
-    *_shape(57_600, 10, rows=100, queries=100),
+    *(contest for name, shape in SHAPES.items() for contest in _shape(name, *shape)),
 ]

@@ -18,13 +18,14 @@ from fastgabor.recognizers.scores import add_products, as_integers
 _EXACT = 1000  # Up to this many rows or columns, the exact way is also the faster.
 _KRYLOV_STEPS = 4
 _SPARE_AXES = 14
-_BLOCK_VALUES = 1 << 19
+_SAMPLED_COLUMNS = 4096
+_BLOCK_VALUES, _BLOCK_COLUMNS = 1 << 19, 256
 _SHARES = 16  # Sums are split this way whatever the threads, so that they round alike.
 _FAINT = 1e-3  # Of the largest variance. Axes of smaller ones need straightening.
 _NOISE = 1e-6  # Of the largest variance. Smaller ones drown in float32's rounding.
 
 
-class WidePCA(TransformerMixin, BaseEstimator):
+class WidePCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Principal component analysis in float32, with little memory beside the table itself.
 
     It is exact up to 1,000 rows or columns. Beyond that it uses seeded block Krylov iteration.
@@ -105,7 +106,7 @@ class _Centred:
 
     def __init__(self, table: np.ndarray, n_jobs: int | None) -> None:
         self.table, self.n_jobs = table, n_jobs
-        self.blocks = _runs(table.shape[1], max(128, _BLOCK_VALUES // len(table)))
+        self.blocks = _runs(table.shape[1], max(_BLOCK_COLUMNS, _BLOCK_VALUES // len(table)))
         wide_blocks = _runs(table.shape[1], 4096)
         means = thread_map(lambda at: table[:, at].mean(0, np.float64), wide_blocks, n_jobs)
         self.mean = np.concatenate(means).astype(np.float32)
@@ -145,7 +146,7 @@ def _narrow_axes(centred: _Centred, count: int) -> np.ndarray:
 
 def _wide_axes(centred: _Centred, count: int) -> np.ndarray:
     """Axes from the eigenvectors of the rows' products with each other."""
-    if exact := len(centred.table) <= max(_EXACT, 2 * _KRYLOV_STEPS * (count + _SPARE_AXES)):
+    if exact := len(centred.table) <= max(_EXACT, 2 * _KRYLOV_STEPS * (count + 2 * _SPARE_AXES)):
         squares, vectors = _leading(centred.summed(lambda block: block @ block.T), count, _NOISE)
     else:
         squares, vectors = _krylov(centred, count)
@@ -159,14 +160,19 @@ def _wide_axes(centred: _Centred, count: int) -> np.ndarray:
 
 def _krylov(centred: _Centred, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The same eigenvectors, from a few passes over the table (Musco and Musco 2015)."""
-    width = count + _SPARE_AXES
-    fresh = np.random.default_rng(0).standard_normal((len(centred.table), width))
+    (rows, columns), generator = centred.table.shape, np.random.default_rng(0)
+    fresh, passes = generator.standard_normal((rows, count + _SPARE_AXES)), _KRYLOV_STEPS
+    if columns >= 4 * (few := max(_SAMPLED_COLUMNS, 8 * count)):
+        # Some of the columns give nearly the same vectors, and that start saves half the passes.
+        sample = centred.table.take(np.sort(generator.choice(columns, few, replace=False)), axis=1)
+        start = _krylov(_Centred(sample, centred.n_jobs), fresh.shape[1])[1]
+        fresh[:, : start.shape[1]], passes = start, _KRYLOV_STEPS // 2
     basis = images = fresh[:, :0]
 
     def times_products(vectors: np.ndarray) -> np.ndarray:
         return centred.summed(lambda block: block @ (vectors.T @ block).T)
 
-    for _ in range(_KRYLOV_STEPS):
+    for _ in range(passes):
         for _ in range(2):  # Once is not enough where the table's rank is used up.
             fresh = np.linalg.qr(fresh - basis @ (basis.T @ fresh)).Q
         basis = np.hstack([basis, fresh])

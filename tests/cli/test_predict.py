@@ -87,6 +87,12 @@ def test_an_expert_names_its_memory(paths, labels, capsys):
     assert record.get("label") == (labels and 3)
 
 
+def test_a_tie_gets_the_label_that_python_gives(paths, capsys):
+    fastgabor.save(twins := small_expert().fit([paths[0]] * 2, ["b", "a"]), "m")
+    assert status(f"m {paths[0]} --format jsonl") == 0
+    assert records(capsys.readouterr().out)[0]["label"] == twins.predict(paths[0])[0] == "b"
+
+
 def test_a_bad_file_stops_it_and_the_answers_so_far_are_kept(paths, capsys):
     Path(paths[5]).write_text("no picture")
     assert status("m new --format jsonl") == 1

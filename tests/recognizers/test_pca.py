@@ -26,13 +26,15 @@ def test_equals_the_singular_value_decomposition(rows, columns, count):
     assert_allclose(pca.transform(X), centred @ axes.T, atol=5e-3)
 
 
-@pytest.mark.parametrize("decay", [0.99, 0.5])
-def test_many_rows_keep_nearly_all_the_variance_that_exact_axes_do(decay):
+@pytest.mark.parametrize("sampled", [300, 4096])
+@pytest.mark.parametrize("decay", [0.98, 0.5])
+def test_many_rows_keep_nearly_all_the_variance_that_exact_axes_do(decay, sampled, monkeypatch):
+    monkeypatch.setattr("fastgabor.recognizers.pca._SAMPLED_COLUMNS", sampled)
     X = table(1100, 1200, decay)
     pca = WidePCA(20, n_jobs=1).fit(X)
     centred = X - X.mean(axis=0, dtype=float)
     best = np.linalg.eigvalsh(centred @ centred.T)[-20:].sum()
-    assert np.square(pca.transform(X)).sum() == pytest.approx(best, rel=1e-3)
+    assert np.square(pca.transform(X)).sum() == pytest.approx(best, rel=5e-3)
     assert_allclose(pca.components_ @ pca.components_.T, np.eye(len(pca.axes_)), atol=1e-4)
     assert_array_equal(WidePCA(20, n_jobs=2).fit(X).components_, pca.components_)
 

@@ -44,10 +44,12 @@ def answers(model):
 
 def fitted(name):
     model = MODELS[name]()
-    return model if model is BANK else model.fit(*inputs_for(model, 0, 18))
+    count = 6 if name == "recognizer" else 18  # It keeps thousands of bytes of each.
+    return model if model is BANK else model.fit(*inputs_for(model, 0, count))
 
 
 MODELS = {
+    "recognizer": fastgabor.Recognizer,
     "artmap": lambda: ArtmapRecognizer(n_components=4, n_voters=2, **SMALL),
     "artmap-early": lambda: ArtmapRecognizer(n_components=None, n_voters=1, **SMALL),
     "artmap-svm": lambda: ArtmapRecognizer(n_components=4, classifier=LinearSVC(C=0.5), **SMALL),

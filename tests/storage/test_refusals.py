@@ -114,7 +114,7 @@ def test_the_other_byte_order(path):
     assert_equal(answers(fastgabor.load(path)), answers(fitted("artmap")))
 
 
-@pytest.mark.parametrize("name", ["artmap", "artmap-early", "expert", "matcher", "bank"])
+@pytest.mark.parametrize("name", ["recognizer", "artmap", "artmap-early", "expert", "matcher"])
 def test_every_array_is_checked(name, path):
     members = members_of(name, path)
     for member in members.keys() - {"model.json"}:

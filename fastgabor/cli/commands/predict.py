@@ -108,8 +108,9 @@ def _answers(model: Any, batch: "Batch", top: int) -> Iterator[dict[str, Any]]:
     columns: dict[str, list[Any]] = {"path": batch.names}
     if top:
         scores = model.predict_proba_features(batch.features)
-        # The label of `predict` comes first even where scores tie.
-        others = model.predict_features(batch.features)[:, None] != model.classes_
+        others = scores < scores.max(axis=1, keepdims=True)
+        if (~others).sum() > len(scores):  # Where scores tie, the label of `predict` comes first.
+            others = model.predict_features(batch.features)[:, None] != model.classes_
         for rank, classes in enumerate(np.lexsort((-scores, others))[:, :top].T):
             label, score = _headings(rank)
             columns[label] = model.classes_[classes].tolist()

@@ -10,10 +10,8 @@ import numpy as np
 
 from fastgabor.features.base import Features
 from fastgabor.features.filler import Filler, OnError, batch_rows
-from fastgabor.features.filler import check_on_error as check_on_error
 from fastgabor.features.overlap import overlapped
 from fastgabor.images.items import Snapshot, Source, is_path, item_name
-from fastgabor.images.items import pixels_of as pixels_of
 from fastgabor.images.sources import name_of
 
 _HELD_BYTES = 64 << 20

@@ -203,6 +203,8 @@ class ArtmapRecognizer(ImageClassifier):
 
     def _new_classifier(self) -> Any:
         if self.classifier is not None:
+            if not hasattr(self.classifier, "predict"):
+                raise ValueError(f"classifier must be a classifier, not {self.classifier!r}")
             return clone(self.classifier)
         if self.vigilance is not None:
             validation.check_number("vigilance", self.vigilance, 0, 1)

@@ -10,6 +10,7 @@ from fastgabor.filters.bank import GaborBank
 from fastgabor.images.resize import Shape
 from fastgabor.images.sources import Images, name_of
 from fastgabor.recognizers.base import ImageClassifier, check_rows
+from fastgabor.recognizers.lessons import Read
 from fastgabor.recognizers.views import TwoViews
 
 _RIVALS = 32  # The nearest exemplars whose classes get a score.
@@ -92,6 +93,14 @@ class ExpertRecognizer(ImageClassifier):
         names = ("bank", "size", "levels", "color", "pixel_size")
         given = {name: getattr(self, name) for name in names}
         return TwoViews(**{name: value for name, value in given.items() if value is not None})
+
+    def fit_with(self, read: Read, X: Images, y: ArrayLike | None = None) -> Self:
+        """`fit`, with the batches that `read(items, features)` gives. It may skip bad images."""
+        # A wrong parameter should not wait for the images.
+        validation.check_count("n_clusters", self.n_clusters)
+        validation.check_count("n_components", self.n_components)
+        validation.check_option("subspace", self.subspace, ("pca", "ica", "factor"))
+        return super().fit_with(read, X, y)
 
     def partial_fit(self, X: Images, y: ArrayLike | None = None, classes: Any = None) -> Self:
         """Remember further images, of any class. The first call sets the clusters for good."""

@@ -99,6 +99,8 @@ def test_nothing_is_replaced_unasked(capsys):
         ("set -o no/m", 1, "its folder does not exist"),
         ("set -o set", 1, "is a folder"),
         ("set -o m -r artmap --set vigilance=2", 1, "vigilance must be"),
+        ("set -o m -r artmap --set classifier=svm", 1, "classifier must be"),
+        ("set -o m -r expert --set subspace=lda", 1, "subspace must be"),
         ("set -o m --set colour=1", 2, "has no colour"),
         ("set -o m --set colour", 2, "invalid setting"),
         ("set -o m -r expert --size 0", 2, "size must be"),

@@ -1,7 +1,9 @@
 """Running methods on the same splits, and what can be asked of their answers."""
 
 import collections
+import contextlib
 import dataclasses
+import itertools
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -10,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
+from artmap_nb.runtime.threads import thread_map
+from artmap_nb.subspace.fitting import serial_libraries
 from fastgabor.experiments.described import Described
 from fastgabor.experiments.methods import Method
 from fastgabor.experiments.significance import corrected_t_test, mcnemar
@@ -154,26 +158,34 @@ def compare(
     *,
     seed: int = 0,
     n_jobs: int | None = None,
+    side_by_side: bool = False,
     bar: Any = None,
 ) -> Comparison:
-    """Train a fresh copy of each method on each split. `bar` is from `fit_progress`."""
-    predictions: dict[str, list[np.ndarray]] = {name: [] for name in methods}
-    times: dict[str, list[tuple[float, float]]] = {name: [] for name in methods}
-    for split in splits:
-        for name, method in methods.items():
-            try:
-                answers, spent = _trial(described, method, split, seed, n_jobs)
-            except Exception as error:
-                error.add_note(f"This happened in the method {name!r}.")
-                raise
-            predictions[name].append(answers)
-            times[name].append(spent)
+    """Train a fresh copy of each method on each split. `bar` is from `fit_progress`.
+
+    `side_by_side` shares the threads out among trainings. That is quicker for small training sets,
+    but it spoils the times, and not every estimator can stand it.
+    """
+
+    def run(task: tuple[Split, str]) -> tuple[np.ndarray, tuple[float, float]]:
+        split, name = task
+        try:
+            return _trial(described, methods[name], split, seed, 1 if side_by_side else n_jobs)
+        except Exception as error:
+            error.add_note(f"This happened in the method {name!r}.")
+            raise
+        finally:
             if bar is not None:
                 bar.update()
-    seconds = {
-        name: Seconds(described.seconds_for(method.view), *np.median(times[name], axis=0).tolist())
-        for name, method in methods.items()
-    }
+
+    with serial_libraries() if side_by_side else contextlib.nullcontext():
+        tasks = list(itertools.product(splits, methods))
+        trials = thread_map(run, tasks, n_jobs if side_by_side else 1)
+    predictions, seconds = {}, {}
+    for place, (name, method) in enumerate(methods.items()):
+        answers, times = zip(*trials[place :: len(methods)], strict=True)
+        predictions[name] = list(answers)
+        seconds[name] = Seconds(described.seconds_for(method.view), *np.median(times, 0).tolist())
     names, labels, items = described.names, described.labels, described.items
     return Comparison(names, labels, items, splits, predictions, seconds, described.failures)
 

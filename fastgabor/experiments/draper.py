@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from fastgabor.experiments.baselines import ClusterMajority, nearest_neighbour, pca_neighbour
-from fastgabor.experiments.comparison import Comparison, compare, fit_progress
+from fastgabor.experiments.comparison import Comparison, fit_progress
 from fastgabor.experiments.confusion import Confusion
 from fastgabor.experiments.datasets import CATS_AND_DOGS
 from fastgabor.experiments.methods import Method, as_method, standard_methods
@@ -18,7 +18,6 @@ from fastgabor.experiments.summary import chance, counted, mean_and_deviation, p
 from fastgabor.features.edges import Edges
 from fastgabor.pictures.charts import draw_dots
 from fastgabor.pictures.matches import draw_matches
-from fastgabor.recognizers import RECOGNIZERS
 from fastgabor.recognizers.expert import ExpertRecognizer
 
 DATA = CATS_AND_DOGS
@@ -69,8 +68,7 @@ def reproduce(setup: Setup) -> Report:
         Heading("Other local subspaces"),
         further(list(_SUBSPACES)),
     ]
-    if "best" in RECOGNIZERS:
-        blocks += [Heading("Beyond the paper"), further([NOT_IN_PAPER])]
+    blocks += [Heading("Beyond the paper"), further([NOT_IN_PAPER])]
     shares = {"cats and dogs": {name: result.accuracy(name) for name in result.predictions}}
     marks = {"cats and dogs": {name: share for name, (share, _) in _PAPER.items()}}
     pictures: list[Block] = [
@@ -96,7 +94,7 @@ def run(setup: Setup) -> Comparison:
     trained = min(TRAINED, math.ceil(0.8 * fewest))  # The paper's share, for a partial copy.
     splits = stratified_splits(described.labels, trained, runs, setup.seed)
     with fit_progress(runs * len(methods), setup.progress) as bar:
-        return compare(described, methods, splits, seed=setup.seed, n_jobs=setup.n_jobs, bar=bar)
+        return setup.compare(described, methods, splits, bar)
 
 
 def _methods() -> dict[str, Method]:
@@ -114,8 +112,7 @@ def _methods() -> dict[str, Method]:
     methods = dict(zip(_PAPER, [as_method(full), *baselines], strict=True))
     for name, subspace in _SUBSPACES.items():
         methods[name] = as_method(ExpertRecognizer().set_params(subspace=subspace))
-    if "best" in RECOGNIZERS:
-        methods[NOT_IN_PAPER] = standard_methods()["best"]
+    methods[NOT_IN_PAPER] = standard_methods()["best"]
     return methods
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 from sklearn.svm import SVC
 
 from artmap_nb import FuzzyARTMAP
-from fastgabor.experiments.comparison import Comparison, compare, fit_progress
+from fastgabor.experiments.comparison import Comparison, fit_progress
 from fastgabor.experiments.datasets import BACKGROUND, CALTECH, CATEGORIES
 from fastgabor.experiments.methods import Method, as_method, standard_methods
 from fastgabor.experiments.protocol import NOT_IN_PAPER, Setup
@@ -16,7 +16,6 @@ from fastgabor.experiments.report import Block, Figure, Heading, PageOnly, Parag
 from fastgabor.experiments.splits import Split, draw_splits
 from fastgabor.experiments.summary import counted, mean_and_deviation, pictured_mistakes
 from fastgabor.pictures.charts import draw_dots
-from fastgabor.recognizers import RECOGNIZERS
 from fastgabor.recognizers.artmap import ArtmapRecognizer
 
 DATA = CALTECH
@@ -51,8 +50,7 @@ def reproduce(setup: Setup) -> Report:
             "defaults instead, an RBF kernel with gamma 1/50, on the unscaled components."
         ),
     ]
-    if "best" in RECOGNIZERS:
-        blocks += [Heading("Beyond the paper"), _table(results, None, [NOT_IN_PAPER])]
+    blocks += [Heading("Beyond the paper"), _table(results, None, [NOT_IN_PAPER])]
     pictures: list[Block] = [
         Heading("Every run"),
         Figure(partial(_chart, results), "Dots are runs, bars their means, diamonds the paper's."),
@@ -65,17 +63,14 @@ def reproduce(setup: Setup) -> Report:
 def run(setup: Setup) -> dict[str, Comparison]:
     """Every variant on the same splits, for each category."""
     methods, runs = _artmaps() | _svms(), setup.runs or RUNS
-    if "best" in RECOGNIZERS:
-        methods[NOT_IN_PAPER] = standard_methods()["best"]
+    methods[NOT_IN_PAPER] = standard_methods()["best"]
     needs = dict.fromkeys(CATEGORIES.values(), POSITIVES + TESTED)
     described = setup.read(DATA, needs | {BACKGROUND: NEGATIVES + TESTED}, methods.values())
     results = {}
     with fit_progress(len(CATEGORIES) * runs * len(methods), setup.progress) as bar:
         for category in CATEGORIES:
             splits = category_splits(described.labels, category, runs, setup.seed)
-            results[category] = compare(
-                described, methods, splits, seed=setup.seed, n_jobs=setup.n_jobs, bar=bar
-            )
+            results[category] = setup.compare(described, methods, splits, bar)
     return results
 
 

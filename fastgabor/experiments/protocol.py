@@ -2,12 +2,15 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
+from fastgabor.experiments.comparison import Comparison, compare
 from fastgabor.experiments.datasets import DataSet
 from fastgabor.experiments.described import Described, Stream, describe
 from fastgabor.experiments.methods import Method
+from fastgabor.experiments.splits import Split
 
 NOT_IN_PAPER = "Recognizer (ours, not the paper's)"
 
@@ -39,3 +42,17 @@ class Setup:
         described = describe(paths, labels[used], methods, self.stream)
         data.check(self.folder, described.labels, needs)
         return described
+
+    def compare(
+        self, described: Described, methods: Mapping[str, Method], splits: list[Split], bar: Any
+    ) -> Comparison:
+        """The papers' training sets are small and their tables hold no times."""
+        return compare(
+            described,
+            methods,
+            splits,
+            seed=self.seed,
+            n_jobs=self.n_jobs,
+            side_by_side=True,
+            bar=bar,
+        )

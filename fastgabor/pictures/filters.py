@@ -10,9 +10,11 @@ from fastgabor.features.base import scales_of
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.convolution import convolve
 from fastgabor.images.prepare import standardised
+from fastgabor.images.resize import fitted_shape
 from fastgabor.pictures.drawing import INK, Sheet, coloured, fitted, viewable
 
 MAX_FILTERS = 1024
+_MAX_VALUES = 1 << 28
 _MARGIN, _GAP, _LINE, _TITLE = 20, 8, 22, 34
 _GRID_WIDTH, _SMALLEST_TILE, _INSET = 840, 112, 30
 
@@ -22,8 +24,10 @@ def draw_bank(bank: GaborBank) -> Image.Image:
     parts = (np.real, np.imag) if bank.is_complex else (np.real,)
     side, largest = _SMALLEST_TILE, max(max(kernel.shape) for kernel in bank.kernels)
     columns = _columns(bank, 1 / len(parts))
+    if columns * len(parts) > 12:
+        columns = -(-columns // 2)
     across, down = len(parts) * side + _GAP, side + _LINE + _GAP
-    width = max(560, columns * across - _GAP)
+    width = max(640, columns * across - _GAP)
     sheet = Sheet(width + 2 * _MARGIN, 2 * _MARGIN + _TITLE + -(-len(bank) // columns) * down)
     title = repr(bank).strip("<>") + (": real and imaginary parts" if bank.is_complex else "")
     sheet.write(title, _MARGIN, _MARGIN, width, 15, INK)
@@ -32,7 +36,7 @@ def draw_bank(bank: GaborBank) -> Image.Image:
         own = max(1, round(side * max(kernel.shape) / largest))
         for place, part in enumerate(parts):
             picture = _kernel_picture(part(kernel), np.abs(kernel).max(), own)
-            sheet.put(picture, x + place * side, y, side)
+            sheet.put(picture, x + place * own, y + side - picture.height)
         sheet.write(_caption(bank, index), x, y + side + 3, across - _GAP, 12)
     return sheet.image
 
@@ -42,8 +46,10 @@ def draw_responses(pixels: np.ndarray, bank: GaborBank, size: int) -> Image.Imag
 
     The image is filtered at a longest side of `size`. A complex bank shows magnitudes.
     """
-    height, width = (-(-size * side // max(pixels.shape[:2])) for side in pixels.shape[:2])
-    columns = _columns(bank, width / height)
+    height, width = fitted_shape(pixels.shape[:2], size)
+    columns = _columns(bank, height / width)
+    if len(bank) * height * width > _MAX_VALUES:
+        raise ValueError(f"{len(bank)} responses of {height}x{width} are too many; lower the size")
     grey = standardised(pixels, (height, width))[0].upright().copy()
     output = "magnitude" if bank.is_complex else "response"
     maps = convolve(grey, bank, border="mirror", output=output)  # type: ignore[arg-type]
@@ -83,8 +89,7 @@ def _columns(bank: GaborBank, height_in_widths: float) -> int:
     """Whole scales in each row, for a grid that is a little wider than tall."""
     if len(bank) > MAX_FILTERS:
         raise ValueError(f"a picture holds at most {MAX_FILTERS:,} filters, not {len(bank):,}")
-    shape = min(2, max(0.5, height_in_widths))
-    ideal = math.sqrt(1.5 * len(bank) * (shape if shape < 1 else 1 / shape))
+    ideal = math.sqrt(1.5 * len(bank) * min(1, max(0.5, height_in_widths)))
     run = max(scale.stop - scale.start for scale in scales_of(bank))
     columns = run * max(1, round(ideal / run)) if run <= 12 else round(ideal)
     return min(columns, len(bank))

@@ -1,0 +1,29 @@
+import re
+
+import numba
+import numpy as np
+from PIL import Image
+
+from fastgabor.cli.commands import demo
+from fastgabor.cli.main import main
+from fastgabor.recognizers import RECOGNIZERS
+
+
+def test_the_demo_extracts_draws_and_recognises(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["demo"]) == 0
+    out = capsys.readouterr().out
+    assert "(256, 57600)" in out
+    assert re.search(r"[1-9][\d,]* images a second", out)
+    scores = {name: float(score) for score, name in re.findall(r"([\d.]+) %  (\w+)", out)}
+    assert all(scores[name] > 85 for name in RECOGNIZERS)
+    assert [path.name for path in tmp_path.iterdir()] == ["fastgabor-demo.png"]
+    assert np.asarray(Image.open("fastgabor-demo.png")).std() > 30
+
+
+def test_compiling_is_announced_once_and_only_when_it_happens(capsys):
+    first, second = numba.njit(lambda: 1), numba.njit(lambda: 2)
+    for notices in (1, 0):
+        with demo._step("title"):
+            first(), second()
+        assert capsys.readouterr().out.count("compiling") == notices

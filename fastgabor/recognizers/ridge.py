@@ -8,11 +8,10 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 OFFSET = 1.0  # Added to the kernel, it gives the regression an intercept.
-SHARPNESS = 13.0  # From answers to logits, until the examples show better.
 
 # A class with more examples answers more strongly, by about this power of their number.
 _SIZE_POWER = 0.55
-_SHARPNESS_DOUBT, _BIAS_DOUBT = 0.7, 0.5  # Deviations of the priors, in logs and logits.
+SHARPNESS_DOUBT, _BIAS_DOUBT = 0.7, 0.5  # Deviations of the priors, in logs and logits.
 _JITTER = 1e-3  # Keeps the kernel of the centres invertible when some are copies.
 _CHUNK = 2048
 
@@ -60,6 +59,13 @@ def solve_with_centres(
         errors = targets[chunk] - rows @ coefficients
         whitened = linalg.blas.dtrmm(1.0, whitening, rows.T, lower=True, overwrite_b=True)
         leverage = np.einsum("ij,ij->j", whitened, whitened)
+        # An example that is left out is no centre either, so its coefficient is held at zero.
+        own = np.flatnonzero((chunk.start <= centres) & (centres < chunk.stop))
+        places, basis = centres[own] - chunk.start, whitening[:, own]
+        overlap = np.einsum("ij,ij->j", whitened[:, places], basis)
+        share = overlap / np.einsum("ij,ij->j", basis, basis)
+        errors[places] += share[:, None] * coefficients[own]
+        leverage[places] -= share * overlap
         left_out[chunk] = targets[chunk] - errors / np.maximum(1 - leverage, 1e-6)[:, None]
     return Solution(coefficients, left_out)
 
@@ -81,14 +87,16 @@ class Trial:
         self.labels, self.judged = labels, counts > 1
         self.informative = self.judged.sum() > 1
         typical = np.exp(np.log(counts).mean())
-        self.gains = (counts / typical) ** -_SIZE_POWER
-        self._own_gains = (np.maximum(counts - 1, 1) / typical)[labels] ** -_SIZE_POWER
+        # From answers to logits, until the examples show better. More rivals mean weaker answers.
+        sharpness = 7 + 2.6 * np.log(len(counts))
+        self.gains = sharpness * (counts / typical) ** -_SIZE_POWER
+        self._own_gains = sharpness * (np.maximum(counts - 1, 1) / typical)[labels] ** -_SIZE_POWER
         present = np.bincount(labels, minlength=len(counts))
         shares = self.judged / np.maximum(present, 1)
         self._weights = shares[labels] * self.judged.sum() / max(shares.sum(), 1e-9)
 
     def balanced(self, table: np.ndarray) -> np.ndarray:
-        """Leave-one-out answers, or slopes by them, corrected for the sizes of the classes."""
+        """Leave-one-out answers, or slopes by them, scaled to suit the sizes of the classes."""
         own = np.arange(len(table)), self.labels
         out = table * self.gains
         out[own] = table[own] * self._own_gains
@@ -105,7 +113,7 @@ class Trial:
 def calibrate(left_out: np.ndarray, trial: Trial) -> tuple[np.ndarray, np.ndarray]:
     """For each class, the factor and the bias that turn its answers into logits."""
     if not trial.informative:
-        return SHARPNESS * trial.gains, np.zeros(len(trial.gains))
+        return trial.gains, np.zeros(len(trial.gains))
     answers, judged = trial.balanced(left_out), trial.judged
 
     def centred(values: np.ndarray) -> np.ndarray:
@@ -113,11 +121,11 @@ def calibrate(left_out: np.ndarray, trial: Trial) -> tuple[np.ndarray, np.ndarra
         return _BIAS_DOUBT * judged * (values - values[judged].mean())
 
     def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = SHARPNESS * np.exp(_SHARPNESS_DOUBT * point[0]) * answers
+        logits = np.exp(SHARPNESS_DOUBT * point[0]) * answers
         loss, slopes = trial.loss(logits + centred(point[1:]))
-        gradient = np.append(_SHARPNESS_DOUBT * (slopes * logits).sum(), centred(slopes.sum(0)))
+        gradient = np.append(SHARPNESS_DOUBT * (slopes * logits).sum(), centred(slopes.sum(0)))
         return loss + point @ point / 2, gradient + point
 
     start = np.zeros(1 + len(judged))
     point = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[(-8, 8)] * len(start)).x
-    return SHARPNESS * np.exp(_SHARPNESS_DOUBT * point[0]) * trial.gains, centred(point[1:])
+    return np.exp(SHARPNESS_DOUBT * point[0]) * trial.gains, centred(point[1:])

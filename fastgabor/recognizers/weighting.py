@@ -18,8 +18,8 @@ _WEIGHTS = [
 _PENALTY = 0.02
 # The search is over the logs of the weights, the logit of the mirror's weight, and the logs of the
 # penalty and the sharpness; each in units of its prior's deviation.
-_CENTRE = np.log([*_WEIGHTS, 1.0, _PENALTY, ridge.SHARPNESS])
-_DOUBT = np.array([1.0] * len(BLOCKS) + [2.0, 1.0, 0.7])
+_CENTRE = np.log([*_WEIGHTS, 1.0, _PENALTY, 1.0])
+_DOUBT = np.array([1.0] * len(BLOCKS) + [2.0, 1.0, ridge.SHARPNESS_DOUBT])
 
 _SAMPLE, _LEAST_OF_A_CLASS = 640, 5
 _EVALUATIONS = 15

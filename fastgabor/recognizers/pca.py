@@ -13,7 +13,7 @@ from artmap_nb import validation
 from artmap_nb.runtime.threads import thread_map
 from artmap_nb.subspace.fitting import serial_libraries
 from artmap_nb.subspace.memory import steps
-from fastgabor.recognizers.scores import add_products, as_integers
+from fastgabor.recognizers.scores import add_products, as_integers, scale_sums
 
 _EXACT = 1000  # Up to this many rows or columns, the exact way is also the faster.
 _KRYLOV_STEPS = 4
@@ -80,9 +80,9 @@ class WidePCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
             add_products(part, mean, axes, sums[rows])
 
         thread_map(project, steps(table), self.n_jobs)
-        if not np.isfinite(sums).all():
+        if not scale_sums(sums, self.scales_, scores := np.empty(sums.shape, np.float32)):
             raise validation.not_finite(table)
-        return (sums * self.scales_).astype(np.float32)
+        return scores
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The rows that these scores stand for."""

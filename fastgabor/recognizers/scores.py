@@ -72,3 +72,14 @@ def add_products(rows: np.ndarray, mean: np.ndarray, axes: np.ndarray, sums: np.
         for column in range(whole, columns):
             for axis in range(len(axes)):
                 sums[row, axis] += (rows[row, column] - mean[column]) * axes[axis, column]
+
+
+@kernel
+def scale_sums(sums: np.ndarray, scales: np.ndarray, scores: np.ndarray) -> bool:
+    """`scores = sums * scales`. Were they all finite?"""
+    finite = True
+    for row in range(len(sums)):
+        for axis in range(len(scales)):
+            scores[row, axis] = sums[row, axis] * scales[axis]
+            finite &= abs(scores[row, axis]) < np.inf
+    return finite

@@ -86,7 +86,7 @@ class TunedARTMAP(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         """Each class's share of the weighted votes."""
         votes = self._artmap().predict_proba(unit_rows(X - self.centre_))
-        return weighted(votes, np.exp(self.class_biases_) / self.class_counts_)
+        return weighted(votes, self.class_biases_, self.class_counts_)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         """The class with the largest share."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb import FuzzyARTMAP
+from artmap_nb.runtime.compiler import kernel
 from artmap_nb.subspace.fitting import serial_libraries
 
 # The largest box, in typical distances between two rows. The first wins unless clearly beaten.
@@ -23,14 +24,33 @@ class Setting(NamedTuple):
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Rows of length 1, or of zeros. An image's distance from the mean says little of its class."""
-    lengths = np.sqrt(np.square(rows, dtype=np.float64).sum(axis=1, keepdims=True))
-    return rows / np.maximum(lengths, np.finfo(np.float64).tiny)
+    return _divided_by_lengths(np.array(rows, np.float64, order="C"))
 
 
-def weighted(votes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each class's share of the votes, once they are weighted."""
-    shares = votes * weights
-    return shares / shares.sum(axis=1, keepdims=True)
+# Kernels, since a few calls of NumPy cost a tenth as much as filtering one image.
+@kernel
+def _divided_by_lengths(rows: np.ndarray) -> np.ndarray:
+    for row in rows:
+        squares = 0.0
+        for value in row:
+            squares += value * value
+        for column in range(len(row) if squares else 0):
+            row[column] /= np.sqrt(squares)
+    return rows
+
+
+@kernel
+def weighted(votes: np.ndarray, biases: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each class's share of the votes, if they count `exp(bias) / count` times."""
+    shares = np.empty(votes.shape)
+    weights = [np.exp(biases[label]) / counts[label] for label in range(len(counts))]
+    for row in range(len(votes)):
+        total = 0.0
+        for label, weight in enumerate(weights):
+            total += votes[row, label] * weight
+        for label, weight in enumerate(weights):
+            shares[row, label] = votes[row, label] * weight / total
+    return shares
 
 
 def choose_setting(
@@ -64,10 +84,10 @@ def choose_setting(
     folds = np.where(tested, (places + labels) % _FOLDS, -1)
     with serial_libraries():
         for held, train, test in _splits(rows, folds, principal):
-            weights = 1 / np.bincount(labels[~held])
+            fair = np.zeros(len(counts)), np.bincount(labels[~held])
             for option, out in zip(options, votes, strict=True):
                 fitted = network(option).fit(train, labels[~held])
-                out[held] = weighted(fitted.predict_proba(test), weights) + _TINY
+                out[held] = weighted(fitted.predict_proba(test), *fair) + _TINY
         votes, labels = votes[:, tested], labels[tested]
         biases = [_fair_biases(table, labels) for table in votes]
     scores = [_scores(np.log(v) + b, labels) for v, b in zip(votes, biases, strict=True)]
@@ -109,7 +129,7 @@ def _fair_biases(votes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     each, known = 1 / counts[labels], counts > 0
     shrinkage, biases = _SHRINKAGE / np.maximum(counts, 1), np.zeros(len(counts))
     for _ in range(20):
-        shares = weighted(votes, np.exp(biases))
+        shares = weighted(np.ascontiguousarray(votes), biases, np.ones_like(counts))
         slope = each @ shares - 1 + shrinkage * biases
         curvature = each @ (shares * (1 - shares)) + shrinkage
         biases -= known * np.clip(slope / curvature, -2, 2) / 2

@@ -83,7 +83,7 @@ def test_tables_keep_to_their_budget(monkeypatch):
         extract(noise(150, width), n_jobs=1)
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert kept < 12 << 20
+    assert kept < 26 << 20  # With a part-used slab at each end. All the tables make 45 MB.
 
 
 def test_transformer_in_a_grid_search():

@@ -35,7 +35,8 @@ class Confusion(Block):
     def html(self) -> str:
         note, names, headings, counts = self._matrix(_ON_PAGE)
         lie = "upright" if sum(map(len, headings)) > _ROW / 2 else "across"
-        rows = ["<th></th>" + "".join(f'<th class="{lie}">{escape(h)}</th>' for h in headings)]
+        tops = (f'<th class="{lie}"><span>{escape(heading)}</span></th>' for heading in headings)
+        rows = [f"<th></th>{''.join(tops)}"]
         for place, (name, row) in enumerate(zip(names, counts, strict=True)):
             total = max(1, row.sum())
             cells = (_cell(count, count / total, at == place) for at, count in enumerate(row))

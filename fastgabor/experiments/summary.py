@@ -60,7 +60,7 @@ def pictured_mistakes(comparison: "Comparison", method: str, most: int = _PICTUR
                 str(mistake.label),
                 f"taken for {mistake.predicted}",
                 f"wrong {mistake.wrong} of {counted(mistake.tested, 'time')}",
-                "/".join(PurePath(mistake.name).parts[-2:]),
+                "/".join(PurePath(mistake.name).parts[-2:]).removeprefix(f"{mistake.label}/"),
             ],
         )
         for mistake in mistakes[:most]

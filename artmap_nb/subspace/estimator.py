@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb import validation
+from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import check_n_jobs, thread_map
 from artmap_nb.subspace import fitting
 from artmap_nb.subspace.fitting import Subspace
@@ -93,7 +94,7 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
             classes, labels = validation.merge_classes(None, validation.check_labels(y, len(rows)))
         seed = validation.draw_seed(self.random_state)
 
-        with fitting.serial_libraries():
+        with serial_libraries():
             if labels is not None and residual:
                 clusters = labels
             else:
@@ -135,7 +136,7 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
             moved = classes.searchsorted(self.classes_)
             labels = np.concatenate([moved[self.exemplar_classes_], clusters])
 
-        with fitting.serial_libraries():
+        with serial_libraries():
             if memory.centres is not None:
                 clusters = self._route(view, memory.centres)
                 for cluster in np.unique(clusters):

@@ -1,26 +1,15 @@
 """Clusters and their subspaces, from scikit-learn and LAPACK."""
 
-import contextlib
-import functools
-import threading
-import warnings
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.decomposition import FactorAnalysis, FastICA
-from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import ThreadpoolController
 
 _EXACT = 500  # Up to this many rows or columns, principal axes are exact.
 _BLOCKS = 4
 _SEEDING_ROWS = 200  # For each cluster: the sample from which k-means++ picks the first centres.
-_lock = threading.Lock()
-_fits = contextlib.ExitStack()
-_running = 0
-_controller = functools.cache(ThreadpoolController)
 
 
 class Subspace(NamedTuple):
@@ -29,30 +18,6 @@ class Subspace(NamedTuple):
     mean: np.ndarray
     components: np.ndarray
     mixing: np.ndarray
-
-
-@contextlib.contextmanager
-def serial_libraries() -> Iterator[None]:
-    """Hold BLAS and OpenMP to one thread, since their sums depend on the number.
-
-    BLAS's limit and the warning filters are global, so the last of concurrent fits restores them.
-    """
-    global _running
-    with _lock:
-        if not _running:
-            _fits.enter_context(_controller().select(user_api="blas").limit(limits=1))
-            _fits.enter_context(warnings.catch_warnings())
-            # Empty clusters are dropped, and any rotation that ICA stops at gives equal distances.
-            warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
-        _running += 1
-    try:
-        with _controller().select(user_api="openmp").limit(limits=1):
-            yield
-    finally:
-        with _lock:
-            _running -= 1
-            if not _running:
-                _fits.close()
 
 
 def find_centres(rows: np.ndarray, count: int, seed: int) -> np.ndarray:

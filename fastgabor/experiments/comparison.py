@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
+from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import thread_map
-from artmap_nb.subspace.fitting import serial_libraries
 from fastgabor.experiments.described import Described
 from fastgabor.experiments.methods import Method
 from fastgabor.experiments.significance import corrected_t_test, mcnemar

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 
+from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import thread_map
-from artmap_nb.subspace.fitting import serial_libraries
 from fastgabor.experiments.baselines import CommonScale, linear_svm
 from fastgabor.experiments.comparison import fit_progress
 from fastgabor.experiments.datasets import BACKGROUND, CALTECH, CATEGORIES

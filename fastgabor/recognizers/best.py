@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from artmap_nb import validation
-from artmap_nb.subspace.fitting import serial_libraries
+from artmap_nb.runtime.libraries import serial_libraries
 from fastgabor.features.signature import BLOCKS, Signature
 from fastgabor.images.sources import Images
 from fastgabor.recognizers import ridge

@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb import validation
+from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import thread_map
-from artmap_nb.subspace.fitting import serial_libraries
 from artmap_nb.subspace.memory import steps
 from fastgabor.recognizers.scores import add_products, as_integers, scale_sums
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from artmap_nb import FuzzyARTMAP
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.subspace.fitting import serial_libraries
+from artmap_nb.runtime.libraries import serial_libraries
 
 # The largest box, in typical distances between two rows. The first wins unless clearly beaten.
 _BOX_SIZES = (1.35, 1.0, 1.7, 2.2, 0.0)

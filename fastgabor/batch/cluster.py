@@ -14,7 +14,7 @@ from fastgabor.batch.extras import require
 from fastgabor.batch.formats.base import Draft
 from fastgabor.batch.plan import Chunk, Receipt, release
 from fastgabor.features.filler import Filler
-from fastgabor.images.items import fetched, item_name
+from fastgabor.images.items import fetched, name_of
 
 _TASKS_PER_THREAD = 3
 _SHARED = "inputs and output must be on shared storage, at the same paths on every machine"
@@ -81,7 +81,7 @@ def _check_same_files(chunk: Chunk, receipt: Receipt) -> None:
     """Good files must not be skipped because one machine lacks a mount."""
     if chunk.receipt(chunk.fingerprints(), receipt.causes).failed != receipt.failed:
         row, cause = receipt.causes[0]
-        name = item_name(chunk.entries[row - chunk.start][0], row)
+        name = name_of(chunk.entries[row - chunk.start][0], row)
         raise OSError(f"a worker sees other files than this machine ({name}: {cause}); {_SHARED}")
 
 

@@ -3,7 +3,6 @@
 import glob
 import io
 import os
-import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,9 +12,8 @@ from fastgabor.batch.containers.stacks import list_stack
 from fastgabor.batch.containers.tars import list_tar
 from fastgabor.batch.containers.zips import list_zip
 from fastgabor.images.errors import ImageError, MissingImageError
-from fastgabor.images.folders import is_image_name, list_images, walk_images
+from fastgabor.images.folders import file_and_page, is_image_name, list_images, walk_images
 
-_PAGE = re.compile(r"\[\d+\]$")
 _LISTS = (".txt", ".lst", ".list")
 _CONTAINERS: dict[tuple[str, ...], Callable[[str], Sequence[Any]]] = {
     (".zip",): list_zip,
@@ -52,21 +50,16 @@ def expand_quickly(given: str | os.PathLike[str]) -> Sequence[Any]:
     return [name] if plain else expand(name)
 
 
-def file_of(path: str) -> str:
-    """The file of a path that may end in a page number, as `scan.tiff[2]` does."""
-    return _PAGE.sub("", path) if path.endswith("]") and not os.path.lexists(path) else path
-
-
 def _not_on_disk(name: str) -> Sequence[Any]:
     if name.startswith("@"):
         return _list_file(name[1:])
-    if os.path.lexists(file_of(name)):
+    if os.path.lexists(file := file_and_page(name)[0]):
         return [name]
     if glob.has_magic(name) and (matches := _matches(name)):
         return matches
     if "*" in name or "?" in name:
         raise MissingImageError(f"{name}: the pattern matches no images")
-    if not is_image_name(Path(file_of(name)).name):
+    if not is_image_name(Path(file).name):
         raise MissingImageError(f"{name}: no such file or folder")
     return [name]
 

@@ -13,11 +13,11 @@ from fastgabor.batch.cluster import connected, run_on_cluster
 from fastgabor.batch.containers.stacks import Layer
 from fastgabor.batch.formats import draft_type
 from fastgabor.batch.plan import Chunk, Plan, Receipt
-from fastgabor.batch.progress import Progress
 from fastgabor.batch.settings import make_filler
 from fastgabor.batch.workspace import Workspace
 from fastgabor.features.filler import OnError
 from fastgabor.features.overlap import overlapped
+from fastgabor.features.progress import Progress
 from fastgabor.features.streaming import Failure
 from fastgabor.images.errors import ImageError
 from fastgabor.images.sources import Images

@@ -12,14 +12,16 @@ import numpy as np
 
 from fastgabor.batch.containers.base import file_stamp
 from fastgabor.batch.formats.base import FORMAT, NAMES_AT_ONCE, VERSION
-from fastgabor.batch.inputs import expand, expand_quickly, file_of
+from fastgabor.batch.inputs import expand, expand_quickly
 from fastgabor.batch.settings import described, row_length, shared_mask
 from fastgabor.features.filler import Filler, batch_rows
 from fastgabor.features.lazy import is_dask_array
+from fastgabor.features.runs import check_mask_count
 from fastgabor.features.streaming import Failure
 from fastgabor.images.errors import ImageError
-from fastgabor.images.items import Snapshot, Source, each_item, is_path
-from fastgabor.images.sources import Images, as_items, name_of
+from fastgabor.images.folders import file_and_page
+from fastgabor.images.items import Snapshot, Source, is_path, name_of
+from fastgabor.images.sources import Images, as_items, each_item
 
 MAX_CHUNK_BYTES = 2 << 30
 
@@ -83,8 +85,7 @@ class Plan:
         self.columns = [self.items]
         if mask is not None:
             masks = [one] * len(self.items) if (one := shared_mask(mask)) else _listed(mask)
-            if len(masks) != len(self.items):
-                raise ValueError(f"there are {len(masks)} masks for {len(self.items)} images")
+            check_mask_count(len(masks), len(self.items))
             self.columns.append(masks)
         self.shape = (len(self.items), row_length(filler))
         self.numbers = range(-(-len(self.items) // self.chunk_rows))
@@ -202,6 +203,6 @@ def _stamp(item: str | Source) -> object:
     if not isinstance(item, str):
         return item.stamp()
     try:
-        return file_stamp(file_of(item))
+        return file_stamp(file_and_page(item)[0])
     except OSError:
         return None

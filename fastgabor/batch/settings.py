@@ -11,8 +11,8 @@ from fastgabor.features.filler import Filler, OnError
 from fastgabor.features.kinds import make_features
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.errors import ImageError
-from fastgabor.images.items import Snapshot, each_item, item_name, pixels_of
-from fastgabor.images.sources import Images, is_single
+from fastgabor.images.items import Snapshot, name_of, read_pixels
+from fastgabor.images.sources import Images, each_item, is_single
 
 
 def make_filler(
@@ -20,8 +20,7 @@ def make_filler(
 ) -> Filler:
     """Check the options."""
     features, projection = (make_features(**options), None) if pca is None else _with(pca, options)
-    if mask is not None and features.kind != "texture":
-        raise ValueError(f"mask does not apply to kind={features.kind!r}")
+    features.check_mask(mask)
     return Filler(features=features, transform=projection, on_error=on_error, n_jobs=n_jobs)
 
 
@@ -30,9 +29,9 @@ def shared_mask(mask: Images) -> Snapshot | None:
     if not is_single(mask) or len(items := list(each_item(mask, expand))) != 1:
         return None
     try:
-        return Snapshot(item_name(items[0], 0), np.array(pixels_of(items[0]), order="C"))
+        return Snapshot(name_of(items[0], 0), np.array(read_pixels(items[0]), order="C"))
     except ImageError as error:
-        raise type(error)(f"the mask ({item_name(items[0], 0)}): {error}") from error
+        raise type(error)(f"the mask ({name_of(items[0], 0)}): {error}") from error
 
 
 def row_length(filler: Filler) -> int:

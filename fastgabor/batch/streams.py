@@ -5,13 +5,13 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 from fastgabor.batch.inputs import expand, expand_quickly
-from fastgabor.batch.progress import Progress
 from fastgabor.batch.settings import make_filler, shared_mask
 from fastgabor.features.filler import OnError
 from fastgabor.features.lazy import computed_images, is_dask_array
+from fastgabor.features.progress import Progress
 from fastgabor.features.streaming import Batch, stream_rows
-from fastgabor.images.items import each_item, is_path
-from fastgabor.images.sources import Images
+from fastgabor.images.items import is_path
+from fastgabor.images.sources import Images, each_item
 
 
 def stream(

@@ -52,7 +52,7 @@ class Reader:
 
     def batches(self, items: Sequence[Any], features: "Features") -> Iterator["Batch"]:
         """Batches in order, with progress shown and each skipped file named."""
-        from fastgabor.batch.progress import Progress
+        from fastgabor.features.progress import Progress
         from fastgabor.features.streaming import stream_rows
 
         self.total += len(items)

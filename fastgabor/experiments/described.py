@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fastgabor.batch.progress import Progress
 from fastgabor.experiments.methods import Method, View
 from fastgabor.features.filler import OnError
+from fastgabor.features.progress import Progress
 from fastgabor.features.streaming import Batch, Failure, stream_rows
+from fastgabor.images.items import Snapshot
 
 Stream = Callable[[Sequence[Any], Any], Iterable[Batch]]  # From items and features to batches.
 
@@ -66,7 +67,7 @@ def describe(
         kept += batch.indices.tolist()
         failures += batch.failures
     return Described(
-        items=[items[index] for index in kept],
+        items=[_as_given(items[index]) for index in kept],
         names=names,
         labels=labels[kept],
         kept=np.array(kept, int),
@@ -75,6 +76,11 @@ def describe(
         tables=[table[: len(kept)] for table in tables],
         seconds=[float(np.median(times or [0])) for times in joined.times],
     )
+
+
+def _as_given(item: Any) -> Any:
+    """A generator's image as an array again, for other people's estimators."""
+    return item.read() if isinstance(item, Snapshot) else item
 
 
 def streamer(n_jobs: int | None, progress: bool, on_error: OnError = "raise") -> Stream:

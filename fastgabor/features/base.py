@@ -24,6 +24,7 @@ class Features(abc.ABC):
     """One kind of feature with all its settings. Its fields are the options that it takes."""
 
     kind: ClassVar[str]
+    takes_mask: ClassVar[bool] = False
     bank: GaborBank
     size: int | Shape | None
     color: bool = False
@@ -43,6 +44,11 @@ class Features(abc.ABC):
 
     def check(self) -> None:  # noqa: B027
         """Refuse settings that do not go together."""
+
+    def check_mask(self, mask: Any) -> None:
+        """Refuse a mask, unless this kind's `fill` takes one."""
+        if mask is not None and not self.takes_mask:
+            raise ValueError(f"mask does not apply to kind={self.kind!r}")
 
     @abc.abstractmethod
     def blocks(self) -> list[Axes]:

@@ -1,22 +1,25 @@
 """`extract`: images in, one row of features each out."""
 
-import contextlib
-import threading
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from artmap_nb.runtime.threads import check_n_jobs, thread_map
 from fastgabor.features.base import Features
+from fastgabor.features.filler import Filler, batch_rows
 from fastgabor.features.kinds import make_features
 from fastgabor.features.lazy import extract_lazily, is_dask_array
 from fastgabor.features.linear import Engine
+from fastgabor.features.progress import Progress
+from fastgabor.features.runs import check_mask_count, runs
 from fastgabor.filters.bank import GaborBank
-from fastgabor.images.errors import ImageError
+from fastgabor.images.items import Snapshot, named
 from fastgabor.images.resize import Shape
-from fastgabor.images.sources import Images, as_items, batches, is_single, named, read_pixels
+from fastgabor.images.sources import Images, as_items, is_single
 from fastgabor.numerics.memory import check_out
+
+_RUN = 4096  # Images. Threads wait for each other at the end of a run.
 
 
 def extract(
@@ -101,8 +104,7 @@ def extract(
         rotation_invariant=rotation_invariant,
         engine=engine,
     )
-    if mask is not None and kind != "texture":
-        raise ValueError(f"mask does not apply to kind={kind!r}")
+    features.check_mask(mask)
     if is_dask_array(images):
         return extract_lazily(images, features, mask, out=out, n_jobs=n_jobs, progress=progress)
     return extract_rows(images, features, mask=mask, out=out, n_jobs=n_jobs, progress=progress)
@@ -118,84 +120,38 @@ def extract_rows(
     progress: bool = False,
 ) -> np.ndarray:
     """`extract`, for settings that are already checked."""
-    check_n_jobs(n_jobs)
-    items = as_items(images)
+    filler, items = Filler(features=features, n_jobs=n_jobs), as_items(images)
     total = None if isinstance(items, Iterator) else len(items)
-    masks = _Masks(mask, total)
-    grows = out is None and total is None
+    masks = None if mask is None else _masks(mask, total)
     rows = np.empty((total or 0, features.count), np.float32) if out is None else out
     if out is not None:
         check_out(out, (len(out) if total is None else total, features.count), np.float32)
+    in_place = out is None or (out.flags.aligned and out.strides[1] == out.itemsize)
 
     done = 0
-    with progress_bar(progress, total) as advance:
-
-        def fill(index: int) -> None:
-            item = batch[index - done]
-            try:
-                fill_row(features, item, rows[index], *masks.of(index))
-            except ImageError as error:
-                raise named(error, item, index) from error.__cause__
-            advance()
-
-        for batch in batches(items) if isinstance(items, Iterator) else [items]:
-            stop = done + len(batch)
-            if grows:
-                rows.resize((stop, features.count), refcheck=False)  # In place, not by copying.
-            elif stop > len(rows):
-                raise ValueError(f"out has {len(rows)} rows, but there are more images")
-            thread_map(fill, range(done, stop), n_jobs)
+    with Progress(total, show=progress, lines=False) as counter:
+        for run in runs(items, masks, _RUN if in_place else batch_rows(features)):
+            if (stop := done + len(run)) > len(rows):
+                if out is not None:
+                    raise ValueError(f"out has {len(rows)} rows, but there are more images")
+                rows.resize((stop, features.count), refcheck=False)  # Without a copy.
+            target = np.asarray(rows[done:stop])
+            filled, errors = filler.fill(run, counter.advance, out=target if in_place else None)
+            for index, error in errors.items():
+                raise named(error, run[index][0], done + index)
+            if not in_place:
+                target[:] = filled
             done = stop
     if done < len(rows):
         raise ValueError(f"out has {len(rows)} rows, but there were only {done} images")
-    masks.check_count(done)
     return rows
 
 
-def fill_row(features: Features, item: Any, row: np.ndarray, *mask: np.ndarray) -> None:
-    """Decode one item and write its features. An `ImageError` gives the cause, not the name."""
-    if row.flags.c_contiguous and row.flags.aligned:
-        features.fill(read_pixels(item), np.asarray(row), *mask)
-    else:
-        fill_row(features, item, contiguous := np.empty(len(row), np.float32), *mask)
-        row[:] = contiguous
-
-
-class _Masks:
-    """No mask, one for all images, or one for each."""
-
-    def __init__(self, mask: Images | None, total: int | None) -> None:
-        self.each = mask is not None and not is_single(mask)
-        self.items: Sequence[Any] = [] if mask is None else list(as_items(mask))
-        if total is not None:
-            self.check_count(total)
-
-    def check_count(self, images: int) -> None:
-        if self.each and images != len(self.items):
-            raise ValueError(f"there are {len(self.items)} masks for {images} images")
-
-    def of(self, index: int) -> list[np.ndarray]:
-        if self.each and index >= len(self.items):
-            raise ImageError("has no mask")
-        try:
-            return list(map(read_pixels, [self.items[index]] if self.each else self.items))
-        except ImageError as error:
-            raise ImageError(f"its mask: {error}") from error
-
-
-@contextlib.contextmanager
-def progress_bar(show: bool, total: int | None) -> Iterator[Callable[[], Any]]:
-    """A function that counts one image, from any thread."""
-    if not show:
-        yield lambda: None
-        return
-    from tqdm.auto import tqdm
-
-    lock = threading.Lock()
-    with tqdm(total=total, unit=" images") as bar:
-
-        def advance() -> None:
-            with lock:
-                bar.update()
-
-        yield advance
+def _masks(mask: Images, total: int | None) -> Iterable[Any]:
+    """One mask for each image."""
+    if is_single(mask):
+        return itertools.repeat(Snapshot.of(mask, "the mask"))
+    masks = as_items(mask)
+    if total is not None and not isinstance(masks, Iterator):
+        check_mask_count(len(masks), total)
+    return masks

@@ -11,7 +11,7 @@ import numpy as np
 from artmap_nb.runtime.threads import check_n_jobs, thread_map
 from fastgabor.features.base import Features
 from fastgabor.images.errors import ImageError
-from fastgabor.images.items import fetched, pixels_of
+from fastgabor.images.items import fetched, read_pixels
 
 OnError = Literal["raise", "skip"]
 
@@ -50,12 +50,13 @@ class Filler:
         run: Sequence[Sequence[Any]],
         advance: Callable[[], Any] = lambda: None,
         stop: threading.Event | None = None,
+        out: np.ndarray | None = None,
     ) -> tuple[np.ndarray, dict[int, ImageError]]:
         """A row for each (image,) or (image, mask), NaN where it failed, and the errors by row.
 
         Unless errors are skipped, the rows after the first error are undefined.
         """
-        rows = np.empty((len(run), self.features.count), np.float32)
+        rows = np.empty((len(run), self.features.count), np.float32) if out is None else out
         errors: dict[int, ImageError] = {}
         turns, in_order = enumerate(run), threading.Lock()
 
@@ -68,7 +69,7 @@ class Filler:
                 index, entry = next(turns)
                 image, *masks = map(fetched, entry)
             try:
-                self.features.fill(pixels_of(image), rows[index], *map(_mask_pixels, masks))
+                self.features.fill(read_pixels(image), rows[index], *map(_mask_pixels, masks))
             except ImageError as error:
                 errors[index] = type(error)(str(error))  # A traceback would keep the pixels alive.
             advance()
@@ -78,12 +79,13 @@ class Filler:
         if self.transform:
             rows[slice(failed[0], None) if self.stops_at(failed) else failed] = 0
             rows = self.transform(rows, self.n_jobs)
-        rows[failed] = np.nan
+        if failed:
+            rows[failed] = np.nan
         return rows, {index: errors[index] for index in failed}
 
 
 def _mask_pixels(mask: Any) -> np.ndarray:
     try:
-        return pixels_of(mask)
+        return read_pixels(mask)
     except ImageError as error:
         raise ImageError(f"its mask: {error}") from error

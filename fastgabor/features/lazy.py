@@ -10,8 +10,9 @@ import numpy as np
 
 from fastgabor.features.base import Features
 from fastgabor.features.filler import Filler, batch_rows
-from fastgabor.images.items import item_name
-from fastgabor.images.sources import Images, as_items, is_single, read_pixels
+from fastgabor.features.runs import check_mask_count
+from fastgabor.images.items import named, read_pixels
+from fastgabor.images.sources import Images, as_items, is_single
 
 
 def is_dask_array(images: Images) -> bool:
@@ -81,13 +82,12 @@ def _masks(mask: Images, count: int) -> Any:
     masks: Any = as_items(mask)
     if not hasattr(masks, "shape"):
         masks = da.from_array(np.fromiter(masks, object), chunks=-1)
-    if len(masks) != count:
-        raise ValueError(f"there are {len(masks)} masks for {count} images")
+    check_mask_count(len(masks), count)
     return da.asarray(masks)
 
 
 def _block_rows(filler: Filler, indices: np.ndarray, *columns: np.ndarray) -> np.ndarray:
     rows, errors = filler.fill(list(zip(*columns, strict=True)))
     for row, error in errors.items():
-        raise type(error)(f"{item_name(columns[0][row], indices[row])}: {error}")
+        raise named(error, columns[0][row], indices[row])
     return rows

@@ -1,9 +1,8 @@
 """Features in batches: in order, and in constant memory."""
 
 import dataclasses
-import itertools
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +10,8 @@ import numpy as np
 from fastgabor.features.base import Features
 from fastgabor.features.filler import Filler, OnError, batch_rows
 from fastgabor.features.overlap import overlapped
-from fastgabor.images.items import Snapshot, Source, is_path, item_name
-from fastgabor.images.sources import name_of
-
-_HELD_BYTES = 64 << 20
+from fastgabor.features.runs import runs
+from fastgabor.images.items import name_of
 
 
 class Failure(NamedTuple):
@@ -65,20 +62,23 @@ def stream_rows(
         batch_size = batch_rows(features)
     if not isinstance(batch_size, int | np.integer) or batch_size < 1:
         raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}")
-    return _batches(_runs(items, masks, batch_size), filler, advance, overlap)
+    return _batches(runs(items, masks, batch_size), filler, advance, overlap)
 
 
 def _batches(
-    runs: Iterator[list[tuple[Any, ...]]], filler: Filler, advance: Callable[[], Any], overlap: bool
+    queue: Iterator[list[tuple[Any, ...]]],
+    filler: Filler,
+    advance: Callable[[], Any],
+    overlap: bool,
 ) -> Generator[Batch, None, None]:
     def work(run: list[tuple[Any, ...]], stop: threading.Event | None = None) -> Any:
         return run, *filler.fill(run, advance, stop)
 
     start = 0
-    results = overlapped(work, runs) if overlap else (work(run) for run in runs)
+    results = overlapped(work, queue) if overlap else (work(run) for run in queue)
     try:
         for run, rows, errors in results:
-            names = [item_name(entry[0], start + index) for index, entry in enumerate(run)]
+            names = [name_of(entry[0], start + index) for index, entry in enumerate(run)]
             failures = [Failure(start + row, names[row], str(errors[row])) for row in errors]
             if filler.stops_at(errors):
                 if good := min(errors):
@@ -90,36 +90,3 @@ def _batches(
             start += len(run)
     finally:
         results.close()
-
-
-def _runs(
-    items: Iterable[Any], masks: Iterable[Any] | None, length: int
-) -> Iterator[list[tuple[Any, ...]]]:
-    """Runs of (image,) or (image, mask) that are few and small enough to hold in memory."""
-    columns = [items] if masks is None else [items, masks]
-    steady = [iter(column) if isinstance(column, Sequence) else _held(column) for column in columns]
-    run: list[tuple[Any, ...]] = []
-    size = 0
-    try:
-        for index, image in enumerate(steady[0]):
-            entry = (image, *itertools.islice(steady[-1], len(steady) - 1))
-            if len(entry) < len(steady):
-                raise ValueError(f"there are only {index} masks, but more images")
-            run.append(entry)
-            size += sum(getattr(getattr(part, "content", 0), "nbytes", 0) for part in entry)
-            if len(run) == length or size >= _HELD_BYTES:
-                yield run
-                run, size = [], 0
-        if not isinstance(masks, itertools.repeat) and list(itertools.islice(steady[-1], 1)):
-            raise ValueError("there are more masks than images")
-    except Exception:
-        yield from filter(None, [run])
-        raise
-    yield from filter(None, [run])
-
-
-def _held(items: Iterable[Any]) -> Iterator[Any]:
-    """Copies of a generator's images, since it may reuse one buffer or close its files."""
-    for index, item in enumerate(items):
-        lasting = is_path(item) or isinstance(item, Source)
-        yield item if lasting else Snapshot.of(item, name_of(item, index))

@@ -19,6 +19,7 @@ _STATISTICS = ("mean", "deviation")
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Texture(Features):
     kind = "texture"
+    takes_mask = True
     bank: GaborBank = dataclasses.field(default_factory=magnitude_bank)
     size: int | Shape | None = None
     rotation_invariant: bool = False

@@ -10,8 +10,9 @@ from fastgabor.filters.bank import GaborBank, check_bank
 from fastgabor.filters.fft import respond
 from fastgabor.filters.tiling import Border, Job, check_border, plan_jobs
 from fastgabor.images.errors import ImageError
+from fastgabor.images.items import named, read_pixels
 from fastgabor.images.prepare import grey_plane
-from fastgabor.images.sources import Images, as_items, is_single, named, read_pixels
+from fastgabor.images.sources import Images, as_items, is_single
 from fastgabor.numerics.memory import check_out, scratch
 
 Output = Literal["response", "magnitude", "phase"]
@@ -118,4 +119,4 @@ def _run(image: np.ndarray, bank: GaborBank, output: Output, out: Any, job: Job)
         parts = scratch("phase", 2, height, width)  # NumPy's fast arctangent wants no strides.
         for index, pairs in zip(responses.filters, responses.maps(False), strict=True):
             parts[1], parts[0] = pairs[:, 0 : 2 * width : 2], pairs[:, 1 : 2 * width : 2]
-            np.arctan2(*parts, out=out[index, top : top + height, left : left + width])
+            np.arctan2(parts[0], parts[1], out=out[index, top : top + height, left : left + width])

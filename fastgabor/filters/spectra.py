@@ -29,7 +29,7 @@ def row_spectra(bank: GaborBank, number: int, width: int) -> np.ndarray:
     """The real spectra of the parts' rows, as (vector of kx, row, part, lane), each value twice."""
     parts = packs(bank)[number].parts
     rows = np.zeros((*parts.shape[:2], width), complex)
-    np.add.at(rows, (..., _wrapped(parts.shape[2], width)), parts / width)
+    np.add.at(rows.T, _wrapped(parts.shape[2], width), parts.T / width)
     rows[:, 0] /= 2  # The centre row is folded onto itself.
     spectra = np.fft.fft(rows).real.reshape(PARTS, -1, 2 * width // LANES, LANES // 2)
     out = aligned_empty((spectra.shape[2], spectra.shape[1], PARTS, LANES))

@@ -4,15 +4,14 @@ import io
 import os
 import re
 import sys
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from fastgabor.images.errors import ImageError, MissingImageError
+from fastgabor.images.folders import file_and_page
 
-_PAGE = re.compile(r"(.+)\[(\d+)\]", re.DOTALL)
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?|LA);16([BLN])")
 _PLAIN_MODES = ("L", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 
@@ -30,9 +29,7 @@ _UPRIGHT = {
 
 def read_path(path: str | os.PathLike[str]) -> np.ndarray:
     """Decode a file. `scan.tiff[2]` is the third page or frame of `scan.tiff`."""
-    name, page = os.fspath(path), None
-    if (match := _PAGE.fullmatch(name)) and not Path(name).exists():
-        name, page = match[1], int(match[2])
+    name, page = file_and_page(os.fspath(path))
     try:
         # An open file, because Pillow maps a path's pixels without regard to their orientation.
         with open(name, "rb") as file:  # noqa: PTH123

@@ -1,6 +1,7 @@
-"""Finding the images in a folder."""
+"""Finding images by their names: in a folder, or as a page of a file."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from fastgabor.images.errors import ImageError
@@ -11,6 +12,14 @@ _SUFFIXES = (
     *(".gif", ".webp", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".jp2", ".j2k", ".jpx", ".avif"),
     *(".tga", ".pcx", ".qoi", ".heic", ".heif", ".jxl"),
 )
+_PAGE = re.compile(r"(.+)\[(\d+)\]", re.DOTALL)
+
+
+def file_and_page(path: str) -> tuple[str, int | None]:
+    """`scan.tiff[2]` is page 2 of `scan.tiff`, unless a file has that very name."""
+    if path.endswith("]") and (match := _PAGE.fullmatch(path)) and not os.path.lexists(path):
+        return match[1], int(match[2])
+    return path, None
 
 
 def is_image_name(name: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from artmap_nb.runtime.compiler import kernel
 from fastgabor.images.errors import ImageError
 
-Weights = tuple[float, float, float]
+Weights = tuple[float, ...]
 
 GREY: Weights = (0.298936021293775, 0.587043074451121, 0.114020904255103)  # MATLAB's.
 RED_GREEN: Weights = (2**-0.5, -(2**-0.5), 0.0)

@@ -1,19 +1,30 @@
-"""The items of a stream, one an image: paths, pixels, and named `Source`s that read themselves."""
+"""One image: an array, a path, a Pillow image, an open file or a `Source`; its name and pixels."""
 
 import abc
 import dataclasses
 import functools
 import os
+import sys
+import threading
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
 
 from fastgabor.images.errors import ImageError
-from fastgabor.images.sources import Images, as_items, is_single, name_of, read_pixels
 
-_UNORDERED = bytes | Mapping | Set  # For `as_items` to refuse.
+CHANNELS = (1, 3, 4)
+
+_locks: list[Any] = []
+
+
+def _renew_locks() -> None:
+    _locks[:] = [threading.Lock() for _ in range(251)]
+
+
+_renew_locks()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 class Source(abc.ABC):
@@ -68,26 +79,66 @@ def is_path(item: Any) -> bool:
     return isinstance(item, str | os.PathLike)
 
 
-def item_name(item: Any, index: int) -> str:
-    return item.name if isinstance(item, Source) else name_of(item, index)
+def is_pillow(item: Any) -> bool:
+    pillow = sys.modules.get("PIL.Image")
+    return isinstance(item, getattr(pillow, "Image", ()))
+
+
+def name_of(item: Any, index: int) -> str:
+    """An item's path, or else its place in the input."""
+    if is_path(item):
+        return os.fspath(item)
+    if isinstance(item, Source):
+        return item.name
+    name = getattr(item, "filename", None) or getattr(item, "name", None)
+    return str(name) if is_path(name) and not hasattr(item, "shape") else f"image {index}"
+
+
+def named(error: ImageError, item: Any, index: int) -> ImageError:
+    """`error`, with the item's name in front."""
+    return type(error)(f"{name_of(item, index)}: {error}")
 
 
 def fetched(item: Any) -> Any:
     return item.fetch() if isinstance(item, Source) else item
 
 
-def pixels_of(item: Any) -> np.ndarray:
-    return item.read() if isinstance(item, Source) else read_pixels(item)
+def read_pixels(item: Any) -> np.ndarray:
+    """One item as an (H, W, 1, 3 or 4) array of real numbers. Errors do not name the item."""
+    pixels = item if type(item) is np.ndarray else _decode(item)
+    if pixels.dtype.kind not in "buif":
+        found = "complex values" if pixels.dtype.kind == "c" else type(item).__name__
+        raise ImageError(f"expected real pixel values, a PIL image or a path, not {found}")
+    if pixels.ndim not in (2, 3):
+        raise ImageError(f"has shape {pixels.shape}; an image is (H, W) or (H, W, channels)")
+    if pixels.size == 0:
+        raise ImageError(f"has shape {pixels.shape}, and so no pixels")
+    if pixels.ndim == 3 and pixels.shape[2] not in CHANNELS:
+        raise ImageError(f"has shape {pixels.shape}; {channels_advice(pixels.shape)}")
+    return pixels if pixels.ndim == 3 else pixels[:, :, None]
 
 
-def each_item(images: Images, expand: Callable[[Any], Iterable[Any]] = as_items) -> Iterator[Any]:
-    """Whatever `extract` takes, lazily, as one item an image. `expand` opens up each path."""
-    if is_path(images):
-        images = [images]
-    elif is_single(images) or hasattr(images, "shape") or isinstance(images, _UNORDERED):
-        images = as_items(images)
-    for item in images:
+def _decode(item: Any) -> np.ndarray:
+    if isinstance(item, Source):
+        return item.read()
+    if is_path(item) or is_pillow(item) or hasattr(item, "read"):
+        from fastgabor.images import files  # Arrays never need Pillow.
+
         if is_path(item):
-            yield from expand(item)
-        else:
-            yield item
+            return files.read_path(item)
+        # One object may stand in a list twice, and it has only one file position.
+        with _locks[id(item) % len(_locks)]:
+            return files.read_pillow(item) if is_pillow(item) else files.read_file(item)
+    if np.ma.is_masked(item):
+        raise ImageError("has masked pixels; fill them first")
+    try:
+        return np.asarray(item)
+    except ValueError as error:
+        raise ImageError("has rows of unequal lengths") from error
+
+
+def channels_advice(shape: tuple[int, ...]) -> str:
+    return (
+        f"the last axis must hold 1, 3 or 4 channels, not {shape[-1]}. "
+        "If channels come first, pass np.moveaxis(images, -3, -1)"
+    )

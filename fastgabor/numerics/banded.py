@@ -40,10 +40,10 @@ def plane(purpose: str, height: int, width: int) -> np.ndarray:
 def multiply(
     matrix: Banded,
     source: np.ndarray,
-    top: int,
+    top: int | np.intp,
     bottom: int,
     out: np.ndarray,
-    add: bool,
+    add: bool | np.bool_,
 ) -> None:
     """`out = matrix[:, top:bottom] @ source[: bottom - top]`, or `+=` if `add`."""
     (weights, spans), pitch = matrix, source.shape[1]

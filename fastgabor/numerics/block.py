@@ -45,7 +45,7 @@ def multiply_block(
 
         def emit(count: int) -> None:
             places = list(itertools.product(products, map(args[2].type, range(count))))
-            targets = [address(2, *place, vector) for place in places]
+            targets = [address(2, product, row, vector) for product, row in places]
             sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in targets]
             with builder.if_then(args[6]):
                 for total, target in zip(sums, targets, strict=True):

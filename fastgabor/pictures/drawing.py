@@ -8,14 +8,14 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fastgabor.images.items import pixels_of
+from fastgabor.images.items import read_pixels
 
 BACKGROUND, INK, FAINT = "#14151a", "#eceef2", "#9aa0ad"
 
 
 def photograph(item: Any, side: int) -> Image.Image:
     """Whatever `extract` takes as one image, as RGB with this longest side."""
-    return viewable(pixels_of(item), side)
+    return viewable(read_pixels(item), side)
 
 
 def viewable(values: np.ndarray, side: int) -> Image.Image:

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from fastgabor.images.errors import ImageError
-from fastgabor.images.sources import name_of
+from fastgabor.images.items import name_of
 from fastgabor.pictures.drawing import INK, Sheet, photograph, viewable
 from fastgabor.recognizers.expert import ExpertRecognizer
 

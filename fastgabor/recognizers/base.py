@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb import validation
 from fastgabor.features.base import Features
-from fastgabor.features.extraction import extract_rows, progress_bar
+from fastgabor.features.extraction import extract_rows
+from fastgabor.features.progress import Progress
 from fastgabor.features.streaming import Batch, stream_rows
 from fastgabor.images.sources import Images, as_items
 from fastgabor.recognizers.lessons import Items, Read, gather, labelled_items
@@ -124,9 +125,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
 
     def _read(self, items: Items, features: Features) -> Iterator[Batch]:
         total = None if isinstance(items, Iterator) else len(items)
-        with progress_bar(self.progress, total) as advance:
+        with Progress(total, show=self.progress, lines=False) as counter:
             yield from stream_rows(
-                items, features, n_jobs=self.n_jobs, advance=advance, overlap=False
+                items, features, n_jobs=self.n_jobs, advance=counter.advance, overlap=False
             )
 
     def _each_batch(self, images: Images, use: Callable[[np.ndarray], Answer]) -> list[Answer]:

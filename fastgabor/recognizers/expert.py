@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from artmap_nb import Matches, NearestSubspaceMatcher, validation
 from fastgabor.filters.bank import GaborBank
+from fastgabor.images.items import name_of
 from fastgabor.images.resize import Shape
-from fastgabor.images.sources import Images, name_of
+from fastgabor.images.sources import Images
 from fastgabor.recognizers.base import ImageClassifier, check_rows
 from fastgabor.recognizers.lessons import Read
 from fastgabor.recognizers.views import TwoViews

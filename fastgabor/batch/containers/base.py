@@ -16,8 +16,7 @@ import numpy as np
 
 from fastgabor.images.errors import ImageError
 from fastgabor.images.folders import is_image_name
-from fastgabor.images.items import Source
-from fastgabor.images.sources import read_pixels
+from fastgabor.images.items import Source, read_pixels
 
 MAX_MEMBER_BYTES = 2 << 30
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastgabor.batch.containers.base import Container, listing
-from fastgabor.images.items import Source
-from fastgabor.images.sources import is_single, read_pixels
+from fastgabor.images.items import Source, read_pixels
+from fastgabor.images.sources import is_single
 
 
 def list_stack(name: str) -> list[Source]:

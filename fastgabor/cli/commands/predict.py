@@ -88,12 +88,12 @@ def _opened(output: str | None) -> Iterator[IO[str]]:
 
 def _widths(model: Any, items: Sequence[Any], top: int) -> dict[str, int]:
     """The columns, in order."""
-    from fastgabor.images.items import item_name
+    from fastgabor.images.items import name_of
 
     def widest(texts: Iterable[Any]) -> int:
         return min(_WIDEST, max(map(len, map(str, texts))))
 
-    widths = {"path": widest(item_name(item, index) for index, item in enumerate(items))}
+    widths = {"path": widest(name_of(item, index) for index, item in enumerate(items))}
     for rank in range(top):
         label, score = _headings(rank)
         widths |= {label: widest(model.classes_), score: _SCORE_WIDTH}

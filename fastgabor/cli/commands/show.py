@@ -76,7 +76,7 @@ def _default(picture: str) -> str:
 
 def _filters(arguments: argparse.Namespace) -> "Image":
     from fastgabor.images.errors import ImageError
-    from fastgabor.images.sources import named, read_pixels
+    from fastgabor.images.items import named, read_pixels
     from fastgabor.pictures.filters import draw_bank, draw_responses
 
     bank = _bank(arguments)

@@ -9,17 +9,22 @@ LOG_SECONDS = 10.0
 
 
 class Progress:
-    """Counts images from any thread, within a `with` block. `done` were finished earlier."""
+    """Counts images from any thread, within a `with` block. `done` were finished earlier.
 
-    def __init__(self, total: int | None, *, done: int = 0, show: bool = True) -> None:
-        self.total, self.done, self.show = total, done, show
+    Without `lines`, a log gets the bar too.
+    """
+
+    def __init__(
+        self, total: int | None, *, done: int = 0, show: bool = True, lines: bool = True
+    ) -> None:
+        self.total, self.done, self.show, self.lines = total, done, show, lines
         self._first: tuple[float, int] | None = None  # The time and the count that rates start at.
         self._logged = 0.0
         self._lock = threading.Lock()
         self._bar: Any = None
 
     def __enter__(self) -> Self:
-        if self.show and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        if self.show and (not self.lines or sys.stderr.isatty() or "ipykernel" in sys.modules):
             from tqdm.auto import tqdm
 
             self._bar = tqdm(total=self.total, initial=self.done, unit=" images", smoothing=0.05)

@@ -143,7 +143,7 @@ def c1(filterer: Filterer, image: np.ndarray, size: int) -> np.ndarray:
             squares = cv2.sqrBoxFilter(
                 values, cv2.CV_32F, (side, side), normalize=False, borderType=cv2.BORDER_CONSTANT
             )
-            gain = 1 / np.sqrt(np.maximum(squares, floor))
+            gain = cv2.sqrt(abs(squares)) / np.maximum(squares, floor)
             s1.append([np.abs(next(responses)) * gain for _ in range(4)])
         step = 4 + band
         starts = np.arange(0, size, step)

@@ -6,11 +6,13 @@ import math
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
+from artmap_nb.runtime.vectors import largest, load, splat, store
 from fastgabor.features.base import Axes, Features, as_shape, filters_per_scale, grid_axes
 from fastgabor.features.pooling import all_responses
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.prepare import Picture, intensities
 from fastgabor.images.resize import Shape
+from fastgabor.numerics.block import WIDTH
 from fastgabor.numerics.memory import scratch
 
 # S1 fades to zero where a patch's norm is below this share of the image's root mean square. In a
@@ -55,13 +57,14 @@ class C1(Features):
         bands = [np.zeros((orientations, h + 1, w + 1), np.float32) for h, w in self._windows()]
         floor = _NORM_FLOOR**2 * running_sums[-1, -1] / math.prod(picture.shape) or 1.0
         for responses in all_responses(picture, self.bank, "zero"):
-            gains, known = scratch("patch gains", *responses.shape), None
-            for index, values in zip(responses.filters.tolist(), responses.maps(True), strict=True):
+            maps, known = responses.maps(True), None
+            gains, corner = scratch("patch gains", *maps.shape[1:]), responses.corner
+            for index, values in zip(responses.filters.tolist(), maps, strict=True):
                 if known != (known := self.bank.kernels[index].shape):
-                    _inverse_norms(running_sums, known, responses.corner, floor, gains)
-                scale, orientation = divmod(index, orientations)
-                cells = bands[scale // 2][orientation]
-                _raise_cells(values, gains, responses.corner, _step(scale // 2), cells)
+                    _inverse_norms(running_sums, known, corner, floor, gains)
+                band, orientation = index // orientations // 2, index % orientations
+                cells = bands[band][orientation]
+                _raise_cells(values, gains, corner, responses.shape[1], _step(band), cells)
         return bands
 
 
@@ -113,21 +116,23 @@ def _inverse_norms(
 
 @kernel
 def _raise_cells(
-    values: np.ndarray, gains: np.ndarray, corner: Shape, step: int, cells: np.ndarray
+    values: np.ndarray, gains: np.ndarray, corner: Shape, width: int, step: int, cells: np.ndarray
 ) -> None:
-    (height, width), (top, left) = gains.shape, corner
-    peaks = np.zeros(width, np.float32)
-    for y in range(height):
-        for x in range(width):
-            value = values[y, x] * gains[y, x]
-            peaks[x] = value if value > peaks[x] else peaks[x]
-        if (top + y + 1) % step == 0 or y == height - 1:
-            row = cells[(top + y) // step]
-            for cell in range(left // step, (left + width - 1) // step + 1):
-                peak = row[cell]
-                for x in range(max(cell * step - left, 0), min((cell + 1) * step - left, width)):
-                    value = peaks[np.uint64(x)]
-                    peak = value if value > peak else peak
-                row[cell] = peak
-            for x in range(width):
-                peaks[x] = 0
+    """Raise each cell to the largest `values * gains` in it. `step`, its side, is at least 4."""
+    (height, pitch), (top, left) = values.shape, corner
+    lead = left % step
+    peaks = np.zeros(lead + pitch + step, np.float32)  # Of each column, from a cell's first on.
+    for start in range(-(top % step), height, step):
+        for x in range(0, width, WIDTH):
+            peak = splat(np.float32(0), WIDTH)
+            for y in range(max(start, 0), min(start + step, height)):
+                at = y * pitch + x
+                peak = max(load(values, at, WIDTH) * load(gains, at, WIDTH), peak)
+            store(peaks, lead + x, peak)
+        peaks[lead + width :] = 0
+        row = ((top + start) // step) * cells.shape[1] + left // step
+        for cell in range((lead + width - 1) // step + 1):
+            four = load(peaks, (cell + 1) * step - 4, 4)
+            for x in range(cell * step, (cell + 1) * step - 4, 4):
+                four = max(load(peaks, x, 4), four)
+            store(cells, row + cell, max(splat(largest(four), 1), load(cells, row + cell, 1)))

@@ -12,7 +12,7 @@ from artmap_nb.runtime.vectors import LANES, Vector, emit_call, fma, load, splat
 from fastgabor.filters.packs import PARTS
 from fastgabor.numerics.pairs import times_i
 
-BLOCK = 3  # Rows at once. With four parts, their sums fill the registers of AVX2.
+BLOCK = 3 if LANES == 16 else 2  # Rows at once. Their sums and the taps must fit the registers.
 
 
 @kernel

@@ -84,8 +84,23 @@ def _add_transposed(
                 target[x] += pooled[x, index * height + y]
 
 
+@kernel
 def centre_to_unit_length(values: np.ndarray) -> None:
-    """Give a vector zero mean and unit norm, in place. A constant vector becomes zeros."""
-    values -= values.mean()
-    length = math.sqrt(np.square(values).sum())  # Not BLAS, whose sums follow its thread count.
-    values *= 1 / length if length > 1e-6 else 0
+    """Give a contiguous float32 vector zero mean and unit norm. A constant one becomes zeros."""
+    mean = np.float32(_sum_of_powers(values, np.float32(0), False) / len(values))
+    length = math.sqrt(_sum_of_powers(values, mean, True))
+    gain = np.float32(1 / length if length > 1e-6 else 0)
+    for index in range(len(values)):
+        values[index] = (values[index] - mean) * gain
+
+
+@kernel
+def _sum_of_powers(values: np.ndarray, origin: float, square: bool) -> float:
+    """The sum of `values - origin`, or of its squares, in an order that vectorises."""
+    sums = np.zeros(64)
+    for start in range(0, len(values), len(sums)):
+        part = values[start : start + len(sums)]
+        for index in range(len(part)):
+            gap = part[index] - origin
+            sums[index] += gap * gap if square else gap
+    return sums.sum()

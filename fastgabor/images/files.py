@@ -14,6 +14,8 @@ from fastgabor.images.folders import file_and_page
 
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?|LA);16([BLN])")
 _PLAIN_MODES = ("L", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
+_IN_PLACE = {("JPEG", "RGB"), ("MPO", "RGB"), ("JPEG", "L"), ("PNG", "RGB"), ("PNG", "L")}
+_METADATA = {"exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"}
 
 # EXIF orientation: whether to swap the axes, then the steps down the rows and along the columns.
 _UPRIGHT = {
@@ -46,7 +48,8 @@ def read_file(file: IO[bytes], page: int | None = None) -> np.ndarray:
         image = _open(file, page)
         if deep := _DEEP_COLOUR.fullmatch(_raw_mode(image)):
             return _deep_pixels(image, _open(file, page), *deep.groups())
-        if image.format in ("JPEG", "MPO") and image.mode == "RGB":
+        plain = not page and "transparency" not in image.info  # Later frames build on earlier ones.
+        if plain and (image.format, image.mode) in _IN_PLACE:
             return _upright(_decode_in_place(image), image)
         return _pixels(image)
     except (ImageError, MemoryError):
@@ -111,9 +114,10 @@ def _pixels(image: Any) -> np.ndarray:
 
 
 def _decode_in_place(image: Any) -> np.ndarray:
-    """Opaque RGBA, which is how Pillow stores RGB. Copying it out takes as long as decoding."""
-    pixels: Any = np.zeros((image.height, image.width, 4), np.uint8)
-    image.im = ours = Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1).im
+    """Grey, or opaque RGBA as Pillow stores RGB. Copying it out takes as long as decoding."""
+    mode = "L" if image.mode == "L" else "RGBX"
+    pixels: Any = np.zeros((image.height, image.width, len(mode)), np.uint8)
+    image.im = ours = Image.frombuffer(mode, image.size, pixels, "raw", mode, 0, 1).im
     image.load()
     return pixels if image.im is ours else np.asarray(image)
 
@@ -155,7 +159,7 @@ def _whiten(pixels: np.ndarray, key: Any) -> np.ndarray:
 
 
 def _upright(pixels: np.ndarray, image: Image.Image) -> np.ndarray:
-    if "exif" not in image.info and image.format == "JPEG" and "xmp" not in image.info:
+    if image.format in ("JPEG", "PNG") and _METADATA.isdisjoint(image.info):
         return pixels  # Asking Pillow costs a twentieth of a small decode.
     turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     if turn is None:

@@ -1,6 +1,5 @@
 """One image: an array, a path, a Pillow image, an open file or a `Source`; its name and pixels."""
 
-import abc
 import dataclasses
 import functools
 import os
@@ -27,19 +26,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_locks)
 
 
-class Source(abc.ABC):
+class Source:
     """A named image that is not a file of its own, such as a member of an archive."""
 
     __slots__ = ()
     name: str
 
-    @abc.abstractmethod
     def read(self) -> np.ndarray:
         """What `read_pixels` gives. Threads call this in any order."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def stamp(self) -> object:
         """A small value whose `repr` changes when the image does."""
+        raise NotImplementedError
 
     def fetch(self) -> "Source":
         """The part of reading that must be done in order, and in the process that listed it."""
@@ -76,7 +75,7 @@ class Snapshot(Source):
 
 
 def is_path(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike)
+    return isinstance(item, str) or hasattr(item, "__fspath__")  # Faster than os.PathLike.
 
 
 def is_pillow(item: Any) -> bool:

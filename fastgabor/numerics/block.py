@@ -1,5 +1,6 @@
 """The innermost loop of every matrix product, with its sums held in registers."""
 
+import functools
 import itertools
 from typing import Any
 
@@ -32,37 +33,47 @@ def multiply_block(
         return None
     choices = [rows.literal_value] if isinstance(rows, types.IntegerLiteral) else range(1, 7)
     matrices = [types.Tuple((m[0], *[types.intp] * (len(m) - 1))) for m in (left, right, out)]
-    products = range(len(right) // 2)
+    lanes = min(LANES, width.literal_value)
+    # The registers that one row of `right` takes: which product, and from which column.
+    strips = list(itertools.product(range(len(right) // 2), range(0, width.literal_value, lanes)))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = context.get_value_type(Vector(types.float32, width.literal_value))
+        vector, number = context.get_value_type(Vector(types.float32, lanes)), args[2].type
 
-        def address(matrix: int, product: int, row: Any, pointee: Any) -> Any:
+        def address(matrix: int, row: Any, product: int, column: int, pointee: Any = vector) -> Any:
             array, *places = cgutils.unpack_tuple(builder, args[3 + matrix])
             index = builder.add(places[2 * product], builder.mul(places[2 * product + 1], row))
             data = context.make_array(matrices[matrix][0])(context, builder, array).data
-            return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
+            first = builder.gep(builder.gep(data, [index]), [number(column)])
+            return builder.bitcast(first, pointee.as_pointer())
+
+        def add_products(sums: dict[Any, Any], k: Any) -> None:
+            @functools.cache
+            def weight(row: int) -> Any:
+                value = builder.load(address(0, k, 0, row, ir.FloatType()))
+                one = builder.insert_element(vector(None), value, ir.IntType(32)(0))
+                return emit_shuffle(builder, one, one, [0] * lanes)
+
+            @functools.cache
+            def values(strip: tuple[int, int]) -> Any:
+                return builder.load(address(1, k, *strip), align=4)
+
+            for (row, strip), total in sums.items():
+                terms = [weight(row), values(strip), builder.load(total)]
+                builder.store(emit_call(builder, "fmuladd", vector, terms), total)
 
         def emit(count: int) -> None:
-            places = list(itertools.product(products, map(args[2].type, range(count))))
-            targets = [address(2, product, row, vector) for product, row in places]
-            sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in targets]
+            places = list(itertools.product(range(count), strips))
+            if count < len(strips):  # Only the shorter side fits the registers beside the sums.
+                places.sort(key=lambda place: place[1])
+            targets = [address(2, number(row), *strip) for row, strip in places]
+            sums = {place: cgutils.alloca_once_value(builder, vector(None)) for place in places}
             with builder.if_then(args[6]):
-                for total, target in zip(sums, targets, strict=True):
+                for total, target in zip(sums.values(), targets, strict=True):
                     builder.store(builder.load(target, align=4), total)
             with cgutils.for_range(builder, args[2]) as loop:
-                values = [
-                    builder.load(address(1, product, loop.index, vector), align=4)
-                    for product in products
-                ]
-                weights = address(0, 0, loop.index, ir.FloatType())
-                for (product, row), total in zip(places, sums, strict=True):
-                    weight = builder.load(builder.gep(weights, [row]))
-                    one = builder.insert_element(vector(None), weight, ir.IntType(32)(0))
-                    everywhere = emit_shuffle(builder, one, one, [0] * vector.count)
-                    terms = [everywhere, values[product], builder.load(total)]
-                    builder.store(emit_call(builder, "fmuladd", vector, terms), total)
-            for total, target in zip(sums, targets, strict=True):
+                add_products(sums, loop.index)
+            for total, target in zip(sums.values(), targets, strict=True):
                 builder.store(builder.load(total), target, align=4)
 
         for count in choices:

@@ -94,6 +94,8 @@ def _listed(file: BinaryIO, name: str) -> Sequence[Any]:
         for line in filter(str.strip, text):
             if "\0" in (path := line.rstrip("\n")):
                 raise ImageError(f"{name}: must be UTF-8 text with one path a line, but has NULs")
+            if path != path.strip() and not os.path.lexists(path):
+                path = path.strip()
             items += expand(path) if path.lower().endswith(_CONTAINER_ENDS) else [path]
     finally:
         text.detach()  # Or else it would close standard input.

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from artmap_nb.runtime.threads import thread_map
 from artmap_nb.subspace.memory import project, steps
 from fastgabor.features.base import Features
+from fastgabor.features.kinds import features_of
 from fastgabor.features.transformer import GaborFeatures
 from fastgabor.recognizers.base import ImageClassifier
 from fastgabor.recognizers.pca import WidePCA
@@ -72,4 +73,4 @@ def _parts(model: Any) -> tuple[Features | None, Any, Any]:
             "pca must be a PCA, an ArtmapRecognizer, or a Pipeline of GaborFeatures, "
             f"StandardScaler, PCA and a classifier, of which only the PCA is needed; not {found}"
         )
-    return None if gabor is None else gabor._features(), scaler, pca
+    return None if gabor is None else features_of(gabor), scaler, pca

@@ -3,13 +3,11 @@
 import argparse
 import importlib
 import os
-import pkgutil
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from fastgabor.cli import commands
-
+COMMANDS = ("demo", "extract", "train", "predict", "evaluate", "reproduce", "show")
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 
@@ -39,11 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="fastgabor", description="Gabor features and image recognisers.")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for found in pkgutil.iter_modules(commands.__path__):
-        command = importlib.import_module(f"{commands.__name__}.{found.name}")
+    for name in COMMANDS:
+        command = importlib.import_module(f"fastgabor.cli.commands.{name}")
         description = command.__doc__ or ""
         subparser = subparsers.add_parser(
-            found.name,
+            name,
             help=description.partition("\n")[0],
             description=description,
             formatter_class=argparse.RawDescriptionHelpFormatter,

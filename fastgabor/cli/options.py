@@ -7,7 +7,6 @@ if TYPE_CHECKING:
     from fastgabor.filters.bank import GaborBank
 
 _BANK_PARAMETERS = ("wavelength", "frequency", "sigma", "bandwidth", "aspect_ratio", "phase")
-_FEATURE_OPTIONS = ("kind", "size", "grid", "color", "levels", "rotation_invariant", "engine")
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:
@@ -59,9 +58,9 @@ def chosen_bank(arguments: argparse.Namespace) -> "GaborBank | None":
 
 def chosen_features(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `extract` that `add_features`' options ask for."""
-    return {name: getattr(arguments, name) for name in _FEATURE_OPTIONS} | {
-        "bank": chosen_bank(arguments)
-    }
+    from fastgabor.features.kinds import OPTIONS
+
+    return {name: getattr(arguments, name) for name in OPTIONS} | {"bank": chosen_bank(arguments)}
 
 
 def numbers(text: str) -> list[float]:

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from fastgabor.experiments import baselines
-from fastgabor.features.kinds import KINDS, make_features
+from fastgabor.features.kinds import KINDS, features_of, make_features
 from fastgabor.features.transformer import GaborFeatures
 from fastgabor.recognizers import RECOGNIZERS, make_recognizer
 from fastgabor.recognizers.base import ImageClassifier
@@ -60,7 +60,7 @@ def as_method(entry: Any) -> Method:
     if isinstance(estimator, ImageClassifier):
         return Method(estimator.make_features(), estimator)
     if isinstance(estimator, Pipeline) and isinstance(estimator[0], GaborFeatures):
-        return Method(estimator[0]._features(), estimator[1:])
+        return Method(features_of(estimator[0]), estimator[1:])
     return Method(None, estimator)
 
 

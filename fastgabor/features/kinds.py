@@ -15,6 +15,7 @@ from fastgabor.features.texture import Texture
 KINDS: dict[str, type[Features]] = {
     kind.kind: kind for kind in (Linear, Energy, Edges, C1, Texture)
 }
+OPTIONS = ("kind", "bank", "size", "grid", "color", "levels", "rotation_invariant", "engine")
 
 
 def make_features(kind: str = "linear", **options: Any) -> Features:
@@ -27,6 +28,11 @@ def make_features(kind: str = "linear", **options: Any) -> Features:
     for name in given.keys() - {field.name for field in dataclasses.fields(KINDS[kind])}:
         raise ValueError(f"{name} does not apply to kind={kind!r}")
     return KINDS[kind](**given)
+
+
+def features_of(estimator: Any) -> Features:
+    """The features of an object that has each of `OPTIONS` as an attribute."""
+    return make_features(**{name: getattr(estimator, name) for name in OPTIONS})
 
 
 def feature_index(kind: str = "linear", **options: Any) -> np.recarray:

@@ -95,7 +95,7 @@ def centre_to_unit_length(values: np.ndarray) -> None:
 
 
 @kernel
-def _sum_of_powers(values: np.ndarray, origin: float, square: bool) -> float:
+def _sum_of_powers(values: np.ndarray, origin: np.float32, square: bool) -> float:
     """The sum of `values - origin`, or of its squares, in an order that vectorises."""
     sums = np.zeros(64)
     for start in range(0, len(values), len(sums)):

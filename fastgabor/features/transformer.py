@@ -5,9 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from fastgabor.features.base import Features
 from fastgabor.features.extraction import extract_rows
-from fastgabor.features.kinds import make_features
+from fastgabor.features.kinds import features_of
 from fastgabor.features.linear import Engine
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.resize import Shape
@@ -58,26 +57,22 @@ class GaborFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Images, y: Any = None) -> Self:
         """Check the parameters. No image is read."""
-        self._features()
+        features_of(self)
         check_not_flattened(X, y)
         return self
 
     def transform(self, X: Images) -> np.ndarray:
         """One float32 row of features for each image."""
-        return extract_rows(X, self._features(), n_jobs=self.n_jobs, progress=self.progress)
+        return extract_rows(X, features_of(self), n_jobs=self.n_jobs, progress=self.progress)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Names such as `filter1_row7_column22`."""
-        index = self._features().index()
+        index = features_of(self).index()
         fields = index.dtype.names or ()
         pattern = "_".join(
             "{}" if index[name].dtype.kind == "U" else name + "{}" for name in fields
         )
         return np.array([pattern.format(*record) for record in index.tolist()], object)
-
-    def _features(self) -> Features:
-        names = ("kind", "bank", "size", "grid", "color", "levels", "rotation_invariant", "engine")
-        return make_features(**{name: getattr(self, name) for name in names})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

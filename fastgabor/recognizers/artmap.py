@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from artmap_nb import validation
 from fastgabor.features.base import Features
-from fastgabor.features.kinds import make_features
+from fastgabor.features.kinds import features_of
 from fastgabor.features.linear import Engine
 from fastgabor.features.streaming import stream_rows
 from fastgabor.filters.bank import GaborBank
@@ -21,16 +21,6 @@ from fastgabor.recognizers.lessons import Read, gather
 from fastgabor.recognizers.pca import WidePCA
 from fastgabor.recognizers.tuned import TunedARTMAP
 
-_FEATURE_OPTIONS = (
-    "kind",
-    "bank",
-    "size",
-    "grid",
-    "color",
-    "levels",
-    "rotation_invariant",
-    "engine",
-)
 _PCA_VALUES = 1 << 29  # 2 GB of features. PCA sees a random sample of any more.
 _EARLY_ROWS = 50
 
@@ -113,7 +103,7 @@ class ArtmapRecognizer(ImageClassifier):
 
     def make_features(self) -> Features:
         """The features that the parameters ask for."""
-        return make_features(**{name: getattr(self, name) for name in _FEATURE_OPTIONS})
+        return features_of(self)
 
     def fit_with(self, read: Read, X: Images, y: ArrayLike | None = None) -> Self:
         """`fit`, with the batches that `read(items, features)` gives. It may skip bad images."""

@@ -156,7 +156,7 @@ def test_page_of_a_tiff():
 
 
 def test_lists(monkeypatch):
-    saved = "\ufeffb.png\r\n\r\né *.png\r\n".encode()
+    saved = "\ufeffb.png  \r\n\r\né *.png\r\n".encode()
     Path("list.txt").write_bytes(saved)
     Path("list").write_bytes(saved)
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(saved)))

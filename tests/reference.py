@@ -4,7 +4,7 @@ import functools
 import math
 
 import numpy as np
-from scipy.signal import convolve2d, fftconvolve
+import scipy
 
 GREY = np.array([0.298936021293775, 0.587043074451121, 0.114020904255103])
 OPPONENTS = np.array([GREY, np.array([1, -1, 0]) / 2**0.5, np.array([1, 1, -2]) / 6**0.5])
@@ -97,7 +97,11 @@ def convolve(image, kernels, border="zero"):
         margins = [(side // 2, side // 2) for side in kernel.shape]
         padded = np.pad(np.asarray(image, float), margins, PAD_MODES.get(border, border))
         slow = padded.size * kernel.size < 1e6
-        maps.append((convolve2d if slow else fftconvolve)(padded, kernel, mode="valid"))
+        maps.append(
+            (scipy.signal.convolve2d if slow else scipy.signal.fftconvolve)(
+                padded, kernel, mode="valid"
+            )
+        )
     return np.array(maps)
 
 

@@ -25,12 +25,19 @@ class Task(NamedTuple):
     vigilance: float
 
 
-def letters() -> Task:
-    """UCI Letter Recognition, or else a table of its shape."""
+def letter_table() -> tuple[np.ndarray, np.ndarray] | None:
+    """UCI Letter Recognition, if it is at hand."""
     if not (folder := datasets.data_folder("letter")):
-        return blobs(16_000, 16, 840, queries=4000)._replace(vigilance=0.625)
+        return None
     table = np.loadtxt(folder / "letter-recognition.data", str, delimiter=",")
-    X, y = table[:, 1:].astype(float) / 16, np.unique(table[:, 0], return_inverse=True)[1]
+    return table[:, 1:].astype(float), np.unique(table[:, 0], return_inverse=True)[1]
+
+
+def letters() -> Task:
+    """The letter data, or else a table of its shape."""
+    if not (table := letter_table()):
+        return blobs(16_000, 16, 840, queries=4000)._replace(vigilance=0.625)
+    X, y = table[0] / 16, table[1]
     return Task(X[:16_000], y[:16_000], X[16_000:], 0.625)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import fastgabor
 from benchmarks import datasets
-from benchmarks.rivals import peers
+from benchmarks.rivals import scripts
 from benchmarks.rivals.contest import Contest, Race
 from benchmarks.rivals.linear import agree
 
@@ -40,14 +40,9 @@ def _saved(rows: np.ndarray) -> np.ndarray:
     return _taken(output)
 
 
-def _opencv_rows(paths: Sequence[Path]) -> np.ndarray:
-    filterer = peers.opencv(fastgabor.GaborBank.hamilton().kernels)
-    return np.stack([peers.pooled(filterer, peers.read(path)).ravel() for path in paths])
-
-
 def _plain() -> Race:
     paths = datasets.jpeg_paths(64)
-    return Race(lambda: _job(paths), lambda: _saved(_opencv_rows(paths)), agree)
+    return Race(lambda: _job(paths), lambda: _saved(scripts.features(paths)), agree)
 
 
 def _reduced() -> Race:
@@ -57,7 +52,7 @@ def _reduced() -> Race:
     pca = PCA(50, random_state=0).fit(fastgabor.extract(datasets.jpeg_paths(60, seed=2)))
     return Race(
         lambda: _job(paths, pca=pca),
-        lambda: _saved(pca.transform(_opencv_rows(paths))),
+        lambda: _saved(pca.transform(scripts.features(paths))),
         functools.partial(agree, tolerance=1e-3),
     )
 

@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import cv2
 import numpy as np
-import scipy.fft
-import scipy.ndimage
-import scipy.signal
+import scipy  # Its submodules load on first use, so a new process pays only for its own.
 
 from tests import reference
 

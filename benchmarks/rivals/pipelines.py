@@ -14,14 +14,14 @@ from sklearn.neighbors import NearestNeighbors
 
 import fastgabor
 from benchmarks import datasets
-from benchmarks.rivals import peers
+from benchmarks.rivals import peers, scripts
 from benchmarks.rivals.contest import Contest, Race
 from fastgabor.recognizers.pca import WidePCA
 
 Split = tuple[list[Path], np.ndarray, list[Path]]  # Training files, their labels, test files.
 
 
-def _hamilton_split() -> Split:
+def hamilton_split() -> Split:
     """10 positives and 50 negatives to learn, and 100 of each to answer."""
     if folder := datasets.data_folder("caltech101"):
         rng = np.random.default_rng(0)
@@ -47,28 +47,11 @@ def _draper_split() -> Split:
 
 def _hamilton() -> Race:
     """The rival is told the vigilance that our side has to find, and has the same nine voters."""
-    import artlib
-
-    train, labels, test = _hamilton_split()
-    filterer = peers.opencv(fastgabor.GaborBank.hamilton().kernels)
+    train, labels, test = hamilton_split()
 
     def ours() -> tuple[np.ndarray, Any]:
         model = fastgabor.ArtmapRecognizer(n_jobs=1).fit(train, labels)
         return model.predict(test), model
-
-    def describe(paths: list[Path]) -> np.ndarray:
-        return np.array([peers.pooled(filterer, peers.read(path)).ravel() for path in paths])
-
-    def rival() -> tuple[np.ndarray, Any]:
-        pca = PCA(50, svd_solver="arpack", copy=False)
-        rows = np.vstack([pca.fit_transform(describe(train)), pca.transform(describe(test))])
-        rows = rows.astype(np.float64) / np.linalg.norm(rows, axis=1, keepdims=True)
-        rows = np.clip((rows - rows[:60].min()) / np.ptp(rows[:60]), 0, 1)
-        coded, rng, votes = np.hstack([rows, 1 - rows]), np.random.default_rng(0), []
-        for order in (rng.permutation(60) for _ in range(9)):
-            network = artlib.FuzzyARTMAP(rho=vigilance, alpha=1.0, beta=1.0, backend="c++")
-            votes.append(network.fit(coded[order], labels[order]).predict(coded[60:]))
-        return np.mean(votes, axis=0) > 0.5, pca
 
     def check(ours: Any, theirs: Any) -> None:
         cosines = (ours[1].pca_.components_ * theirs[1].components_).sum(axis=1)
@@ -77,7 +60,7 @@ def _hamilton() -> Race:
         assert np.mean(ours[0] == theirs[0]) > 0.7
 
     vigilance = ours()[1].classifier_.artmap_.vigilance
-    return Race(ours, rival, check)
+    return Race(ours, lambda: scripts.hamilton(train, labels, test, vigilance), check)
 
 
 def _draper() -> Race:

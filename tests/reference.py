@@ -97,11 +97,8 @@ def convolve(image, kernels, border="zero"):
         margins = [(side // 2, side // 2) for side in kernel.shape]
         padded = np.pad(np.asarray(image, float), margins, PAD_MODES.get(border, border))
         slow = padded.size * kernel.size < 1e6
-        maps.append(
-            (scipy.signal.convolve2d if slow else scipy.signal.fftconvolve)(
-                padded, kernel, mode="valid"
-            )
-        )
+        method = scipy.signal.convolve2d if slow else scipy.signal.fftconvolve
+        maps.append(method(padded, kernel, mode="valid"))
     return np.array(maps)
 
 

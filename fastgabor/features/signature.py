@@ -14,10 +14,12 @@ from fastgabor.features.base import Axes, Features
 from fastgabor.features.patterns import REGIONS, Patterns, gaussian_pooling, normalise_contrast
 from fastgabor.features.pooling import pool_to_grid
 from fastgabor.filters.bank import GaborBank
+from fastgabor.images.grey import measure_levels
 from fastgabor.images.prepare import intensities, standardised
 
 _SIZE, _SCALES, _ANGLES = 160, 3, 6
 _MAP, _EDGE_MAP, _GRID = 40, 80, 10  # Sides of the magnitudes, the signed edges and the layout.
+_MARGIN = 7  # The closer view lacks one part in so many at each edge.
 _FLAT = 1e-6  # A deviation below this share of the values is rounding error.
 
 
@@ -110,6 +112,17 @@ class Signature(Features):
         ]
 
     def fill(self, pixels: np.ndarray, row: np.ndarray) -> None:
+        # The mean of two views depends less on the subject's size and on its background.
+        height, width = pixels.shape[:2]
+        top, left, closer = height // _MARGIN, width // _MARGIN, np.empty_like(row)
+        self._fill_view(pixels, row)
+        if pixels.shape[2] == 4 and pixels.dtype not in (np.uint8, np.uint16):
+            pixels = pixels / measure_levels(pixels).white  # A part may not show alpha's scale.
+        self._fill_view(pixels[top : height - top, left : width - left], closer)
+        row += closer
+        row /= 2
+
+    def _fill_view(self, pixels: np.ndarray, row: np.ndarray) -> None:
         energy = np.empty((len(self.bank), _MAP, _MAP), np.float32)
         edges = np.empty((len(self.edge_bank), _EDGE_MAP, _EDGE_MAP), np.float32)
         (picture,) = standardised(pixels, (self.size, self.size))

@@ -141,8 +141,9 @@ class Recognizer(ImageClassifier):
         similarity = Similarity(self.rates_, self.weights_, self.mirror_)
         every = len(self.centres_) == len(self.examples_)
         centres = self.examples_ if every else self.examples_[self.centres_]
+        # One product for each row, since BLAS's sums would depend on the size of the batch.
         logits = [
-            similarity.between(as_bytes(rows), centres, self.n_jobs) @ self.coef_
+            (similarity.between(as_bytes(rows), centres, self.n_jobs)[:, None] @ self.coef_)[:, 0]
             for rows in np.split(X, range(4 * TILE, len(X), 4 * TILE))
         ]
         return softmax(np.concatenate(logits) + self.intercept_, axis=1)

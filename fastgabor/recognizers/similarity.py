@@ -7,12 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.threads import thread_map
+from fastgabor.features.patterns import REGIONS
 from fastgabor.features.signature import BLOCKS, Block, mirroring
 
 TILE = 512  # Images along each side of a piece of work.
 
 _LEVELS = 127
 _SHARPNESS = 0.8  # Two typical images have a similarity of exp(−_SHARPNESS).
+# Subjects tend to be framed in the middle, so the corners show mostly background.
+_ALONG_A_SIDE = np.array([0.25, 0.5, 0.25])
+_REGION_SHARES = {1: [1.0], REGIONS**2: np.outer(_ALONG_A_SIDE, _ALONG_A_SIDE).ravel().tolist()}
 
 
 def as_bytes(signatures: np.ndarray) -> np.ndarray:
@@ -89,7 +93,8 @@ def _region_kernels(
     rows: np.ndarray, columns: np.ndarray, block: Block, rate: float, weight: float
 ) -> Iterator[np.ndarray]:
     """Each region's share of `weight` times the block's kernel."""
-    for start in range(block.start, block.columns.stop, block.entries):
+    starts = range(block.start, block.columns.stop, block.entries)
+    for start, share in zip(starts, _REGION_SHARES[block.regions], strict=True):
         a, b = (side[:, start : start + block.entries].astype("f4") for side in (rows, columns))
         table = a @ b.T
         table -= np.einsum("ij,ij->i", a, a)[:, None] / 2
@@ -97,5 +102,5 @@ def _region_kernels(
         table *= np.float32(2 * rate)
         np.maximum(table, -50, out=table)  # Denormal results would be slow.
         np.exp(table, out=table)
-        table *= np.float32(weight / block.regions)
+        table *= np.float32(weight * share)
         yield table

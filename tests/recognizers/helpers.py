@@ -5,7 +5,8 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from fastgabor import ArtmapRecognizer, ExpertRecognizer
+from fastgabor import ArtmapRecognizer, ExpertRecognizer, Recognizer
+from fastgabor.features.signature import Signature
 
 WORDS = np.array(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"])
 
@@ -25,6 +26,27 @@ def small_artmap(**parameters):
 
 def small_expert(**parameters):
     return ExpertRecognizer(**{"size": 16, "pixel_size": 8} | parameters)
+
+
+_DESCRIBED = {}
+
+
+class _RememberedSignature(Signature):
+    def fill(self, pixels, row):
+        if (key := (pixels.shape, pixels.dtype, pixels.tobytes())) not in _DESCRIBED:
+            super().fill(pixels, row)
+            _DESCRIBED[key] = row.copy()
+        row[:] = _DESCRIBED[key]
+
+
+class _QuickRecognizer(Recognizer):
+    def make_features(self):
+        return _RememberedSignature()
+
+
+def quick_best(**parameters):
+    """`Recognizer` has no small size, so this one filters each distinct image only once."""
+    return _QuickRecognizer(**parameters)
 
 
 def write_digits(folder, classes, start=0, stop=150):

@@ -1,4 +1,4 @@
-"""What both papers' recognisers promise."""
+"""What every recogniser promises."""
 
 import pickle
 import tracemalloc
@@ -15,13 +15,20 @@ from sklearn.model_selection import GridSearchCV
 
 from fastgabor import ImageError
 from fastgabor.recognizers import RECOGNIZERS, make_recognizer
-from tests.recognizers.helpers import WORDS, digits, small_artmap, small_expert, write_digits
+from tests.recognizers.helpers import (
+    WORDS,
+    digits,
+    quick_best,
+    small_artmap,
+    small_expert,
+    write_digits,
+)
 
 IMAGES, LABELS = digits()
 QUERIES = IMAGES[300:400]
 
 
-@pytest.fixture(params=[small_artmap, small_expert], scope="module")
+@pytest.fixture(params=[small_artmap, small_expert, quick_best], scope="module")
 def make(request):
     return request.param
 
@@ -72,6 +79,7 @@ def test_every_form_of_input_gives_the_same_model(make, tmp_path):
     assert_array_equal(lazily.predict_proba(iter(arrays)), expected)
 
 
+@pytest.mark.parametrize("make", [small_artmap, small_expert], indirect=True)
 def test_answers_with_the_features_that_it_was_fitted_with(model):
     changed = pickle.loads(pickle.dumps(model)).set_params(size=20)
     assert_array_equal(changed.predict(QUERIES), model.predict(QUERIES))
@@ -150,6 +158,7 @@ def test_memory_does_not_grow_with_the_queries(model):
     assert peak(1300) < 1.2 * peak(520)
 
 
+@pytest.mark.parametrize("make", [small_artmap, small_expert], indirect=True)
 def test_grid_search(make):
     search = GridSearchCV(clone(make()), {"n_components": [1, 20]}, cv=2)
     assert search.fit(IMAGES[:200], LABELS[:200]).best_params_ == {"n_components": 20}

@@ -9,14 +9,16 @@ import argparse
 import functools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy import linalg
+from scipy import linalg, ndimage
+from skimage import data
 from skimage.feature import hog
+from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
 import fastgabor
@@ -26,24 +28,26 @@ from fastgabor.experiments.datasets import BACKGROUND, CATEGORIES
 from fastgabor.experiments.splits import Split, draw_splits, stratified_splits
 
 SIDE = 128  # The peers' settings are the best of those tried on the development classes.
-CALTECH_IMAGES, CALTECH_RUNS = 50, 3
+CALTECH_IMAGES, CALTECH_RUNS, SMALL_RUNS = 50, 3, 20
 NEVER_DEVELOPED_ON = {BACKGROUND, "Faces", *CATEGORIES.values()}
+
+Item = Path | np.ndarray
 
 
 class Task(NamedTuple):
-    paths: list[Path]
+    images: list[Item]
     labels: np.ndarray
     splits: dict[str, list[Split]]
     held_out: tuple[str, ...] = ()  # Classes that get a figure of their own.
 
 
-def grey(path: Path) -> np.ndarray:
-    with Image.open(path) as image:
+def grey(item: Item) -> np.ndarray:
+    with Image.open(item) if isinstance(item, Path) else Image.fromarray(item) as image:
         return np.asarray(image.convert("L").resize((SIDE, SIDE)), np.float32) / 255
 
 
-def describe_hog(paths: list[Path]) -> np.ndarray:
-    return np.array([hog(grey(path), 9, (16, 16), (2, 2)) for path in paths])
+def describe_hog(items: list[Item]) -> np.ndarray:
+    return np.array([hog(grey(item), 9, (16, 16), (2, 2)) for item in items])
 
 
 @functools.cache
@@ -54,11 +58,11 @@ def scattering() -> Any:
     return ScatteringNumPy2D(J=4, shape=(SIDE, SIDE))
 
 
-def describe_scattering(paths: list[Path]) -> np.ndarray:
+def describe_scattering(items: list[Item]) -> np.ndarray:
     """Logarithms of both orders' coefficients, less their mean at each place."""
     rows = []
-    for start in range(0, len(paths), 8):
-        images = np.stack([grey(path) for path in paths[start : start + 8]])
+    for start in range(0, len(items), 8):
+        images = np.stack([grey(item) for item in items[start : start + 8]])
         logs = np.log(abs(scattering()(images)) + 1e-4)
         rows.append((logs - logs[:, 1:].mean(axis=1, keepdims=True)).reshape(len(logs), -1))
     return np.concatenate(rows)
@@ -86,33 +90,35 @@ METHODS: dict[str, tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]] 
 }
 
 
-def labelled(name: str, keep: Callable[[str, int], bool]) -> tuple[list[Path], np.ndarray]:
-    """The images for which `keep(label, place in its class)` holds."""
+def labelled(
+    name: str, classes: Container[str] | None = None, most: int | None = None
+) -> tuple[list[Item], np.ndarray]:
+    """The images of all or some classes, and at most so many of each."""
     if (folder := data_folder(name)) is None:
         raise SystemExit("Set FASTGABOR_DATA to the folder that holds caltech101 and catdog.")
-    paths = [
-        path
-        for members in sorted(folder.iterdir())
-        for place, path in enumerate(sorted(members.glob("*.*")))
-        if keep(members.name, place)
-    ]
+    paths, generator = [], np.random.default_rng(0)
+    for members in sorted(folder.iterdir()):
+        if classes is None or members.name in classes:
+            files = sorted(members.glob("*.*"))
+            # Not the first ones: neighbouring files often show the same person or object.
+            paths += [files[place] for place in sorted(generator.permutation(len(files))[:most])]
     return paths, np.array([path.parent.name for path in paths])
 
 
 def hamilton_task() -> Task:
-    paths, labels = labelled("caltech101", lambda name, _: name in NEVER_DEVELOPED_ON - {"Faces"})
+    paths, labels = labelled("caltech101", NEVER_DEVELOPED_ON - {"Faces"})
     splits = {name: hamilton.category_splits(labels, name, hamilton.RUNS, 0) for name in CATEGORIES}
     return Task(paths, labels, splits)
 
 
 def draper_task() -> Task:
-    paths, labels = labelled("catdog", lambda *_: True)
+    paths, labels = labelled("catdog")
     splits = stratified_splits(labels, draper.TRAINED, draper.RUNS, 0)
     return Task(paths, labels, {"cats and dogs": splits})
 
 
 def caltech_task() -> Task:
-    paths, labels = labelled("caltech101", lambda _, place: place < CALTECH_IMAGES)
+    paths, labels = labelled("caltech101", most=CALTECH_IMAGES)
     classes, counts = np.unique(labels, return_counts=True)
     splits = {}
     for trained in (1, 5, 15, 30):
@@ -122,13 +128,39 @@ def caltech_task() -> Task:
     return Task(paths, labels, splits, tuple(set(classes) - developed_on))
 
 
-TASKS = {"hamilton": hamilton_task, "draper": draper_task, "caltech": caltech_task}
+def digits_task() -> Task:
+    digits = load_digits()
+    images, labels = (15 * digits.images[-400:]).astype(np.uint8), digits.target[-400:]
+    splits = {f"digits, {n} a class": stratified_splits(labels, n, SMALL_RUNS, 0) for n in (1, 10)}
+    return Task(list(images), labels, splits)
+
+
+def textures_task() -> Task:
+    """Crops of 64×64 that do not overlap, each turned by a random angle."""
+    generator, crops, names = np.random.default_rng(0), [], ("brick", "grass", "gravel")
+    for name in names:
+        tiles = getattr(data, name)()[:460, :460].reshape(5, 92, 5, 92).swapaxes(1, 2)
+        for tile in tiles.reshape(-1, 92, 92):
+            turned = ndimage.rotate(tile, generator.uniform(0, 360), reshape=False)
+            crops.append(turned[14:-14, 14:-14])
+    labels = np.repeat(names, len(crops) // len(names))
+    splits = {f"textures, {n} a class": stratified_splits(labels, n, SMALL_RUNS, 0) for n in (1, 5)}
+    return Task(crops, labels, splits)
+
+
+TASKS = {
+    "hamilton": hamilton_task,
+    "draper": draper_task,
+    "caltech": caltech_task,
+    "digits": digits_task,
+    "textures": textures_task,
+}
 
 
 def accuracies(task: Task, method: str) -> Iterator[tuple[str, str]]:
     """The mean of the classes' accuracies in per cent, ± its deviation over the splits."""
     describe, classify = METHODS[method]
-    rows = describe(task.paths)
+    rows = describe(task.images)
     for name, splits in task.splits.items():
         runs = defaultdict(list)
         for train, test in splits:

@@ -9,10 +9,11 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image
 
+from fastgabor.images import tiffs
 from fastgabor.images.errors import ImageError, MissingImageError
 from fastgabor.images.folders import file_and_page
 
-_DEEP_COLOUR = re.compile(r"(RGB[AX]?|LA);16([BLN])")
+_DEEP_COLOUR = re.compile(r"(RGB[AaX]?|LA);16([BLN])")
 _PLAIN_MODES = ("L", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 _IN_PLACE = {("JPEG", "RGB"), ("MPO", "RGB"), ("JPEG", "L"), ("PNG", "RGB"), ("PNG", "L")}
 _METADATA = {"exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"}
@@ -29,69 +30,83 @@ _UPRIGHT = {
 }
 
 
-def read_path(path: str | os.PathLike[str]) -> np.ndarray:
-    """Decode a file. `scan.tiff[2]` is the third page or frame of `scan.tiff`."""
+def read_path(path: str | os.PathLike[str], *, raw: bool = False) -> np.ndarray:
+    """Decode a file. `scan.tiff[2]` is the third page or frame of `scan.tiff`.
+
+    `raw` is for masks: a palette's indices, not its colours, and no colour is transparent.
+    """
     name, page = file_and_page(os.fspath(path))
     try:
         # An open file, because Pillow maps a path's pixels without regard to their orientation.
         with open(name, "rb") as file:  # noqa: PTH123
-            return read_file(file, page)
+            return read_file(file, page, raw=raw)
     except FileNotFoundError as error:
         raise MissingImageError("no such file") from error
     except OSError as error:
         raise ImageError(error.strerror) from error
+    except ImageError:
+        raise
+    except ValueError as error:
+        raise ImageError(f"is not a valid path: {error}") from error
 
 
-def read_file(file: IO[bytes], page: int | None = None) -> np.ndarray:
+def read_file(file: IO[bytes], page: int | None = None, *, raw: bool = False) -> np.ndarray:
     """Decode an open binary file."""
     try:
         image = _open(file, page)
         if deep := _DEEP_COLOUR.fullmatch(_raw_mode(image)):
-            return _deep_pixels(image, _open(file, page), *deep.groups())
+            return _deep_pixels(image, _open(file, page), deep[1], deep[2], raw)
         plain = not page and "transparency" not in image.info  # Later frames build on earlier ones.
         if plain and (image.format, image.mode) in _IN_PLACE:
             return _upright(_decode_in_place(image), image)
-        return _pixels(image)
+        if image.format == "PPM" and image.mode == "RGB" and _ppm_white(image) > 255:
+            return _deep_ppm(image, file)
+        if image.format == "JPEG2000" and len(image.getbands()) > 1:
+            _require_shallow_jpeg2000(file)
+        return _pixels(image, raw)
     except (ImageError, MemoryError):
         raise
     except Image.UnidentifiedImageError as error:
-        empty = file.seek(0, os.SEEK_END) == 0
-        cause = "the file is empty" if empty else "damaged, or not in a format that Pillow reads"
-        raise ImageError(cause) from error
+        raise ImageError(_why_unidentified(file)) from error
     except Exception as error:  # Pillow's decoders raise many types.
         raise ImageError(f"cannot be decoded: {error}") from error
 
 
-def read_pillow(image: Image.Image) -> np.ndarray:
+def read_pillow(image: Image.Image, *, raw: bool = False) -> np.ndarray:
     """The current frame of a Pillow image."""
-    if getattr(image, "tile", None) and (file := getattr(image, "fp", None)):
-        return read_file(file, image.tell())  # Not loaded yet, so nothing is lost or altered.
     try:
-        return _pixels(image)
-    except (OSError, ValueError, AssertionError) as error:
-        raise ImageError(f"cannot be decoded: {error or 'its file is closed'}") from error
+        if getattr(image, "tile", None) and (file := getattr(image, "fp", None)):
+            # Not loaded yet, so nothing is lost or altered.
+            return read_file(file, image.tell(), raw=raw)
+        if image.format == "TIFF":
+            tiffs.prepare(image)
+        return _pixels(image, raw)
+    except (ImageError, MemoryError):
+        raise
+    except Exception as error:
+        raise ImageError(f"cannot be decoded: {str(error) or 'its file is closed'}") from error
 
 
 def _open(file: IO[bytes], page: int | None) -> Any:
     image = Image.open(file)
     if page is not None:
         image.seek(page)
-    elif image.format == "TIFF" and (pages := _count_pages(image)) > 1:
-        raise ImageError(
-            f"has {pages} pages; choose one by adding [0] to [{pages - 1}] to the path, or pass "
-            "PIL.ImageSequence.Iterator(image) for all"
-        )
+    if image.format == "TIFF":
+        if page is None:
+            tiffs.require_one_page(image, file)
+        tiffs.prepare(image)
     return image
 
 
-def _count_pages(image: Any) -> int:
-    """Frames of a TIFF, other than thumbnails, reduced copies and masks."""
-    pages = 1
-    for frame in range(1, image.n_frames):
-        image.seek(frame)
-        pages += not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 0b101
-    image.seek(0)
-    return pages
+def _why_unidentified(file: IO[bytes]) -> str:
+    try:
+        file.seek(0)
+        start = file.read(4)
+    except (OSError, AttributeError):  # A stream that cannot go back.
+        start = None
+    if start in tiffs.SIGNATURES:
+        return tiffs.UNREADABLE
+    return "the file is empty" if start == b"" else "damaged, or not in a format that Pillow reads"
 
 
 def _raw_mode(image: Any) -> str:
@@ -102,15 +117,21 @@ def _raw_mode(image: Any) -> str:
     return str(layout if isinstance(layout, str) else layout[0])
 
 
-def _pixels(image: Any) -> np.ndarray:
+def _pixels(image: Any, raw: bool) -> np.ndarray:
     raw_mode = _raw_mode(image)
     image.load()
+    if raw and image.mode in ("P", "PA"):
+        return _upright(np.asarray(image.getchannel(0)), image)
     if image.mode not in _PLAIN_MODES:
-        return _upright(np.asarray(_to_plain_mode(image)), image)
-    key = image.info.get("transparency")
+        plain = image.convert("L") if raw and image.mode == "1" else _to_plain_mode(image)
+        return _upright(np.asarray(plain), image)
+    pixels = np.asarray(image)
+    if image.format == "TIFF":
+        pixels = tiffs.corrected(pixels, image, raw)
+    key = None if raw else image.info.get("transparency")
     if key is not None and raw_mode in ("L;2", "L;4") and key < (levels := 1 << int(raw_mode[2])):
         key *= 255 // (levels - 1)  # Pillow scales these pixels to 8 bits, but not their key.
-    return _upright(_whiten(np.asarray(image), key), image)
+    return _upright(_whiten(pixels, key), image)
 
 
 def _decode_in_place(image: Any) -> np.ndarray:
@@ -122,20 +143,54 @@ def _decode_in_place(image: Any) -> np.ndarray:
     return pixels if image.im is ours else np.asarray(image)
 
 
-def _deep_pixels(image: Any, again: Any, channels: str, order: str) -> np.ndarray:
+def _deep_pixels(image: Any, again: Any, channels: str, order: str, raw: bool) -> np.ndarray:
     """16-bit colour. Pillow keeps each sample's high byte; the other byte order gives the low."""
     if channels == "LA":
         image.tile = [tile._replace(args="RGBA") for tile in image.tile]
         return _upright(np.asarray(image).view(">u2")[..., [0, 0, 0, 1]].astype("u2"), image)
     big = order == "B" or (order == "N" and sys.byteorder == "big")
-    swapped = f"{channels};16{'L' if big else 'B'}"
-    again.tile = [
-        tile._replace(args=swapped if isinstance(tile.args, str) else (swapped, *tile.args[1:]))
-        for tile in again.tile
+    straight = channels.upper()  # Pillow would divide each byte by an associated alpha.
+    pixels = np.left_shift(_unpack(image, f"{straight};16{order}"), 8, dtype=np.uint16)
+    pixels |= _unpack(again, f"{straight};16{'L' if big else 'B'}")
+    if channels == "RGBa":  # Already multiplied by alpha, so only the white ground is missing.
+        alpha = pixels[..., 3:]
+        pixels = np.minimum(pixels[..., :3], alpha) + ~alpha
+    return _upright(_whiten(pixels, None if raw else image.info.get("transparency")), image)
+
+
+def _unpack(image: Any, layout: str) -> np.ndarray:
+    image.tile = [
+        tile._replace(args=layout if isinstance(tile.args, str) else (layout, *tile.args[1:]))
+        for tile in image.tile
     ]
-    pixels = np.left_shift(np.asarray(image), 8, dtype=np.uint16)
-    pixels |= np.asarray(again)
-    return _upright(_whiten(pixels, image.info.get("transparency")), image)
+    return np.asarray(image)
+
+
+def _ppm_white(image: Any) -> int:
+    tile = image.tile[0]
+    return 255 if tile.codec_name == "raw" else int(tile.args[-1])
+
+
+def _deep_ppm(image: Any, file: IO[bytes]) -> np.ndarray:
+    """Pillow keeps the depth of grey only, so show it the samples as grey, three times as wide."""
+    tile, (width, height) = image.tile[0], image.size
+    magic = "P2" if tile.codec_name == "ppm_plain" else "P5"
+    header = f"{magic} {3 * width} {height} {_ppm_white(image)}\n".encode()
+    file.seek(tile.offset)
+    grey = Image.open(io.BytesIO(header + file.read()))
+    return np.asarray(grey).astype(np.uint16).reshape(height, width, 3)
+
+
+def _require_shallow_jpeg2000(file: IO[bytes]) -> None:
+    file.seek(0)
+    content = file.read()
+    # The codestream opens with these two markers; 42 bytes in is the first channel's depth.
+    start = content.find(b"\xff\x4f\xff\x51")
+    if start >= 0 and (bits := (content[start + 42] & 0x7F) + 1) > 8:
+        raise ImageError(
+            f"is a JPEG 2000 with {bits}-bit channels, which Pillow cuts to 8 bits; read it with "
+            "OpenCV (IMREAD_UNCHANGED) or glymur and pass the array as RGB"
+        )
 
 
 def _to_plain_mode(image: Image.Image) -> Image.Image:
@@ -161,7 +216,12 @@ def _whiten(pixels: np.ndarray, key: Any) -> np.ndarray:
 def _upright(pixels: np.ndarray, image: Image.Image) -> np.ndarray:
     if image.format in ("JPEG", "PNG") and _METADATA.isdisjoint(image.info):
         return pixels  # Asking Pillow costs a twentieth of a small decode.
-    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    try:
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except MemoryError:
+        raise
+    except Exception:  # Viewers show a picture with damaged EXIF as it is stored.
+        return pixels
     if turn is None:
         return pixels
     swap, down, along = turn

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image, ImageOps, ImageSequence
 
 from fastgabor import ImageError, extract
-from fastgabor.images.files import read_path
+from fastgabor.images.files import read_file, read_path, read_pillow
 from fastgabor.images.folders import list_images
 from tests.pictures import grey_photograph, noise, photograph
 
@@ -182,3 +182,70 @@ def test_a_jpeg_equals_pillows_array(tmp_path, options):
     Image.fromarray(photograph(61, 75)).save(path := tmp_path / "a.jpg", **options)
     expected = extract(np.asarray(Image.open(path)), color=True)
     np.testing.assert_array_equal(extract(path, color=True), expected)
+
+
+@pytest.mark.parametrize(("dtype", "alpha"), [("u1", 0), ("u2", 0), ("u2", 255)])
+def test_a_transparent_file_shows_white(tmp_path, dtype, alpha):
+    pixels = np.dstack([photograph() // 8, np.full((120, 170), alpha)]).astype(dtype)
+    cv2.imwrite(path := tmp_path / "a.png", pixels)
+    assert not extract(path).any()
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+def test_damaged_exif_is_upright(tmp_path, suffix):
+    image = Image.fromarray(photograph())
+    image.save(good := tmp_path / f"a.{suffix}")
+    image.save(bad := tmp_path / f"b.{suffix}", dpi=(72, 72), exif=b"Exif\0\0garbagegarbage")
+    with Image.open(bad) as loaded:
+        loaded.load()
+        assert (extract([bad, loaded]) == extract(good)).all()
+
+
+def test_no_pillow_exception_escapes(monkeypatch):
+    def fail():
+        raise SyntaxError("broken")
+
+    monkeypatch.setattr(image := Image.new("L", (5, 5)), "load", fail)
+    with pytest.raises(ImageError, match="broken"):
+        read_pillow(image)
+
+
+def test_an_impossible_path_is_named():
+    with pytest.raises(ImageError, match=r"a.\.jpg: is not a valid path"):
+        extract("a\0.jpg")
+
+
+@pytest.mark.parametrize("white", [1023, 65535])
+@pytest.mark.parametrize("magic", ["P3", "P6"])
+def test_a_deep_ppm(magic, white):
+    pixels = np.random.default_rng(0).integers(0, 1024, (7, 9, 3)).astype(">u2")
+    body = pixels.tobytes() if magic == "P6" else " ".join(map(str, pixels.flat)).encode()
+    found = read_file(io.BytesIO(f"{magic} 9 7 {white}\n".encode() + body))
+    np.testing.assert_allclose(found, pixels * (65535 / white), atol=0.501)
+
+
+def test_jpeg2000_is_whole_or_refused(tmp_path):
+    path, lossless = tmp_path / "a.jp2", [cv2.IMWRITE_JPEG2000_COMPRESSION_X1000, 1000]
+    for pixels in (photograph(), grey_photograph().astype("u2") * 4):
+        Image.fromarray(pixels).save(path)
+        np.testing.assert_array_equal(read_path(path), pixels)
+    cv2.imwrite(path, photograph().astype("u2") * 4, lossless)
+    with pytest.raises(ImageError, match=r"16-bit.*pass the array"):
+        read_path(path)
+
+
+@pytest.mark.parametrize("mode", ["P", "L", "RGB", "1"])
+def test_raw_gives_labels_upright(tmp_path, mode):
+    image = Image.fromarray(noise(6, 9) % 4 * 85).convert(mode)
+    if mode == "P":
+        image.putpalette(noise(256, 3).tobytes())
+    expected = np.rot90(np.asarray(image.convert("L") if mode == "1" else image), -1)
+    (exif := Image.Exif())[0x0112] = 6
+    image.save(
+        path := tmp_path / "a.png", exif=exif, transparency=(0, 0, 0) if mode == "RGB" else 0
+    )
+    np.testing.assert_array_equal(read_path(path, raw=True), expected)
+    with Image.open(path) as opened:
+        np.testing.assert_array_equal(read_pillow(opened, raw=True), expected)
+        opened.load()
+        np.testing.assert_array_equal(read_pillow(opened, raw=True), expected)

@@ -40,6 +40,22 @@ def measure_levels(pixels: np.ndarray) -> Levels:
     return Levels(float(sorted(samples)[1]), gain, _white(pixels) if channels == 4 else 1.0)
 
 
+def require_visible(pixels: np.ndarray) -> None:
+    """Refuse a user's (H, W, 4) array if its fourth channel, as alpha, would hide its picture.
+
+    Only for whole arrays: a file declares its alpha, and a part of any image may well be clear.
+    """
+    faint = 255 if pixels.dtype.kind == "u" and pixels.itemsize == 2 else 0
+    if pixels.item(0, 0, 3) > faint or not 0 <= pixels[:, :, 3].max() <= faint:
+        return
+    if (pixels[:, :, :3] != pixels[0, 0, :3]).any():
+        cause = "at most 255 out of uint16's 65535" if pixels[:, :, 3].any() else "0 everywhere"
+        raise ImageError(
+            f"its fourth channel is {cause}, so as an alpha it hides the picture; "
+            "pass image[..., :3], or rescale the alpha"
+        )
+
+
 def native_rows(pixels: np.ndarray) -> np.ndarray:
     """An (H, W, C) image as (H, W × C), in one of the four dtypes that `mix` is compiled for."""
     dtype = pixels.dtype

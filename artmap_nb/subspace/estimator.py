@@ -113,12 +113,21 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
         return self._remember(subspaces, self.subspace == "pca", codes, clusters)
 
     def add(
-        self, X: ArrayLike, y: ArrayLike | None = None, *, routing: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        routing: ArrayLike | None = None,
+        adapt: bool = False,
     ) -> Self:
         """Remember further exemplars, of any class, without moving a centre or a known code.
 
         A subspace with fewer than `n_components` dimensions gains those that its new members need.
         Under the residual rule a new class gets a subspace of its own.
+
+        With `adapt`, new classes get clusters of their own, and each subspace that gains members
+        is found anew from them and from its memories. So known codes do move, but a new class
+        is not squeezed into the subspaces of the old ones.
         """
         table, view = self._views(X, routing)
         memory, seed = self._memory, validation.draw_seed(self.random_state)
@@ -136,10 +145,17 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
             moved = classes.searchsorted(self.classes_)
             labels = np.concatenate([moved[self.exemplar_classes_], clusters])
 
+        centres = memory.centres
         with serial_libraries():
-            if memory.centres is not None:
-                clusters = self._route(view, memory.centres)
-                for cluster in np.unique(clusters):
+            if centres is not None:
+                if adapt and labels is not None and (novel := ~np.isin(clusters, moved)).any():
+                    centres = self._more_centres(
+                        centres, _finite(view[novel], rows.dtype, "X"), seed
+                    )
+                    empty = Subspace(*map(np.zeros_like, subspaces[0]))
+                    subspaces += [empty] * (len(centres) - len(subspaces))
+                clusters = self._route(view, centres)
+                for cluster in () if adapt else np.unique(clusters):
                     fitting.extend(subspaces[cluster], rows[clusters == cluster], seed)
             else:
                 old_clusters, slots = moved[old_clusters], memory.components.shape[1]
@@ -149,9 +165,11 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
         stacked = _stack(subspaces)
         codes = np.concatenate([self.codes_, self._project(rows, clusters, stacked)])
 
-        self.classes_, self.exemplar_classes_ = classes, labels
+        self.centres_, self.classes_, self.exemplar_classes_ = centres, classes, labels
         clusters = np.concatenate([old_clusters, clusters])
-        return self._remember(stacked, self.mixing_ is None, codes, clusters)
+        known = len(self.codes_)
+        self._remember(stacked, self.mixing_ is None, codes, clusters)
+        return self._adapt(rows, known, seed) if adapt else self
 
     def match(self, X: ArrayLike, k: int = 1, *, routing: ArrayLike | None = None) -> Matches:
         """Each query's `labels`, `clusters`, and k nearest `exemplars` with their `distances`.
@@ -239,6 +257,28 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
             return fitting.fit_subspace(rows[members], slots, limit, method, seed)
 
         return thread_map(fit_one, groups, self.n_jobs)
+
+    def _more_centres(self, centres: np.ndarray, view: np.ndarray, seed: int) -> np.ndarray:
+        """The centres, then others for the rows of `view`, in clusters about as large as theirs."""
+        count = min(self.n_clusters, max(1, round(len(centres) * len(view) / len(self.codes_))))
+        both = np.concatenate([centres, fitting.find_centres(view, count, seed)], dtype=view.dtype)
+        return both[np.union1d(range(len(centres)), self._route(view, both))]
+
+    def _adapt(self, rows: np.ndarray, known: int, seed: int) -> Self:
+        """Refit the subspaces of the exemplars from `known` on, whose true values are `rows`."""
+        memory, clusters, codes = self._memory, self.exemplar_clusters_, self.codes_
+        stacked = Subspace(memory.means.copy(), memory.components.copy(), memory.mixing.copy())
+        for cluster in np.unique(clusters[known:]):
+            members = np.flatnonzero(clusters == cluster)
+            old, new = members[members < known], members[members >= known]
+            values = np.concatenate([self.reconstruct(old), rows[new - known]])
+            everyone, residual = np.ones(len(values), bool), memory.centres is None
+            with serial_libraries():
+                (found,) = self._fit_subspaces(values, [everyone], codes.shape[1], residual, seed)
+            for array, part in zip(stacked, found, strict=True):
+                array[cluster] = part
+            codes[members] = self._project(values, clusters[members], stacked)
+        return self._remember(stacked, self.mixing_ is None, codes, clusters)
 
     def _remember(
         self, stacked: Subspace, orthonormal: bool, codes: np.ndarray, clusters: np.ndarray

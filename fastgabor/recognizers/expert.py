@@ -104,7 +104,7 @@ class ExpertRecognizer(ImageClassifier):
         return super().fit_with(read, X, y)
 
     def partial_fit(self, X: Images, y: ArrayLike | None = None, classes: Any = None) -> Self:
-        """Remember further images, of any class. The first call sets the clusters for good."""
+        """Remember further images, of any class. A new class is best given all at once."""
         return self.partial_fit_with(self._read, X, y)
 
     def partial_fit_features(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
@@ -112,7 +112,7 @@ class ExpertRecognizer(ImageClassifier):
         if "features_" not in vars(self):
             return self.fit_features(X, y)
         edges, pixels = self.features_.split(check_rows(X, self.features_))
-        self._matcher().add(pixels, y, routing=edges)
+        self._matcher().add(pixels, y, routing=edges, adapt=True)
         self._note_exemplars(self.exemplar_names_.tolist())
         return self
 

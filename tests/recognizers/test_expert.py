@@ -70,3 +70,12 @@ def test_drapers_protocol(data):
         model.fit_features(rows[train], labels[train])
         right.append(model.predict_features(rows[test]) == labels[test])
     assert np.mean(right) >= 0.899
+
+
+def test_a_similar_new_class_does_not_spoil_an_old_one(data):
+    model = fastgabor.ExpertRecognizer()
+    cats, dogs = (model.describe(data / "catdog" / name) for name in ("cat", "dog"))
+    known, labels = np.vstack([cats[::2], dogs[::2]]), np.repeat(["cat", "dog"], 50)
+    model.fit_features(known[:50], labels[:50]).partial_fit_features(known[50:], labels[50:])
+    assert np.mean(model.predict_features(cats[1::2]) == "cat") > 0.85
+    assert np.mean(model.predict_features(dogs[1::2]) == "dog") > 0.75

@@ -135,3 +135,23 @@ def test_batches_and_threads_change_nothing(columns, dtype, seed):
     for row in (0, 500, 1299):
         np.testing.assert_array_equal(one.match(X[[row]], 2).distances[0], found.distances[row])
     assert not found.distances[:100, 0].any()
+
+
+@pytest.mark.parametrize("rule", ["exemplar", "residual"])
+def test_adapting_gives_a_new_class_room_of_its_own(rule):
+    X, y = blobs(90, 40)
+    matcher = NearestSubspaceMatcher(n_clusters=2, n_components=4, rule=rule)
+    matcher.fit(X[y < 2], y[y < 2]).add(X[y == 2], y[y == 2], adapt=True)
+    mean, axes = pca(X[y == 2], 4)
+    recalled = mean + (X[y == 2] - mean) @ axes.T @ axes
+    np.testing.assert_allclose(matcher.reconstruct(np.arange(60, 90)), recalled, atol=1e-8)
+    np.testing.assert_array_equal(matcher.predict(X), y)
+
+
+def test_adapting_finds_the_subspace_of_memories_and_newcomers():
+    X, _ = blobs(60, 12, groups=1)
+    matcher = NearestSubspaceMatcher(n_clusters=1, n_components=3).fit(X[:30])
+    both = np.vstack([matcher.reconstruct(np.arange(30)), X[30:]])
+    mean, axes = pca(both, 3)
+    found = matcher.add(X[30:], adapt=True).reconstruct(np.arange(60))
+    np.testing.assert_allclose(found, mean + (both - mean) @ axes.T @ axes, atol=1e-8)

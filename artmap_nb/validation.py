@@ -67,6 +67,8 @@ def check_labels(y: ArrayLike | None, rows: int | None = None) -> np.ndarray:
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     labels = np.asarray(y)
+    if labels.dtype == object or (labels.dtype.kind == "U" and labels is not y):
+        _check_none_missing(np.asarray(y, object))  # Among strings, NumPy makes "nan" of NaN.
     if labels.ndim != 1 or labels.dtype.kind not in "iubU":
         labels = column_or_1d(labels, warn=True)
         assert_all_finite(labels, input_name="y")
@@ -79,6 +81,12 @@ def check_labels(y: ArrayLike | None, rows: int | None = None) -> np.ndarray:
     if rows is not None and len(labels) != rows:
         raise ValueError(f"X has {rows} rows, but y has {len(labels)} labels.")
     return labels
+
+
+def _check_none_missing(labels: np.ndarray) -> None:
+    for row, label in enumerate(labels.flat):
+        if not isinstance(label, str) and str(label) in ("nan", "None", "<NA>"):
+            raise ValueError(f"Input y contains NaN or a missing label, first in row {row}.")
 
 
 def merge_classes(classes: np.ndarray | None, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

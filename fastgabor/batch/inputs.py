@@ -50,6 +50,12 @@ def expand_quickly(given: str | os.PathLike[str]) -> Sequence[Any]:
     return [name] if plain else expand(name)
 
 
+def is_list(given: str | os.PathLike[str]) -> bool:
+    """Whether an input is a list of paths."""
+    name = os.fspath(given)
+    return name == "-" or name.startswith("@") or name.lower().endswith(_LISTS)
+
+
 def _not_on_disk(name: str) -> Sequence[Any]:
     if name.startswith("@"):
         return _list_file(name[1:])

@@ -13,15 +13,14 @@ import numpy as np
 from fastgabor.batch.containers.base import file_stamp
 from fastgabor.batch.formats.base import FORMAT, NAMES_AT_ONCE, VERSION
 from fastgabor.batch.inputs import expand, expand_quickly
-from fastgabor.batch.settings import described, row_length, shared_mask
+from fastgabor.batch.settings import described, in_order, row_length, shared_mask
 from fastgabor.features.filler import Filler, batch_rows
 from fastgabor.features.lazy import is_dask_array
-from fastgabor.features.runs import check_mask_count
 from fastgabor.features.streaming import Failure
 from fastgabor.images.errors import ImageError
 from fastgabor.images.folders import file_and_page
 from fastgabor.images.items import Snapshot, Source, is_path, name_of
-from fastgabor.images.sources import Images, as_items, each_item
+from fastgabor.images.sources import Images, as_items, each_item, is_single
 
 MAX_CHUNK_BYTES = 2 << 30
 
@@ -83,10 +82,10 @@ class Plan:
         self.chunk_rows = check_chunk_size(chunk_size, filler)
         self.items = _listed(images)
         self.columns = [self.items]
-        if mask is not None:
-            masks = [one] * len(self.items) if (one := shared_mask(mask)) else _listed(mask)
-            check_mask_count(len(masks), len(self.items))
-            self.columns.append(masks)
+        if mask is not None and (one := shared_mask(mask)):
+            self.columns.append([one] * len(self.items))
+        elif mask is not None:
+            self.columns.append(list(in_order(mask, _listed(mask, raw=True), self.items)))
         self.shape = (len(self.items), row_length(filler))
         self.numbers = range(-(-len(self.items) // self.chunk_rows))
 
@@ -159,33 +158,34 @@ class _Held(Source):
     name: str
     images: Any
     index: int
+    raw: bool
 
     def fetch(self) -> Source:
-        return Snapshot.of(self.images[self.index], self.name)
+        return Snapshot.of(self.images[self.index], self.name, self.raw)
 
-    def read(self) -> np.ndarray:
+    def read(self, raw: bool = False) -> np.ndarray:
         return self.fetch().read()
 
     def stamp(self) -> object:
         return self.fetch().stamp()
 
 
-def _listed(images: Images) -> list[Any]:
+def _listed(images: Images, raw: bool = False) -> list[Any]:
     if isinstance(images, Listed):
         return images
     if is_dask_array(images):
         raise TypeError("to store a Dask array's features, use extract(images).to_zarr(path)")
     if (shape := getattr(images, "shape", ())) and as_items(images) is images:
-        return [_Held(f"image {index}", images, index) for index in range(shape[0])]
+        return [_Held(f"image {index}", images, index, raw) for index in range(shape[0])]
     items: list[Any] = []
     for item in each_item(images, expand if is_path(images) else expand_quickly):
         if not isinstance(item, str | Source):
-            if isinstance(images, Iterator):
+            if not (isinstance(images, Sequence) or shape or is_single(images)):
                 raise TypeError(
                     "a job must be able to read its images again, so a generator may yield only "
                     "paths; pass a list or an array, or use fastgabor.stream"
                 )
-            item = _Held(name_of(item, len(items)), [item], 0)
+            item = _Held(name_of(item, len(items)), [item], 0, raw)
         items.append(item)
     return items
 

@@ -1,17 +1,19 @@
 """What is done to each image: from a caller's options to a `Filler`, and from that to a record."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fastgabor.batch.inputs import expand
+from fastgabor.batch.inputs import expand, is_list
 from fastgabor.features.base import Features
 from fastgabor.features.filler import Filler, OnError
 from fastgabor.features.kinds import make_features
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.errors import ImageError
-from fastgabor.images.items import Snapshot, name_of, read_pixels
+from fastgabor.images.items import Snapshot, is_path, name_of, read_pixels
+from fastgabor.images.masks import check_mask_count, paired_by_name
 from fastgabor.images.sources import Images, each_item, is_single
 
 
@@ -29,9 +31,15 @@ def shared_mask(mask: Images) -> Snapshot | None:
     if not is_single(mask) or len(items := list(each_item(mask, expand))) != 1:
         return None
     try:
-        return Snapshot(name_of(items[0], 0), np.array(read_pixels(items[0]), order="C"))
+        return Snapshot(name_of(items[0], 0), np.array(read_pixels(items[0], raw=True), order="C"))
     except ImageError as error:
         raise type(error)(f"the mask ({name_of(items[0], 0)}): {error}") from error
+
+
+def in_order(mask: Images, masks: Sequence[Any], images: Sequence[Any]) -> Sequence[Any]:
+    """The `masks` that `mask` stands for, one for each image. A list keeps its own order."""
+    check_mask_count(len(masks), len(images))
+    return paired_by_name(masks, images) if is_path(mask) and not is_list(mask) else masks
 
 
 def row_length(filler: Filler) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 from fastgabor.batch.inputs import expand, expand_quickly
-from fastgabor.batch.settings import make_filler, shared_mask
+from fastgabor.batch.settings import in_order, make_filler, shared_mask
 from fastgabor.features.filler import OnError
 from fastgabor.features.lazy import computed_images, is_dask_array
 from fastgabor.features.progress import Progress
@@ -60,10 +60,11 @@ def stream(
     ['image 2'] (1, 57600)
     """
     filler = make_filler(options, pca, mask, on_error, n_jobs)
-    masks = None
+    items, masks = _items(images), None
     if mask is not None:
         masks = itertools.repeat(one) if (one := shared_mask(mask)) else _items(mask)
-    items = _items(images)
+        if isinstance(masks, list) and isinstance(items, list):
+            masks = in_order(mask, masks, items)
     counter = Progress(len(items) if isinstance(items, list) else None, show=progress)
     batches = stream_rows(
         items,

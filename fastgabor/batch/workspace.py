@@ -100,6 +100,9 @@ class Workspace:
                 if (receipt := self.receipt(number)) is None:
                     return None
                 receipts.append(receipt)
+            # Other shards may have ended long ago.
+            if self.shard[1] > 1 and not all([*map(self.is_done, self.plan.numbers)]):
+                return None
             receipts.reverse()
             self._publish(receipts)
         shutil.rmtree(self.folder, ignore_errors=True)

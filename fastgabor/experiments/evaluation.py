@@ -47,7 +47,7 @@ def evaluate(
         `GaborFeatures`, sees its own features, and any other sees those of `extract(images)`.
         A pair such as `("energy", SVC())` names another kind, or "pixels" or "images".
     splits
-        How many random splits; or your own pairs of training and test indices.
+        How many random splits; or a scikit-learn splitter, or pairs of training and test indices.
     train_size
         The share of each class that a random split trains on, or a number of its images.
     random_state
@@ -111,6 +111,8 @@ def evaluate_items(
         raise ValueError(f"there are {len(items)} images, but {len(labels)} labels")
     if not methods:
         raise ValueError("there are no methods to compare")
+    if hasattr(splits, "split"):
+        splits = splits.split(np.zeros(len(labels)), labels)
     given = (
         None if isinstance(splits, numbers.Number) else splitting.given_splits(splits, len(items))
     )

@@ -1,7 +1,7 @@
 """`extract`: images in, one row of features each out."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ from fastgabor.features.kinds import make_features
 from fastgabor.features.lazy import extract_lazily, is_dask_array
 from fastgabor.features.linear import Engine
 from fastgabor.features.progress import Progress
-from fastgabor.features.runs import check_mask_count, runs
+from fastgabor.features.runs import runs
 from fastgabor.filters.bank import GaborBank
-from fastgabor.images.items import Snapshot, named
+from fastgabor.images.items import Snapshot, is_path, named
+from fastgabor.images.masks import check_mask_count, paired_by_name
 from fastgabor.images.resize import Shape
-from fastgabor.images.sources import Images, as_items, is_single
+from fastgabor.images.sources import Images, as_items, count_of, each_item, is_single
 from fastgabor.numerics.memory import check_out
 
 _RUN = 4096  # Images. Threads wait for each other at the end of a run.
@@ -121,8 +122,8 @@ def extract_rows(
 ) -> np.ndarray:
     """`extract`, for settings that are already checked."""
     filler, items = Filler(features=features, n_jobs=n_jobs), as_items(images)
-    total = None if isinstance(items, Iterator) else len(items)
-    masks = None if mask is None else _masks(mask, total)
+    total = count_of(items)
+    masks = None if mask is None else _masks(mask, items)
     rows = np.empty((total or 0, features.count), np.float32) if out is None else out
     if out is not None:
         check_out(out, (len(out) if total is None else total, features.count), np.float32)
@@ -147,11 +148,12 @@ def extract_rows(
     return rows
 
 
-def _masks(mask: Images, total: int | None) -> Iterable[Any]:
+def _masks(mask: Images, items: Any) -> Iterable[Any]:
     """One mask for each image."""
     if is_single(mask):
-        return itertools.repeat(Snapshot.of(mask, "the mask"))
-    masks = as_items(mask)
-    if total is not None and not isinstance(masks, Iterator):
-        check_mask_count(len(masks), total)
-    return masks
+        return itertools.repeat(Snapshot.of(mask, "the mask", raw=True))
+    if is_path(mask) and isinstance(items, list):
+        return paired_by_name(list(as_items(mask)), items)
+    if isinstance(mask, list | tuple | np.ndarray) and (total := count_of(items)) is not None:
+        check_mask_count(len(mask := list(each_item(mask))), total)
+    return each_item(mask)

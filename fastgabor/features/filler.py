@@ -12,6 +12,7 @@ from artmap_nb.runtime.threads import check_n_jobs, thread_map
 from fastgabor.features.base import Features
 from fastgabor.images.errors import ImageError
 from fastgabor.images.items import fetched, read_pixels
+from fastgabor.images.masks import read_mask
 
 OnError = Literal["raise", "skip"]
 
@@ -69,7 +70,7 @@ class Filler:
                 index, entry = next(turns)
                 image, *masks = map(fetched, entry)
             try:
-                self.features.fill(read_pixels(image), rows[index], *map(_mask_pixels, masks))
+                self.features.fill(read_pixels(image), rows[index], *map(read_mask, masks))
             except ImageError as error:
                 errors[index] = type(error)(str(error))  # A traceback would keep the pixels alive.
             advance()
@@ -82,10 +83,3 @@ class Filler:
         if failed:
             rows[failed] = np.nan
         return rows, {index: errors[index] for index in failed}
-
-
-def _mask_pixels(mask: Any) -> np.ndarray:
-    try:
-        return read_pixels(mask)
-    except ImageError as error:
-        raise ImageError(f"its mask: {error}") from error

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastgabor.features.base import Features
 from fastgabor.features.filler import Filler, batch_rows
-from fastgabor.features.runs import check_mask_count
 from fastgabor.images.items import named, read_pixels
+from fastgabor.images.masks import check_mask_count
 from fastgabor.images.sources import Images, as_items, is_single
 
 
@@ -77,7 +77,7 @@ def _masks(mask: Images, count: int) -> Any:
     import dask.array as da
 
     if is_single(mask):
-        one = mask if is_dask_array(mask) else da.from_array(read_pixels(mask), chunks=-1)
+        one = mask if is_dask_array(mask) else da.from_array(read_pixels(mask, raw=True), chunks=-1)
         return da.broadcast_to(one, (count, *one.shape))
     masks: Any = as_items(mask)
     if not hasattr(masks, "shape"):

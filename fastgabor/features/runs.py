@@ -15,10 +15,7 @@ def runs(
     items: Iterable[Any], masks: Iterable[Any] | None, length: int
 ) -> Iterator[list[tuple[Any, ...]]]:
     """Runs of (image,) or (image, mask) that are few and small enough to hold in memory."""
-    columns = [items] if masks is None else [items, masks]
-    steady = [
-        iter(part) if isinstance(part, Sequence | np.ndarray) else held(part) for part in columns
-    ]
+    steady = [_steady(items, False), *([] if masks is None else [_steady(masks, True)])]
     run: list[tuple[Any, ...]] = []
     size = 0
     try:
@@ -39,6 +36,5 @@ def runs(
     yield from filter(None, [run])
 
 
-def check_mask_count(masks: int, images: int) -> None:
-    if masks != images:
-        raise ValueError(f"there are {masks} masks for {images} images")
+def _steady(items: Iterable[Any], raw: bool) -> Iterator[Any]:
+    return iter(items) if isinstance(items, Sequence | np.ndarray) else held(items, raw)

@@ -73,6 +73,8 @@ def _inside(mask: np.ndarray, image_shape: Shape, shape: Shape) -> np.ndarray:
         raise ImageError(f"is {image_shape}, but its mask is {mask.shape[:2]}")
     if mask.shape[2] == 4 and mask[..., 3].min() < mask[..., 3].max():
         raise ImageError("its mask is partly transparent; pass the channel that marks the region")
+    if mask.dtype.kind == "f" and np.isnan(mask).any():
+        raise ImageError("its mask holds NaN; pass the booleans that mark the region")
     inside = np.asarray(mask[..., :3].any(axis=2))
     if shape != image_shape:
         rows, columns = (

@@ -2,18 +2,16 @@
 
 import io
 import os
-import re
-import sys
 from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from fastgabor.images import tiffs
+from fastgabor.images.depth import deep_colour
 from fastgabor.images.errors import ImageError, MissingImageError
 from fastgabor.images.folders import file_and_page
 
-_DEEP_COLOUR = re.compile(r"(RGB[AaX]?|LA);16([BLN])")
 _PLAIN_MODES = ("L", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 _IN_PLACE = {("JPEG", "RGB"), ("MPO", "RGB"), ("JPEG", "L"), ("PNG", "RGB"), ("PNG", "L")}
 _METADATA = {"exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"}
@@ -33,7 +31,7 @@ _UPRIGHT = {
 def read_path(path: str | os.PathLike[str], *, raw: bool = False) -> np.ndarray:
     """Decode a file. `scan.tiff[2]` is the third page or frame of `scan.tiff`.
 
-    `raw` is for masks: a palette's indices, not its colours, and no colour is transparent.
+    `raw` is for masks: no colour is transparent, and a palette without black gives its indices.
     """
     name, page = file_and_page(os.fspath(path))
     try:
@@ -54,15 +52,12 @@ def read_file(file: IO[bytes], page: int | None = None, *, raw: bool = False) ->
     """Decode an open binary file."""
     try:
         image = _open(file, page)
-        if deep := _DEEP_COLOUR.fullmatch(_raw_mode(image)):
-            return _deep_pixels(image, _open(file, page), deep[1], deep[2], raw)
+        deep = deep_colour(image, _raw_mode(image), file, lambda: _open(file, page))
+        if deep is not None:
+            return _upright(_whiten(deep, None if raw else image.info.get("transparency")), image)
         plain = not page and "transparency" not in image.info  # Later frames build on earlier ones.
         if plain and (image.format, image.mode) in _IN_PLACE:
             return _upright(_decode_in_place(image), image)
-        if image.format == "PPM" and image.mode == "RGB" and _ppm_white(image) > 255:
-            return _deep_ppm(image, file)
-        if image.format == "JPEG2000" and len(image.getbands()) > 1:
-            _require_shallow_jpeg2000(file)
         return _pixels(image, raw)
     except (ImageError, MemoryError):
         raise
@@ -121,7 +116,12 @@ def _pixels(image: Any, raw: bool) -> np.ndarray:
     raw_mode = _raw_mode(image)
     image.load()
     if raw and image.mode in ("P", "PA"):
-        return _upright(np.asarray(image.getchannel(0)), image)
+        indices, colours = (
+            np.asarray(image.getchannel(0)),
+            np.asarray(image.convert("RGBA"))[..., :3],
+        )
+        # Optimisers reorder palettes, so black is the background wherever it stands.
+        return _upright(indices if colours.any(axis=2).all() else colours, image)
     if image.mode not in _PLAIN_MODES:
         plain = image.convert("L") if raw and image.mode == "1" else _to_plain_mode(image)
         return _upright(np.asarray(plain), image)
@@ -141,56 +141,6 @@ def _decode_in_place(image: Any) -> np.ndarray:
     image.im = ours = Image.frombuffer(mode, image.size, pixels, "raw", mode, 0, 1).im
     image.load()
     return pixels if image.im is ours else np.asarray(image)
-
-
-def _deep_pixels(image: Any, again: Any, channels: str, order: str, raw: bool) -> np.ndarray:
-    """16-bit colour. Pillow keeps each sample's high byte; the other byte order gives the low."""
-    if channels == "LA":
-        image.tile = [tile._replace(args="RGBA") for tile in image.tile]
-        return _upright(np.asarray(image).view(">u2")[..., [0, 0, 0, 1]].astype("u2"), image)
-    big = order == "B" or (order == "N" and sys.byteorder == "big")
-    straight = channels.upper()  # Pillow would divide each byte by an associated alpha.
-    pixels = np.left_shift(_unpack(image, f"{straight};16{order}"), 8, dtype=np.uint16)
-    pixels |= _unpack(again, f"{straight};16{'L' if big else 'B'}")
-    if channels == "RGBa":  # Already multiplied by alpha, so only the white ground is missing.
-        alpha = pixels[..., 3:]
-        pixels = np.minimum(pixels[..., :3], alpha) + ~alpha
-    return _upright(_whiten(pixels, None if raw else image.info.get("transparency")), image)
-
-
-def _unpack(image: Any, layout: str) -> np.ndarray:
-    image.tile = [
-        tile._replace(args=layout if isinstance(tile.args, str) else (layout, *tile.args[1:]))
-        for tile in image.tile
-    ]
-    return np.asarray(image)
-
-
-def _ppm_white(image: Any) -> int:
-    tile = image.tile[0]
-    return 255 if tile.codec_name == "raw" else int(tile.args[-1])
-
-
-def _deep_ppm(image: Any, file: IO[bytes]) -> np.ndarray:
-    """Pillow keeps the depth of grey only, so show it the samples as grey, three times as wide."""
-    tile, (width, height) = image.tile[0], image.size
-    magic = "P2" if tile.codec_name == "ppm_plain" else "P5"
-    header = f"{magic} {3 * width} {height} {_ppm_white(image)}\n".encode()
-    file.seek(tile.offset)
-    grey = Image.open(io.BytesIO(header + file.read()))
-    return np.asarray(grey).astype(np.uint16).reshape(height, width, 3)
-
-
-def _require_shallow_jpeg2000(file: IO[bytes]) -> None:
-    file.seek(0)
-    content = file.read()
-    # The codestream opens with these two markers; 42 bytes in is the first channel's depth.
-    start = content.find(b"\xff\x4f\xff\x51")
-    if start >= 0 and (bits := (content[start + 42] & 0x7F) + 1) > 8:
-        raise ImageError(
-            f"is a JPEG 2000 with {bits}-bit channels, which Pillow cuts to 8 bits; read it with "
-            "OpenCV (IMREAD_UNCHANGED) or glymur and pass the array as RGB"
-        )
 
 
 def _to_plain_mode(image: Image.Image) -> Image.Image:

@@ -22,6 +22,11 @@ def file_and_page(path: str) -> tuple[str, int | None]:
     return path, None
 
 
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder is the system's own. Synology's drives keep thumbnails in @eaDir."""
+    return name.startswith(".") or name in ("@eaDir", "__MACOSX")
+
+
 def is_image_name(name: str) -> bool:
     """Whether a file's name, without its folder, is that of an image and is not hidden."""
     return name.lower().endswith(_SUFFIXES) and not name.startswith(".")
@@ -41,7 +46,7 @@ def walk_images(folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.is_dir():
-            if not entry.name.startswith("."):
+            if not is_hidden(entry.name):
                 yield from walk_images(entry.path, (*ancestors, real))
         elif is_image_name(entry.name):
             yield entry.path

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastgabor.images.errors import ImageError
+from fastgabor.images.grey import require_visible
 
 CHANNELS = (1, 3, 4)
 
@@ -32,7 +33,7 @@ class Source:
     __slots__ = ()
     name: str
 
-    def read(self) -> np.ndarray:
+    def read(self, raw: bool = False) -> np.ndarray:
         """What `read_pixels` gives. Threads call this in any order."""
         raise NotImplementedError
 
@@ -53,13 +54,13 @@ class Snapshot(Source):
     content: np.ndarray | ImageError
 
     @classmethod
-    def of(cls, item: Any, name: str) -> "Snapshot":
+    def of(cls, item: Any, name: str, raw: bool = False) -> "Snapshot":
         try:
-            return cls(name, np.array(read_pixels(item), order="C"))
+            return cls(name, np.array(read_pixels(item, raw), order="C"))
         except ImageError as error:
             return cls(name, error)
 
-    def read(self) -> np.ndarray:
+    def read(self, raw: bool = False) -> np.ndarray:
         if isinstance(self.content, ImageError):
             raise type(self.content)(str(self.content))
         return self.content
@@ -102,9 +103,12 @@ def fetched(item: Any) -> Any:
     return item.fetch() if isinstance(item, Source) else item
 
 
-def read_pixels(item: Any) -> np.ndarray:
-    """One item as an (H, W, 1, 3 or 4) array of real numbers. Errors do not name the item."""
-    pixels = item if type(item) is np.ndarray else _decode(item)
+def read_pixels(item: Any, raw: bool = False) -> np.ndarray:
+    """One item as an (H, W, 1, 3 or 4) array of real numbers. Errors do not name the item.
+
+    `raw` is for masks: see `files.read_path`.
+    """
+    pixels = item if type(item) is np.ndarray else _decode(item, raw)
     if pixels.dtype.kind not in "buif":
         found = "complex values" if pixels.dtype.kind == "c" else type(item).__name__
         raise ImageError(f"expected real pixel values, a PIL image or a path, not {found}")
@@ -114,20 +118,22 @@ def read_pixels(item: Any) -> np.ndarray:
         raise ImageError(f"has shape {pixels.shape}, and so no pixels")
     if pixels.ndim == 3 and pixels.shape[2] not in CHANNELS:
         raise ImageError(f"has shape {pixels.shape}; {channels_advice(pixels.shape)}")
+    if pixels is item and not raw and pixels.shape[2:] == (4,):
+        require_visible(pixels)
     return pixels if pixels.ndim == 3 else pixels[:, :, None]
 
 
-def _decode(item: Any) -> np.ndarray:
+def _decode(item: Any, raw: bool) -> np.ndarray:
     if isinstance(item, Source):
-        return item.read()
+        return item.read(raw)
     if is_path(item) or is_pillow(item) or hasattr(item, "read"):
         from fastgabor.images import files  # Arrays never need Pillow.
 
         if is_path(item):
-            return files.read_path(item)
+            return files.read_path(item, raw=raw)
         # One object may stand in a list twice, and it has only one file position.
         with _locks[id(item) % len(_locks)]:
-            return files.read_pillow(item) if is_pillow(item) else files.read_file(item)
+            return (files.read_pillow if is_pillow(item) else files.read_file)(item, raw=raw)
     if np.ma.is_masked(item):
         raise ImageError("has masked pixels; fill them first")
     try:

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fastgabor.images.folders import is_image_name, walk_images
+from fastgabor.images.folders import is_hidden, is_image_name, walk_images
 
 _EXPECTED = "a folder with one subfolder for each class, or a CSV file of paths and labels"
 _DELIMITERS = ",;\t|"
@@ -17,6 +17,8 @@ _LABEL_HEADING = re.compile(r"(label|class|classe|category|target)(s|name)?")
 _PATH_HEADINGS = (re.compile(r"(file|image)?paths?"), re.compile(r"(file|image)(s|name)?"))
 # A spreadsheet takes these for formulas, so writers put an apostrophe in front.
 _GUARDED = re.compile(r"^'(?='*[=+\-@])")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(VALUE|REF|DIV/0|NUM|NULL)!)")
+_SPLIT = re.compile(r"(.*[_ -])?(train(ing)?|test(ing)?|val(id(ation)?)?)([_ -]?(set|data))?", re.I)
 
 Row = tuple[int, list[str]]  # The line's number, and its cells.
 
@@ -43,13 +45,20 @@ def read_labelled(path: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
 
 
 def _from_folder(folder: Path) -> Iterator[tuple[str, str]]:
-    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
-        if not entry.is_dir():
-            if is_image_name(entry.name):
-                raise ValueError(f"{entry.name} is in no class's subfolder; expected {_EXPECTED}")
-        elif not entry.name.startswith("."):
-            for image in walk_images(str(entry), (os.path.realpath(folder),)):
-                yield image, entry.name
+    entries = sorted(entry for entry in folder.iterdir() if not is_hidden(entry.name))
+    classes = [entry for entry in entries if entry.is_dir()]
+    for entry in entries:
+        if is_image_name(entry.name) and not entry.is_dir():
+            raise ValueError(f"{entry.name} is in no class's subfolder; expected {_EXPECTED}")
+    if len(splits := [entry for entry in classes if _SPLIT.fullmatch(entry.name)]) > 1:
+        names = " and ".join(entry.name for entry in splits)
+        raise ValueError(f"{names} look like splits, not classes; give one of them, or rename them")
+    check_spelling(("the folders", entry.name) for entry in classes)
+    for entry in classes:
+        images = list(walk_images(str(entry), (os.path.realpath(folder),)))
+        if not images and not all(is_hidden(inner.name) for inner in entry.iterdir()):
+            raise ValueError(f"{entry.name} holds files, but no images; convert them or move it")
+        yield from ((image, entry.name) for image in images)
 
 
 def _from_table(table: Path) -> Iterator[tuple[str, str]]:
@@ -58,34 +67,42 @@ def _from_table(table: Path) -> Iterator[tuple[str, str]]:
     seen: dict[str, tuple[int, str]] = {}
     for line, cells in rows:
         name, label = (cells[at] if at < len(cells) else "" for at in (path_column, label_column))
-        if not name or not label:
+        if not name or not label or _SPREADSHEET_ERROR.fullmatch(label):
             raise ValueError(f"line {line} has no {'label' if name else 'path'}")
         if "\n" in label:
             raise ValueError(f"the label of {name} runs on to line {line}; is a quote missing?")
         if not _names_a_file(name, table.parent):
             raise ValueError(f"line {line}: {name!r} is not an image file")
         image = _locate(name, table.parent)
-        first, known = seen.setdefault(image, (line, label))
+        first, known = seen.setdefault(os.path.abspath(image), (line, label))  # noqa: PTH100
         if known != label:
             raise ValueError(f"{name} is {known!r} in line {first}, but {label!r} in line {line}")
         if first == line:  # A repeated image could land in both a training and a test set.
             yield image, label
-    _check_spelling(seen.values())
+    check_spelling((f"line {line}", label) for line, label in seen.values())
 
 
-def _check_spelling(labels: Iterable[tuple[int, str]]) -> None:
-    """Refuse labels such as Cat and cat, or 1 and 1.0: a slip would silently split a class."""
-    first: dict[str, tuple[int, str]] = {}
-    for line, typed in labels:
-        label = key = unicodedata.normalize("NFC", typed)
-        if len(label) > 1:  # A and a are two classes of handwriting.
-            key = re.sub(r"(?<=\w)\.0*$", "", unicodedata.normalize("NFKC", label).casefold())
-        known_line, known = first.setdefault(key, (line, label))
-        if known != label:
+def check_spelling(labels: Iterable[tuple[str, str]], known: Iterable[str] = ()) -> None:
+    """Refuse labels such as Cat and cat, or 1 and 1.0: a slip would silently split a class.
+
+    Each comes with the place where it stands. Those that a model already knows are in order.
+    """
+    known = set(known)
+    first = {_spoken(label): ("the model", label) for label in known}
+    for place, typed in labels:
+        label = unicodedata.normalize("NFC", typed)
+        other_place, other = first.setdefault(_spoken(label), (place, label))
+        if other != label and label not in known:
             raise ValueError(
-                f"{known!r} in line {known_line} and {label!r} in line {line} may be one class; "
+                f"{other!r} in {other_place} and {label!r} in {place} may be one class; "
                 "spell them alike, or further apart"
             )
+
+
+def _spoken(label: str) -> str:
+    if len(label) < 2:  # A and a are two classes of handwriting.
+        return label
+    return re.sub(r"(?<=\w)\.0*$", "", unicodedata.normalize("NFKC", label).casefold())
 
 
 def _rows(text: str) -> list[Row]:
@@ -127,7 +144,11 @@ def _columns(rows: list[Row], folder: Path) -> tuple[list[Row], int, int]:
             f"it has {len(used)} column{'s' * (len(used) > 1)}; "
             "expected two, or a header that names 'path' and 'label'"
         )
-    return rows[start:], paths[0], (used - {paths[0]}).pop()
+    column = (used - {paths[0]}).pop()
+    below = {cell for _, cells in rows[start:] for cell in cells[column : column + 1]}
+    # A row above the first image that has one of the labels is data, not a title.
+    above = (at for at in range(start) if below.intersection(rows[at][1][column : column + 1]))
+    return rows[next(above, start) :], paths[0], column
 
 
 def _path_column(candidates: list[int], header: list[str], labels: int) -> int:

@@ -22,6 +22,7 @@ from fastgabor.images.items import (
 Images: TypeAlias = Any  # One image, a stack, a folder, or an iterable of images and folders.
 
 _UNORDERED = bytes | Mapping | Set
+_RECENT_PATHS = 8192
 
 
 def is_single(images: Images) -> bool:
@@ -33,6 +34,9 @@ def is_single(images: Images) -> bool:
         if (len(shape) == 4 and shape[3] not in CHANNELS) or (len(shape) == 3 and shape[2] == 2):
             raise ImageError(f"an array of shape {shape}: {channels_advice(shape)}")
         return len(shape) not in (3, 4) or (len(shape) == 3 and shape[2] in CHANNELS)
+    if isinstance(images, list) and images and isinstance(images[0], list):  # From `tolist`.
+        pixel = images[0][0] if images[0] else ()
+        return not isinstance(pixel, list) or len(pixel) in CHANNELS
     return is_pillow(images) or hasattr(images, "read") or not isinstance(images, Iterable)
 
 
@@ -69,11 +73,34 @@ def each_item(images: Images, expand: Callable[[Any], Iterable[Any]] = as_items)
             yield item
 
 
-def held(items: Iterable[Any]) -> Iterator[Any]:
+def count_of(items: Sequence[Any] | Iterator[Any]) -> int | None:
+    """How many there are of what `as_items` gave, if that is known. Zarr arrays have no `len`."""
+    if isinstance(items, Iterator):
+        return None
+    return items.shape[0] if hasattr(items, "shape") else len(items)
+
+
+def held(items: Iterable[Any], raw: bool = False) -> Iterator[Any]:
     """Copies of a generator's images, since it may reuse one buffer or close its files."""
+    versions: dict[str, int] = {}
     for index, item in enumerate(items):
-        lasting = is_path(item) or isinstance(item, Source)
-        yield item if lasting else Snapshot.of(item, name_of(item, index))
+        if is_path(item):
+            _check_not_rewritten(os.fspath(item), versions)
+        elif not isinstance(item, Source):
+            item = Snapshot.of(item, name_of(item, index), raw)
+        yield item
+
+
+def _check_not_rewritten(path: str, versions: dict[str, int]) -> None:
+    """A file is read some time after it is named, so it must not change in between."""
+    if len(versions) > _RECENT_PATHS:
+        versions.clear()
+    try:
+        version = os.stat(path).st_mtime_ns  # noqa: PTH116
+    except (OSError, ValueError):  # Reading it will say why.
+        return
+    if versions.setdefault(path, version) != version:
+        raise ImageError(f"{path}: was rewritten and named again; yield its pixels instead")
 
 
 def check_not_flattened(images: Images, labels: Any) -> None:
@@ -97,4 +124,4 @@ def _is_numeric_array(item: Any) -> bool:
     if not hasattr(item, "shape"):
         return False
     dtype = item.dtype if hasattr(item, "dtype") else np.asarray(item).dtype
-    return getattr(dtype, "kind", "f") not in "OUST"
+    return getattr(dtype, "kind", "f" if len(item.shape) > 1 else "O") not in "OUST"

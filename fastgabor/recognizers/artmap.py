@@ -15,7 +15,7 @@ from fastgabor.features.linear import Engine
 from fastgabor.features.streaming import stream_rows
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.resize import Shape
-from fastgabor.images.sources import Images
+from fastgabor.images.sources import Images, count_of
 from fastgabor.recognizers.base import ImageClassifier, check_rows
 from fastgabor.recognizers.lessons import Read, gather
 from fastgabor.recognizers.pca import WidePCA
@@ -109,7 +109,8 @@ class ArtmapRecognizer(ImageClassifier):
         """`fit`, with the batches that `read(items, features)` gives. It may skip bad images."""
         self._new_classifier()  # A wrong parameter should not wait for the images.
         (items, labels), features = self._items_and_labels(X, y), self.make_features()
-        if isinstance(items, Iterator) or not (sample := self._sample(len(items), features.count)):
+        sample = self._sample(count_of(items) or 0, features.count)
+        if isinstance(items, Iterator) or not sample:
             return self.fit_features(*gather(read(items, features), labels)[:2])
         # Too many to hold: a sample gives the components, and each batch shrinks as it comes.
         chosen = [items[index] for index in sample]
@@ -149,7 +150,9 @@ class ArtmapRecognizer(ImageClassifier):
             return self._continue(self._reduced(rows), labels)
         if fitted and self.early_ is not None:
             known, known_labels = self.early_
-            validation.merge_classes(self.classes_, labels)
+            every, _ = validation.merge_classes(self.classes_, labels)
+            if classes is None and not np.isin(self.classes_, known_labels).all():
+                classes = every  # Some were announced, and have not come yet.
             known = known if self.pca_ is None else self.pca_.inverse_transform(known)
             rows, labels = np.concatenate([known, rows]), np.concatenate([known_labels, labels])
         self._learn(rows, labels, classes)

@@ -14,7 +14,7 @@ from fastgabor.features.base import Features
 from fastgabor.features.extraction import extract_rows
 from fastgabor.features.progress import Progress
 from fastgabor.features.streaming import Batch, stream_rows
-from fastgabor.images.sources import Images, as_items
+from fastgabor.images.sources import Images, as_items, count_of
 from fastgabor.recognizers.lessons import Items, Read, gather, labelled_items
 
 Answer = TypeVar("Answer")
@@ -124,7 +124,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         return labelled_items(images, y, self.__sklearn_tags__().target_tags.required)
 
     def _read(self, items: Items, features: Features) -> Iterator[Batch]:
-        total = None if isinstance(items, Iterator) else len(items)
+        total = count_of(items)
         with Progress(total, show=self.progress, lines=False) as counter:
             yield from stream_rows(
                 items, features, n_jobs=self.n_jobs, advance=counter.advance, overlap=False

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from artmap_nb import validation
 from fastgabor.features.base import Features
 from fastgabor.features.streaming import Batch
-from fastgabor.images.sources import Images, as_items, check_not_flattened
+from fastgabor.images.sources import Images, as_items, check_not_flattened, count_of
 
 Items = Sequence[Any] | Iterator[Any]
 Read = Callable[[Any, Features], Iterable[Batch]]  # Describes items, and may skip bad ones.
@@ -30,8 +30,8 @@ def labelled_items(
     check_not_flattened(images, y)
     items = as_items(images)
     labels = validation.check_labels(y) if required or y is not None else None
-    if not isinstance(items, Iterator):
-        _check_count(len(items), labels)
+    if (count := count_of(items)) is not None:
+        _check_count(count, labels)
     return items, labels
 
 

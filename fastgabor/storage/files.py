@@ -93,6 +93,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _read(file: IO[bytes]) -> Any:
+    if not file.seekable():
+        raise ModelError("a model must be a file, not a pipe")
     start = file.read(_ZIP_HEADER + len(_DOCUMENT))
     if not zipfile.is_zipfile(file):
         ours = start.startswith(_ZIP_MAGIC) and start.endswith(_DOCUMENT.encode())

@@ -219,3 +219,9 @@ def test_memory_follows_the_categories():
     assert model.n_categories_.tolist() == [2]
     assert kept < rows.nbytes / 5 and peak < rows.nbytes / 2
     assert len(pickle.dumps(model)) < 5000
+
+
+@pytest.mark.parametrize("missing", [np.nan, None, pd.NA])
+def test_a_missing_label_is_no_class(missing):
+    with pytest.raises(ValueError, match="missing label, first in row 1"):
+        FuzzyARTMAP().fit(X[:3], ["a", missing, "nan"])

@@ -282,3 +282,21 @@ def test_missing_extras_say_what_to_install(paths, monkeypatch):
         run("out.npy", scheduler=object())
     assert not all_bytes("out")
     assert run("out.npy").finished
+
+
+def test_the_last_shard_notices_a_change_in_anothers_inputs(paths, output):
+    half_run(output)
+    Image.new("L", (9, 9)).save(paths[0])
+    with pytest.raises(FileExistsError, match="has changed"):
+        run(output, shard=(1, 2))
+    assert run(output, shard=(0, 2), overwrite=True).finished
+    assert_array_equal(read_output(output)[0], extract(paths, **SMALL))
+
+
+def test_an_iterable_of_arrays_is_refused(output):
+    class Video:
+        def __iter__(self):
+            return iter([np.eye(9)])
+
+    with pytest.raises(TypeError, match="read its images again"):
+        extract_to(Video(), output)

@@ -117,7 +117,8 @@ def test_skipping_keeps_names_and_answers_in_step(model, paths, capsys):
 def test_answers_appear_before_later_files_are_read(paths, monkeypatch):
     class Screen(io.StringIO):
         def flush(self):
-            shutil.copy(paths[0], "late.png")
+            if not Path("late.png").exists():
+                shutil.copy(paths[0], "late.png")
 
     Path("list.txt").write_text(f"{paths[0]}\n" * 800 + "late.png\n")
     monkeypatch.setattr(sys, "stdout", screen := Screen())

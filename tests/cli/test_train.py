@@ -113,3 +113,11 @@ def test_a_mistake_gets_one_line(line, code, message, capsys):
     (said,) = capsys.readouterr().err.splitlines()
     assert message in said
     assert not Path("m").exists()
+
+
+def test_an_update_that_does_not_fit_the_model(capsys):
+    write_digits("more", {1: "One"}, stop=20)
+    assert status("set -o m -r expert") == 0
+    assert status("more -o m --update") == status("more -o m --update --no-labels") == 1
+    errors = capsys.readouterr().err
+    assert "'one' in the model and 'One'" in errors and "leave out --no-labels" in errors

@@ -1,8 +1,10 @@
+import os
 import pickle
 import tracemalloc
 
 import numpy as np
 import pytest
+from PIL import Image
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.linear_model import RidgeClassifier
@@ -104,3 +106,22 @@ def test_transformer_names_its_columns():
     assert table.columns[3] == "grey_filter1_deviation"
     np.testing.assert_array_equal(table, extract(images, kind="texture", color=True))
     assert GaborFeatures().get_feature_names_out()[1132] == "filter1_row7_column22"
+
+
+def test_stacks_without_a_length_and_nested_lists():
+    zarr, images = pytest.importorskip("zarr"), noise(2, 9, 12, 3)
+    expected = extract(images)
+    np.testing.assert_array_equal(extract(zarr.array(images)), expected)
+    np.testing.assert_allclose(extract(images.tolist()), expected, atol=1e-3)
+    np.testing.assert_allclose(extract(images[0].tolist()), expected[:1], atol=1e-3)
+
+
+def test_a_generator_that_rewrites_one_file_is_refused(tmp_path):
+    def frames(path):
+        for index in range(2):
+            Image.fromarray(noise(9, 9, seed=index)).save(path)
+            os.utime(path, (index, index))
+            yield path
+
+    with pytest.raises(ImageError, match="was rewritten"):
+        extract(frames(tmp_path / "frame.png"))

@@ -4,7 +4,6 @@ import pytest
 from PIL import Image
 
 from fastgabor import ImageError, extract
-from fastgabor.images.grey import require_visible
 from tests import reference
 from tests.pictures import grey_photograph, noise, photograph
 
@@ -158,11 +157,11 @@ def test_a_reversed_view_equals_its_copy(axes, dtype):
 def test_a_fourth_channel_that_hides_the_picture_is_refused(dtype, fourth):
     image = np.dstack([photograph() // 8, np.full((120, 170), fourth)]).astype(dtype)
     with pytest.raises(ImageError, match=r"fourth channel.*image\[\.\.\., :3\]"):
-        require_visible(image)
+        extract(image)
 
 
 def test_clear_parts_and_blank_images_are_not_refused():
     image = np.dstack([photograph(), np.zeros((120, 170), "u1")])
     image[-1, -1, 3] = 255
-    require_visible(image)
-    require_visible(np.zeros((9, 9, 4), "u2"))
+    extract(image)
+    extract(np.zeros((9, 9, 4), "u2"))

@@ -36,6 +36,25 @@ def test_an_image_outside_every_class():
         read_labelled("s")
 
 
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["s/train/cat/a.png", "s/test/cat/b.png"], "test and train look like splits"),
+        (["s/cat/a.png", "s/cat./b.png"], "'cat' in the folders and 'cat.' in the folders"),
+        (["s/cat/a.png", "s/dog/b.CR2"], "dog holds files, but no images"),
+    ],
+)
+def test_an_unclear_folder_gets_its_cause(files, message):
+    touch(*files)
+    with pytest.raises(ValueError, match=message):
+        read_labelled("s")
+
+
+def test_trains_are_a_class_and_thumbnails_are_not():
+    touch("s/train/a.png", "s/bus/b.png", "s/@eaDir/c.png", "s/bus/@eaDir/d.png")
+    assert read_labelled("s")[1] == ["bus", "train"]
+
+
 def test_nothing_there():
     Path("empty").mkdir()
     for name in ("empty", "missing"):
@@ -79,6 +98,9 @@ def test_labels_stay_text():
     [
         ("a.jpg,cat\nb.jpg,\n", "line 2 has no label"),
         ("path,label\n,cat\nb.jpg,dog\n", "line 2 has no path"),
+        ("a.jpg,cat\nb.jpg,#N/A\n", "line 2 has no label"),
+        ("a,cat\nb.jpg,cat\nc.jpg,dog\n", "line 1: 'a' is not an image file"),
+        ("a.jpg,cat\nx/../a.jpg,dog\n", "is 'cat' in line 1, but 'dog' in line 2"),
         ("a.jpg,1\nTotal,1\n", "line 2: 'Total' is not an image file"),
         ("a.jpg,cat\na.jpg,dog\n", "a.jpg is 'cat' in line 1, but 'dog' in line 2"),
         ("a.jpg,cat\nb.jpg,Cat\n", "'cat' in line 1 and 'Cat' in line 2 may be one class"),

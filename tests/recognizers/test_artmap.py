@@ -50,6 +50,13 @@ def test_an_incremental_stand_in_is_told_the_classes():
     assert (model.partial_fit(IMAGES[:9], [2] * 9).classifier_.coef_[2] != before[2]).any()
 
 
+def test_announced_classes_outlast_the_early_restarts():
+    model = small_artmap(classifier=SGDClassifier(random_state=0))
+    model.partial_fit(IMAGES[:20], LABELS[:20] % 2, classes=[0, 1, 2])
+    model.partial_fit(IMAGES[20:70], LABELS[20:70] % 2)
+    assert model.partial_fit(IMAGES[:9], [2] * 9).classes_.tolist() == [0, 1, 2]
+
+
 def test_artmap_on_all_features():
     model = small_artmap(n_components=None).fit(*TRAIN)
     assert model.classifier_.artmap_.n_features_in_ == 64 * 6 * 6

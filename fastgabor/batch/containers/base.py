@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from fastgabor.images.errors import ImageError
-from fastgabor.images.folders import is_image_name
+from fastgabor.images.folders import is_hidden, is_image_name
 from fastgabor.images.items import Source, read_pixels
 
 MAX_MEMBER_BYTES = 2 << 30
@@ -64,8 +64,8 @@ class Member(Source):
     def stamp(self) -> object:
         return self.size, self.version
 
-    def read(self) -> np.ndarray:
-        return read_pixels(io.BytesIO(self.checked_bytes()))
+    def read(self, raw: bool = False) -> np.ndarray:
+        return read_pixels(io.BytesIO(self.checked_bytes()), raw)
 
     def checked_bytes(self) -> bytes:
         if self.size > MAX_MEMBER_BYTES:
@@ -84,7 +84,7 @@ class Member(Source):
 def is_image_member(member: str) -> bool:
     """Whether the unpacked folder would list it."""
     *folders, name = member.split("/")
-    hidden = any(folder.startswith(".") and folder.strip(".") for folder in folders)
+    hidden = any(is_hidden(folder) and folder.strip(".") for folder in folders)
     return is_image_name(name) and not hidden
 
 

@@ -38,7 +38,7 @@ class Layer(Source):
     def stamp(self) -> object:
         return self.stack.stamp
 
-    def read(self) -> np.ndarray:
+    def read(self, raw: bool = False) -> np.ndarray:
         self.stack.check_unchanged()
         # Mapped anew each time, so that pages which have been read do not stay in the process.
         mapped = np.memmap(str(self.stack.path), mode="r", **self.layout)

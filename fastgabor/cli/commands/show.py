@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     matches = picture("matches", "each query beside the remembered images that match it best")
     add = matches.add_argument
     add("memory", metavar="MEMORY", help="an expert model from `train`, or a folder to remember")
-    add("queries", nargs="+", metavar="QUERY", help="an image, or a folder of them")
+    inputs.add_inputs(matches)
     add("--top", type=int, default=3, metavar="K", help="matches for each query (default: 3)")
     inputs.add_reading(matches)
     options.add_jobs(matches)
@@ -101,10 +101,9 @@ def _bank(arguments: argparse.Namespace) -> "GaborBank":
 
 
 def _matches(arguments: argparse.Namespace, reader: inputs.Reader) -> "Image":
-    from fastgabor.images.sources import as_items
     from fastgabor.pictures.matches import check_size, draw_matches
 
-    queries = list(as_items(arguments.queries))
+    queries = inputs.chosen_inputs(arguments)
     try:
         check_size(len(queries), arguments.top)
     except ValueError as error:

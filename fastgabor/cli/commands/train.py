@@ -5,7 +5,7 @@ and labels.
 
   fastgabor train pets/ -o pets.model
   fastgabor train labels.csv -o pets.model --recognizer artmap --set n_voters=5
-  fastgabor train rabbits/ -o pets.model --update
+  fastgabor train more/ -o pets.model --update    # more/rabbit/ ...
   fastgabor train faces/ -o faces.model --recognizer expert --no-labels
 
 Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
@@ -110,6 +110,9 @@ def _examples(
     from fastgabor.batch.inputs import expand
     from fastgabor.images.labelled import read_labelled
 
+    if arguments.update and arguments.no_labels != (model.classes_ is None):
+        advice = "no classes, so add" if model.classes_ is None else "classes, so leave out"
+        raise ValueError(f"{arguments.output} has {advice} --no-labels")
     if arguments.no_labels:
         if model.__sklearn_tags__().target_tags.required:
             arguments.misuse("--no-labels needs --recognizer expert")
@@ -124,7 +127,10 @@ def _examples(
 
 def _spelt_as_known(labels: list[str], classes: Any) -> Sequence[Any]:
     """Folders and tables hold text, but a model from Python may have numbers for classes."""
-    if classes is None or classes.dtype.kind not in "iuf":
+    from fastgabor.images.labelled import check_spelling
+
+    if classes.dtype.kind not in "iuf":
+        check_spelling([("the new images", label) for label in labels], map(str, classes))
         return labels
     try:
         return list(map(int, labels))

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-_PACKAGES = {"zarr": ("zarr", '"zarr>=3"'), "distributed": ("dask", '"dask[array,distributed]"')}
+_PACKAGES = {"zarr": ("zarr", '"zarr>=3.1"'), "distributed": ("dask", '"dask[array,distributed]"')}
 
 
 def require(module: str, purpose: str) -> Any:

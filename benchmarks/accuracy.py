@@ -1,6 +1,6 @@
 """Accuracy and time of `Recognizer` beside HOG and kymatio's scattering, as a Markdown table.
 
-    FASTGABOR_DATA=DIR python -m benchmarks.accuracy [--methods ...] [--tasks ...]
+    FASTGABOR_DATA=DIR python -m benchmarks.accuracy [--methods ...] [--tasks ...] [--train N]
 
 DIR holds `caltech101` and `catdog`. All methods get the same splits and one thread.
 """
@@ -70,7 +70,8 @@ def describe_scattering(items: list[Item]) -> np.ndarray:
 
 def kernel_ridge(X: np.ndarray, y: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """A Gaussian kernel on standardised rows of unit length, corrected for class sizes as ours."""
-    mean, deviation = X.mean(axis=0), X.std(axis=0) + 1e-6
+    mean, deviation = X.mean(axis=0), X.std(axis=0)
+    deviation += deviation.mean() / 2  # Or a feature that hardly varies would drown the others.
     X, queries = ((rows - mean) / deviation for rows in (X, queries))
     X, queries = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (X, queries))
     classes, counts = np.unique(y, return_counts=True)
@@ -187,11 +188,29 @@ def times(method: str) -> Iterator[tuple[str, str]]:
     yield "ms to learn 60 descriptions and answer 100", f"{1000 * (learnt - described):.0f}"
 
 
+def training(count: int) -> str:
+    """`Recognizer.fit` on 30 JPEGs of each of Caltech's classes, repeated to make up `count`."""
+    import resource  # Windows has none.
+
+    paths, labels = labelled("caltech101", most=30)
+    chosen, model = np.arange(count) % len(paths), fastgabor.Recognizer(n_jobs=1)
+    model.fit(paths[:2], [0, 1])
+    started = time.perf_counter()
+    model.fit([paths[index] for index in chosen], labels[chosen])
+    seconds = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts KiB.
+    return f"{count:,} JPEGs: {seconds:.0f} s, {peak / 1e9:.1f} GB at the peak"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--tasks", nargs="+", choices=[*TASKS, "time"], default=[*TASKS, "time"])
+    parser.add_argument("--train", type=int, metavar="N", help="only time training on N images")
     arguments = parser.parse_args()
+    if arguments.train:
+        print(training(arguments.train))
+        return
     print(
         "| |", " | ".join(arguments.methods), "|\n" + "| --- " * (1 + len(arguments.methods)) + "|"
     )

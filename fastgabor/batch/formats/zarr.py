@@ -39,13 +39,14 @@ class ZarrDraft(Draft):
             dimension_names=("image", "feature"),
         )
         layout = {"shape": self.shape[:1], "chunks": (NAMES_AT_ONCE,), "dimension_names": ["image"]}
-        column = group.create_array("names", dtype=str, **layout)
+        sources = group.create_array("names", dtype=str, **layout)
+        errors = group.create_array("errors", dtype=str, **layout)
+        causes = {row: cause for row, _, cause in failures}
         for index, some in enumerate(names):
-            column[index * NAMES_AT_ONCE : (index + 1) * NAMES_AT_ONCE] = _text(some)
-        column = group.create_array("errors", dtype=str, **layout)
-        if failures:
-            rows, _, causes = zip(*failures, strict=True)
-            column.oindex[np.array(rows)] = _text(causes)
+            # By slices, since NumPy 2.0 loses long strings that are assigned by an index array.
+            start, stop = index * NAMES_AT_ONCE, index * NAMES_AT_ONCE + len(some)
+            sources[start:stop] = _text(some)
+            errors[start:stop] = _text(causes.get(row, "") for row in range(start, stop))
         for path in self._all_but_rows():
             with durably(path, in_place=True):
                 pass

@@ -22,3 +22,4 @@ class Contest:
     rival: str
     prepare: Callable[[], Race]
     threads: int = 1  # The limit for BLAS, OpenMP and OpenCV, on both sides.
+    seconds: float = 1.5  # For all rounds, unless the fewest take longer.

@@ -88,6 +88,7 @@ CONTESTS = [
             f"extract on two threads, 300 {name}",
             "itself on one",
             functools.partial(_against_itself, _two_threads, _one_thread, inputs),
+            seconds=10,  # A shared host seldom leaves both cores alone for long.
         )
         for name, inputs in (("arrays", datasets.photographs), ("JPEG paths", datasets.jpeg_paths))
     ),

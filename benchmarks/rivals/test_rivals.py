@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.rivals.table import contests
 
-SECONDS = 1.5  # For each contest, unless its fewest rounds take longer.
 SHORT = 0.7
 
 
@@ -44,7 +43,7 @@ def test_contest(contest, benchmark):
         del ours, theirs
 
         our_time = timed(race.ours)[0]
-        rounds = min(200, max(3, int(SECONDS / (our_time + rival_time))))
+        rounds = min(200, max(3, int(contest.seconds / (our_time + rival_time))))
         # A rival that takes many seconds has no warming up to hide, so its one run counts.
         slow = rival_time > 5
         rival_times = [rival_time] if slow else []

@@ -27,7 +27,7 @@ def main() -> int:
     for ratio, run in sorted(rows, key=lambda row: row[0]):
         info = run["extra_info"]
         times = f"{duration(run['stats']['median'])} | {duration(info['rival_median'])}"
-        print(f"| {info['work']} | {info['rival']} | {times} | {ratio:.3g}× |")
+        print(f"| {info['work']} | {info['rival']} | {times} | {float(f'{ratio:.3g}'):,g}× |")
     return status
 
 

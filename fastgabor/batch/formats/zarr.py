@@ -43,10 +43,10 @@ class ZarrDraft(Draft):
         errors = group.create_array("errors", dtype=str, **layout)
         causes = {row: cause for row, _, cause in failures}
         for index, some in enumerate(names):
-            # By slices, since NumPy 2.0 loses long strings that are assigned by an index array.
             start, stop = index * NAMES_AT_ONCE, index * NAMES_AT_ONCE + len(some)
             sources[start:stop] = _text(some)
-            errors[start:stop] = _text(causes.get(row, "") for row in range(start, stop))
+            if causes:  # By slices: NumPy 2.0 loses long strings assigned by an index array.
+                errors[start:stop] = _text(causes.get(row, "") for row in range(start, stop))
         for path in self._all_but_rows():
             with durably(path, in_place=True):
                 pass

@@ -14,6 +14,7 @@ from numba.core.registry import CPUDispatcher
 from artmap_nb.runtime import threads  # noqa: F401  It makes a fork wait for the compiler.
 from artmap_nb.runtime.cache import KernelCache
 from artmap_nb.runtime.fingerprint import fingerprint
+from artmap_nb.runtime.parts import PartCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,7 +25,7 @@ _PART = {"_nrt": False, "no_cpython_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """Compile on first use, to run without the GIL, and keep the code on disk where possible."""
-    dispatcher = _compiled(function, nogil=True, _nrt=True)
+    dispatcher = _compiled(_Dispatcher, function, nogil=True, _nrt=True)
     if not numba.config.DISABLE_JIT:
         dispatcher._cache = KernelCache(dispatcher.py_func, dispatcher.targetoptions)
     return cast(Function, dispatcher)
@@ -35,21 +36,21 @@ def routine(function: Function) -> Function:
 
     Only kernels and their parts may call it.
     """
-    return cast(Function, _compiled(function, **_PART))
+    return cast(Function, _compiled(_PartDispatcher, function, **_PART))
 
 
 def inlined(function: Function) -> Function:
     """A `routine` that is merged into its callers."""
-    return cast(Function, _compiled(function, forceinline=True, **_PART))
+    return cast(Function, _compiled(_PartDispatcher, function, forceinline=True, **_PART))
 
 
-def _compiled(function: Any, **options: bool) -> Any:
+def _compiled(kind: type, function: Any, **options: bool) -> Any:
     if numba.config.DISABLE_JIT:
         return functools.wraps(function)(lambda *args, **keywords: _refuse())
     if function.__closure__:  # The linker tells stored functions apart by their names.
         function.__qualname__ += f"_{fingerprint(function)}"
     fixed = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return _Dispatcher(function, targetoptions=fixed | options)
+    return kind(function, targetoptions=fixed | options)
 
 
 class _Dispatcher(CPUDispatcher):
@@ -58,6 +59,15 @@ class _Dispatcher(CPUDispatcher):
     def get_call_template(self, args: Any, keywords: Any) -> Any:
         keywords = {name: _variable(kind) for name, kind in dict(keywords).items()}
         return super().get_call_template(tuple(map(_variable, args)), keywords)
+
+
+class _PartDispatcher(_Dispatcher):
+    def __init__(self, function: Any, **options: Any) -> None:
+        super().__init__(function, pipeline_class=PartCompiler, **options)
+
+    def add_overload(self, result: Any) -> None:
+        """Known to kernels, but not entered in the table of what Python may call."""
+        self.overloads[tuple(result.signature.args)] = result
 
 
 def _variable(kind: Any) -> Any:

@@ -13,7 +13,7 @@ from artmap_nb.artmap.scaling import clip
 from artmap_nb.artmap.screen import BLOCK, NARROW, WIDTH
 from artmap_nb.artmap.search import Categories, Rule
 from artmap_nb.runtime.threads import thread_map
-from artmap_nb.runtime.vectors import aligned_empty
+from artmap_nb.runtime.vectors import aligned_empty, padded
 from artmap_nb.validation import as_kernel_input, not_finite
 
 # Work is counted in comparisons of one value with one box.
@@ -98,7 +98,7 @@ def _allocate(capacity: int, scaling: np.ndarray) -> Categories:
 
 
 def _with_work_space(stored: list[np.ndarray], scaling: np.ndarray) -> Categories:
-    capacity, columns = (-(-size // WIDTH) * WIDTH for size in stored[0].shape)
+    capacity, columns = (padded(size, WIDTH) for size in stored[0].shape)
     table = aligned_empty(2 * capacity * columns)
     if columns <= NARROW:
         table[:] = 0  # Unused lanes are computed too, and stray denormals would slow them.

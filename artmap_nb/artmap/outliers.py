@@ -7,8 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artmap_nb.artmap.scaling import contains, each_part, holds, range_of, shared, spans_are_finite
-from artmap_nb.runtime.compiler import inlined, kernel
+from artmap_nb.artmap.scaling import (
+    contains,
+    each_part,
+    gap_to,
+    holds,
+    range_of,
+    shared,
+    spans_are_finite,
+)
+from artmap_nb.runtime.compiler import kernel
 from artmap_nb.validation import not_finite
 
 _FEWEST_ROWS = 20  # Among fewer, none counts as wild.
@@ -108,7 +116,7 @@ def _measure_distances(rows: np.ndarray, scaling: np.ndarray, distances: np.ndar
     for row in range(len(rows)):
         distance = 0.0
         for column in range(rows.shape[1]):
-            gap = _gap(rows[row, column], scaling[0, column], scaling[1, column])
+            gap = gap_to(rows[row, column], scaling[0, column], scaling[1, column])
             distance += gap * scaling[2, column]
         distances[row] = distance
 
@@ -144,7 +152,7 @@ def move_to_outliers(
     for row, query in enumerate(queries):
         least, nearest = 0.0, -1
         for column, value in enumerate(query):
-            least += _gap(value, low[column], high[column]) * scale[column]
+            least += gap_to(value, low[column], high[column]) * scale[column]
         for box in range(len(lower) if least else 0):
             distance = 0.0
             for column, value in enumerate(query):
@@ -152,7 +160,9 @@ def move_to_outliers(
                     min(value, lower[box, column]) < low[column]
                     or max(value, upper[box, column]) > high[column]
                 ):
-                    distance += _gap(value, lower[box, column], upper[box, column]) * scale[column]
+                    distance += (
+                        gap_to(value, lower[box, column], upper[box, column]) * scale[column]
+                    )
                     if distance >= least:
                         break
             if distance < least:
@@ -161,8 +171,3 @@ def move_to_outliers(
             value, bottom, top = query[column], lower[nearest, column], upper[nearest, column]
             if min(value, bottom) < low[column] or max(value, top) > high[column]:
                 clipped[row, column] = min(max(value, bottom), top)
-
-
-@inlined
-def _gap(value: float, low: float, high: float) -> float:
-    return max(low - value, value - high, 0.0)

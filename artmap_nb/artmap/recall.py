@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from artmap_nb.artmap.scaling import inside
+from artmap_nb.artmap.scaling import gap_to, inside
 from artmap_nb.artmap.screen import BLOCK, encode, screen, slack, work_space
 from artmap_nb.artmap.search import (
     NONE,
@@ -168,5 +168,5 @@ def add_distances(
     for query, winner in enumerate(winners):
         for column in range(queries.shape[1]):
             value, scale = queries[query, column], net.scaling[2, column]
-            gap = max(net.lower[winner, column] - value, value - net.upper[winner, column], 0.0)
+            gap = gap_to(value, net.lower[winner, column], net.upper[winner, column])
             distances[query] += gap * scale if scale else np.float64(gap > 0)

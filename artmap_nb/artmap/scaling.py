@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, kernel
+from artmap_nb.runtime.threads import runs
 from artmap_nb.validation import as_kernel_input, not_finite
 
 _VALUES_AT_ONCE = 2**18
@@ -28,9 +29,8 @@ def shared(limits: np.ndarray, common: bool) -> np.ndarray:
 
 def each_part(X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     """Runs of rows as kernels take them, so that no float64 copy of the whole table is made."""
-    step = max(1, _VALUES_AT_ONCE // X.shape[1])
-    for start in range(0, len(X), step):
-        yield slice(start, start + step), as_kernel_input(X[start : start + step], np.float64)
+    for at in runs(len(X), max(1, _VALUES_AT_ONCE // X.shape[1])):
+        yield at, as_kernel_input(X[at], np.float64)
 
 
 def holds(limits: np.ndarray, X: np.ndarray) -> bool:
@@ -110,6 +110,12 @@ def inside(sample: np.ndarray, low: np.ndarray, high: np.ndarray) -> bool:
     for column in range(len(sample)):
         good &= (low[column] <= sample[column]) & (sample[column] <= high[column])
     return good
+
+
+@inlined
+def gap_to(value: float, low: float, high: float) -> float:
+    """How far a value lies outside a range."""
+    return max(low - value, value - high, 0.0)
 
 
 @kernel

@@ -10,18 +10,12 @@ from typing import Any
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, kernel, routine
-from artmap_nb.runtime.vectors import LANES, fma, load, prefetch, splat, store, total
+from artmap_nb.runtime.vectors import LANES, fma, load, padded, prefetch, splat, store, total
 
 WIDTH = 16  # Lanes. Fixed, so that sums have the same order on every processor.
 BLOCK = 16  # Samples screened in one pass over the table.
 NARROW = 128  # The most columns that count as narrow.
 STRIP = 512  # Columns of wide data screened at once, so that the codes stay in the L1 cache.
-
-
-@inlined
-def padded(count: int) -> int:
-    """`count`, rounded up to whole vectors."""
-    return (count + WIDTH - 1) // WIDTH * WIDTH
 
 
 @inlined
@@ -36,8 +30,8 @@ def work_space(rows: int, columns: int, categories: int) -> tuple[np.ndarray, np
 
     The last two rows of extents are for `search` to use. Both are padded to whole vectors.
     """
-    codes = np.zeros((min(BLOCK, rows + 3), padded(columns)), np.float32)
-    return codes, _aligned_rows(BLOCK + 2, padded(max(categories, 4 * WIDTH)))
+    codes = np.zeros((min(BLOCK, rows + 3), padded(columns, WIDTH)), np.float32)
+    return codes, _aligned_rows(BLOCK + 2, padded(max(categories, 4 * WIDTH), WIDTH))
 
 
 @kernel
@@ -76,7 +70,7 @@ def enter(
     """Write one box into the table."""
     columns = len(lower)
     if columns > NARROW:
-        pitch = padded(columns)
+        pitch = padded(columns, WIDTH)
         box = table[2 * pitch * category : 2 * pitch * (category + 1)]
         _scale(lower, scaling, box[:pitch])
         _scale(upper, scaling, box[pitch:])

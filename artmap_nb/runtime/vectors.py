@@ -15,7 +15,14 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils, codegen
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_jitable,
+    register_model,
+    type_callable,
+)
 
 
 def lanes_for(triple: str, features: str) -> int:
@@ -46,6 +53,12 @@ class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+@register_jitable
+def padded(length: int, multiple: int = 2 * LANES) -> int:
+    """`length`, rounded up, by default to pairs of vectors; in Python or in a kernel."""
+    return -(-length // multiple) * multiple
 
 
 def aligned_empty(shape: int | tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
@@ -92,6 +105,16 @@ def _fold(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
     return builder.extract_element(value, _INDEX(0))
 
 
+@intrinsic
+def pointer_to(typing: Any, values: Any, offset: Any) -> Any:
+    """A pointer to `values.flat[offset]`, for an array or a pointer."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(emit_data(context, builder, values, args[0]), [args[1]])
+
+    return types.CPointer(values.dtype)(values, types.intp), generate
+
+
 @_primitive
 def load(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     """`array.flat[offset : offset + lanes]`."""
@@ -131,6 +154,22 @@ def splat(typing: Any, value: Any, lanes: Any) -> Any:
         return emit_shuffle(builder, first, empty, [0] * vector.lanes)
 
     return vector(vector.dtype, lanes), generate
+
+
+@intrinsic
+def converted(typing: Any, vector: Any, like: Any) -> Any:
+    """Integer or float lanes, in the type of the float `like`."""
+    result = Vector(like, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if vector == result:
+            return args[0]
+        convert = builder.fpext if like.bitwidth > vector.dtype.bitwidth else builder.fptrunc
+        if isinstance(vector.dtype, types.Integer):
+            convert = builder.sitofp if vector.dtype.signed else builder.uitofp
+        return convert(args[0], context.get_value_type(result))
+
+    return result(vector, like), generate
 
 
 @_primitive

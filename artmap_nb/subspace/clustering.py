@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import inlined, kernel
+from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import thread_map
-from artmap_nb.runtime.vectors import LANES, fma, load, splat, total
 from artmap_nb.subspace.tables import add_rows, as_rows, steps
+from artmap_nb.subspace.tiles import tile_sums
 from artmap_nb.validation import not_finite
 
 _ITERATIONS = 300
@@ -123,35 +123,11 @@ def _nearest_centres(
 
 @kernel
 def squared_distances(rows: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out`, (rows, points), two rows by four points at once. Both have the same columns."""
-    columns, last = rows.shape[1], len(points) - 1
-    whole = columns // LANES * LANES
+    """Fill `out`, (rows, points). Both have the same columns."""
     for row in range(0, len(rows), 2):
         pair = (row, min(row + 1, len(rows) - 1))
         for first in range(0, len(points), 4):
-            four = (first, min(first + 1, last), min(first + 2, last), min(first + 3, last))
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(rows.dtype.type(0), LANES)
-            for column in range(0, whole, LANES):
-                a = load(rows[pair[0]], column, LANES)
-                b = load(rows[pair[1]], column, LANES)
-                a0, b0 = _add_squares(a0, b0, a, b, points, four[0] * columns + column)
-                a1, b1 = _add_squares(a1, b1, a, b, points, four[1] * columns + column)
-                a2, b2 = _add_squares(a2, b2, a, b, points, four[2] * columns + column)
-                a3, b3 = _add_squares(a3, b3, a, b, points, four[3] * columns + column)
-            tile = (
-                (total(a0), total(a1), total(a2), total(a3)),
-                (total(b0), total(b1), total(b2), total(b3)),
-            )
+            tile = tile_sums(rows, pair, None, points, first, (0, rows.shape[1]))
             for side in range(2):
                 for place in range(4):
-                    square = tile[side][place]
-                    for column in range(whole, columns):
-                        gap = rows[pair[side], column] - points[four[place], column]
-                        square += gap * gap
-                    out[pair[side], four[place]] = square
-
-
-@inlined
-def _add_squares(sum_a: Any, sum_b: Any, a: Any, b: Any, points: np.ndarray, offset: int) -> Any:
-    point = load(points, offset, LANES)
-    return fma(a - point, a - point, sum_a), fma(b - point, b - point, sum_b)
+                    out[pair[side], min(first + place, len(points) - 1)] = tile[side][place]

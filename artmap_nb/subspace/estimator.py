@@ -22,7 +22,7 @@ from artmap_nb.validation import check_count, check_option
 __all__ = ["Matches", "NearestSubspaceMatcher"]
 
 
-class _Lesson(NamedTuple):
+class _Additions(NamedTuple):
     """The checked arguments of `add`."""
 
     rows: np.ndarray
@@ -158,19 +158,19 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
             labels = np.concatenate([moved[self.exemplar_classes_], numbers])
             novel = ~np.isin(numbers, moved)
 
-        lesson = _Lesson(rows, view, numbers, novel, classes, labels, seed)
+        added = _Additions(rows, view, numbers, novel, classes, labels, seed)
         centres = memory.centres
         if adapt and centres is not None and novel.any():
-            centres = self._more_centres(centres, lesson)
-        return self._absorb(lesson, centres, adapt)
+            centres = self._more_centres(centres, added)
+        return self._absorb(added, centres, adapt)
 
-    def _absorb(self, lesson: _Lesson, centres: np.ndarray | None, adapt: bool) -> Self:
-        """Remember the lesson's rows under these centres, of which the first are the known ones."""
-        memory, rows, novel, seed = self._memory, lesson.rows, lesson.novel, lesson.seed
+    def _absorb(self, added: _Additions, centres: np.ndarray | None, adapt: bool) -> Self:
+        """Remember the added rows under these centres, of which the first are the known ones."""
+        memory, rows, novel, seed = self._memory, added.rows, added.novel, added.seed
         if centres is None:  # One subspace for each class.
-            clusters, places = lesson.numbers, lesson.classes.searchsorted(self.classes_)
+            clusters, places = added.numbers, added.classes.searchsorted(self.classes_)
         else:
-            clusters, places = self._route(lesson.view, centres), np.arange(len(memory.means))
+            clusters, places = self._route(added.view, centres), np.arange(len(memory.means))
         count = max(places.max(), clusters.max()) + 1
         subspaces = _blank(count, self.codes_.shape[1], rows, self.mixing_ is None)
         for array, old in zip(
@@ -199,8 +199,8 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
 
         self.centres_, self.classes_, self.exemplar_classes_ = (
             centres,
-            lesson.classes,
-            lesson.labels,
+            added.classes,
+            added.labels,
         )
         return self._remember(subspaces, self.mixing_ is None, codes, clusters)
 
@@ -296,30 +296,30 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
         with serial_libraries():
             thread_map(fit_one, np.unique(clusters).tolist(), self.n_jobs)
 
-    def _more_centres(self, centres: np.ndarray, lesson: _Lesson) -> np.ndarray:
+    def _more_centres(self, centres: np.ndarray, added: _Additions) -> np.ndarray:
         """The centres, then others for the novel rows, in clusters about as large as theirs.
 
         A centre must not draw known exemplars' queries away from them. The memory has no routing
         view, so that is judged in the matching view, unless the novel rows show that routing
         confuses them with the known classes far less often than matching would.
         """
-        picks = np.flatnonzero(lesson.novel)
-        rows, view = lesson.rows[picks], as_rows(lesson.view[picks], centres.dtype)
+        picks = np.flatnonzero(added.novel)
+        rows, view = added.rows[picks], as_rows(added.view[picks], centres.dtype)
         count = min(self.n_clusters, max(1, round(len(centres) * len(picks) / len(self.codes_))))
-        found, clusters = k_means(view, count, lesson.seed, "routing", self.n_jobs)
+        found, clusters = k_means(view, count, added.seed, "routing", self.n_jobs)
         means = np.array(
             [mean_of(rows, np.flatnonzero(clusters == at)) for at in range(len(found))]
         )
         harmful = _would_draw(means, self._memory, self.codes_, self.exemplar_clusters_)
         both = np.concatenate([centres, found])
         if harmful.any() and self.separate_routing_:
-            trial = copy.copy(self)._absorb(lesson, centres, adapt=True)
+            trial = copy.copy(self)._absorb(added, centres, adapt=True)
             neighbours = look_up(trial._memory, rows, view, 2, self.n_jobs)[1][:, 1]
             mismatched = (neighbours < len(self.codes_)).sum()
             misrouted = (self._route(view, both) < len(centres)).sum()
             harmful &= mismatched < 1.5 * (misrouted + 1)
         both = np.concatenate([centres, found[~harmful]])
-        return both[np.union1d(range(len(centres)), self._route(lesson.view, both))]
+        return both[np.union1d(range(len(centres)), self._route(added.view, both))]
 
     def _remember(
         self, stacked: Subspace, orthonormal: bool, codes: np.ndarray, clusters: np.ndarray

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from artmap_nb.runtime.threads import thread_map
+from artmap_nb.runtime.threads import runs, thread_map
 from artmap_nb.validation import not_finite
 
 _PASSES = 4
@@ -90,8 +90,3 @@ def leading(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
             matrix, subset_by_index=(len(matrix) - count, len(matrix) - 1)
         )
     return values[::-1][:count], vectors[:, ::-1][:, :count]
-
-
-def runs(length: int, step: int) -> list[slice]:
-    """Slices of `step` places that cover `length`."""
-    return [slice(start, start + step) for start in range(0, length, step)]

@@ -3,16 +3,12 @@
 BLAS would sum in an order that changes with the number of rows and threads.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
-from artmap_nb.runtime.compiler import inlined, kernel, routine
+from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import thread_map
-from artmap_nb.runtime.vectors import LANES, Vector, fma, load, splat, total
 from artmap_nb.subspace.tables import as_rows, steps
+from artmap_nb.subspace.tiles import tile_sums
 from artmap_nb.validation import not_finite
 
 _BLOCK = 4096  # Columns. This much of all the axes stays in the cache while the rows pass.
@@ -57,64 +53,14 @@ def project_rows(
         columns = (start, min(start + _BLOCK, len(mean)))
         for place in range(0, len(picks), 2):
             pair = (picks[place], picks[min(place + 1, len(picks) - 1)])
-            _add_products(rows, pair, columns, mean, axes, sums[place : place + 2])
+            for first in range(0, len(axes), 4):
+                tile = tile_sums(rows, pair, mean, axes, first, columns)
+                for side in range(2):
+                    for axis in range(4):
+                        sums[place + side, first + axis] += tile[side][axis]
     finite = True
     for place, row in enumerate(picks):
         for axis in range(len(axes)):
             codes[row, axis] = sums[place, axis] * scales[axis]
             finite &= codes[row, axis] * codes[row, axis] < np.inf
     return finite
-
-
-@routine
-def _add_products(
-    rows: np.ndarray,
-    pair: tuple[int, int],
-    columns: tuple[int, int],
-    mean: np.ndarray,
-    axes: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """Add a range of columns' products to `sums`, (2, axes + 3): two rows by four axes at once."""
-    start, stop = columns
-    whole, last, width = stop // LANES * LANES, len(axes) - 1, len(mean)
-    for first in range(0, len(axes), 4):
-        four = (first, min(first + 1, last), min(first + 2, last), min(first + 3, last))
-        a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(rows.dtype.type(0), LANES)
-        for column in range(start, whole, LANES):
-            centre = load(mean, column, LANES)
-            a = load(rows[pair[0]], column, LANES) - centre
-            b = load(rows[pair[1]], column, LANES) - centre
-            a0, b0 = _add_both(a0, b0, a, b, axes, four[0] * width + column)
-            a1, b1 = _add_both(a1, b1, a, b, axes, four[1] * width + column)
-            a2, b2 = _add_both(a2, b2, a, b, axes, four[2] * width + column)
-            a3, b3 = _add_both(a3, b3, a, b, axes, four[3] * width + column)
-        tile = (
-            (total(a0), total(a1), total(a2), total(a3)),
-            (total(b0), total(b1), total(b2), total(b3)),
-        )
-        for side in range(2):
-            for place in range(4):
-                code = tile[side][place]
-                for column in range(whole, stop):
-                    code += (rows[pair[side], column] - mean[column]) * axes[four[place], column]
-                sums[side, first + place] += code
-
-
-@inlined
-def _add_both(sum_a: Any, sum_b: Any, a: Any, b: Any, axes: np.ndarray, offset: int) -> Any:
-    weights = _as_float(load(axes, offset, LANES))
-    return fma(a, weights, sum_a), fma(b, weights, sum_b)
-
-
-@intrinsic
-def _as_float(typing: Any, vector: Any) -> Any:
-    """A vector of floats as it is, and one of signed integers as float32."""
-    if isinstance(vector.dtype, types.Float):
-        return vector(vector), lambda context, builder, signature, args: args[0]
-    result = Vector(types.float32, vector.lanes)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.sitofp(args[0], context.get_value_type(result))
-
-    return result(vector), generate

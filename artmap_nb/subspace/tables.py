@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import emit_data
+from artmap_nb.runtime.threads import runs
+from artmap_nb.runtime.vectors import pointer_to
 from artmap_nb.validation import as_kernel_input
 
 _STEP_VALUES = 2**19  # Queries are read twice, and should stay in the cache between.
@@ -19,7 +18,7 @@ def steps(*views: np.ndarray, row_work: int = 1) -> list[slice]:
     """Runs of rows that are short enough for the cache and for Ctrl-C."""
     step = min(_STEP_ROWS, max(16, _STEP_VALUES // max(view.shape[1] for view in views)))
     step = max(1, min(step, _STEP_WORK // row_work))
-    return [slice(start, start + step) for start in range(0, len(views[0]), step)]
+    return runs(len(views[0]), step)
 
 
 def as_rows(table: np.ndarray, dtype: Any) -> np.ndarray:
@@ -29,21 +28,11 @@ def as_rows(table: np.ndarray, dtype: Any) -> np.ndarray:
     return as_kernel_input(table, dtype)
 
 
-@intrinsic
-def start_of(typing: Any, row: Any) -> Any:
-    """A pointer to a row of an `as_rows` table, so that loops over it become vectors."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit_data(context, builder, row, args[0])
-
-    return types.CPointer(row.dtype)(row), generate
-
-
 @kernel
 def add_rows(rows: np.ndarray, picks: np.ndarray, sign: float, sums: np.ndarray) -> None:
     """`sums += sign * rows[picks].sum(0)`. rows: (rows, columns). sums: (columns,) float64."""
     for pick in picks:
-        row = start_of(rows[pick])
+        row = pointer_to(rows[pick], 0)  # So that the loop becomes vectors.
         for column in range(len(sums)):
             sums[column] += sign * row[column]
 
@@ -52,7 +41,7 @@ def add_rows(rows: np.ndarray, picks: np.ndarray, sign: float, sums: np.ndarray)
 def subtract(rows: np.ndarray, picks: np.ndarray, mean: np.ndarray, out: np.ndarray) -> None:
     """`out = rows[picks] - mean`. rows: (rows, columns). out: (picks, columns)."""
     for place, pick in enumerate(picks):
-        row = start_of(rows[pick])
+        row = pointer_to(rows[pick], 0)
         for column in range(len(mean)):
             out[place, column] = row[column] - mean[column]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgabor.extraction.extractor import Extractor, prepare
+from fastgabor.extraction.extractor import Extractor, open_inputs
 from fastgabor.extraction.results import OnError
 from fastgabor.features.base import Features
 from fastgabor.features.kinds import feature_names, make_features
@@ -45,7 +45,7 @@ def with_inputs(
     extractor: Extractor, images: Images, mask: Images | None
 ) -> tuple[Extractor, Inputs]:
     """The extractor with its number of bands settled, and the inputs."""
-    features, inputs = prepare(images, extractor.features, mask)
+    features, inputs = open_inputs(images, extractor.features, mask)
     _check_projection(extractor := dataclasses.replace(extractor, features=features))
     return extractor, inputs
 

@@ -40,10 +40,10 @@ def chosen_images(arguments: argparse.Namespace, features: Any) -> "tuple[Any, I
 
     --channel-axis and --alpha describe these inputs, so they go before a model's own settings.
     """
-    from fastgabor.extraction.extractor import prepare
+    from fastgabor.extraction.extractor import open_inputs
 
     given = given_options({name: getattr(arguments, name, None) for name in READING_OPTIONS})
-    return prepare(arguments.inputs, dataclasses.replace(features, **given))
+    return open_inputs(arguments.inputs, dataclasses.replace(features, **given))
 
 
 def chosen_on_error(arguments: argparse.Namespace) -> "OnError":

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastgabor.images.contrast import FLAT
 from fastgabor.images.raster import Box, Raster
 
 _MOST_CHANNELS = 6
 _SAMPLES = 1 << 16
 _FAINT = 0.02  # A channel that varies less than this share of the whole is left out.
 _TEXTURED = 0.3  # A channel is filtered too if its steps are this share of the first one's.
-_FLAT = 1e-6
 
 
 class Mixing(NamedTuple):
@@ -51,7 +51,7 @@ def fit_mixing(images: Sequence[np.ndarray], bands: bool) -> Mixing:
     values -= centre[:, None]
     variances = (values * values).mean(axis=1)
     deviations = np.sqrt(variances if bands else np.full(len(centre), variances.sum()))
-    flat = deviations <= _FLAT * (abs(centre) if bands else abs(centre).max())
+    flat = deviations <= FLAT * (abs(centre) if bands else abs(centre).max())
     scales = np.where(flat, 0, 1 / np.where(flat, 1, deviations)) / len(centre) ** (0.5 * bands)
     spread, roughness = (
         np.einsum("pn,qn->pq", part, part) * np.outer(scales, scales) / max(1, part.shape[1])

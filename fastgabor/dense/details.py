@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from artmap_nb.runtime.threads import thread_map
+from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.dense import network
 from fastgabor.dense.pooling import pool_maps
 from fastgabor.dense.scales import gain_of
@@ -77,11 +77,10 @@ def probabilities(
     features = describe(channels, threads).reshape(-1, channels[0].size)
     out = np.empty((model.output.shape[1], features.shape[1]), np.float32)
 
-    def run(start: int) -> None:
-        some = slice(start, start + _SHARED_PIXELS)
+    def run(some: slice) -> None:
         out[:, some] = network.probabilities(model, np.ascontiguousarray(features[:, some]))
 
-    thread_map(run, range(0, out.shape[1], _SHARED_PIXELS), threads)
+    thread_map(run, runs(out.shape[1], _SHARED_PIXELS), threads)
     return smoothed(out.reshape(-1, *channels.shape[1:]), smoothing, threads)
 
 

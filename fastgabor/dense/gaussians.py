@@ -11,12 +11,11 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import thread_map
-from artmap_nb.runtime.vectors import LANES, aligned_empty, fma, load, store
+from artmap_nb.runtime.vectors import LANES, aligned_empty, fma, load, padded, pointer_to, store
 from fastgabor.dense.logarithm import logarithm
 from fastgabor.numerics.banded import ROWS, transpose
-from fastgabor.numerics.block import WIDTH, multiply_block, padded
+from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.lanes import constant
-from fastgabor.numerics.pointers import pointer_to
 
 _AT_ONCE = 64  # Samples that are summed in float32.
 _SHARED_SAMPLES = 4096

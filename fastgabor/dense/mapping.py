@@ -24,7 +24,7 @@ from fastgabor.filters.convolution import window_of
 from fastgabor.filters.fft.borders import BORDERS, MIRROR, Border, check_border
 from fastgabor.filters.fft.filtering import Filtering
 from fastgabor.filters.fft.tiling import Window
-from fastgabor.filters.fft.writing import MAPS, write_maps
+from fastgabor.filters.fft.writing import REAL, write_maps
 from fastgabor.images.prepare import Planes
 from fastgabor.images.raster import Box, Raster
 from fastgabor.numerics.memory import Scratch, table
@@ -179,7 +179,7 @@ class MapPlan:
         options: Any = {"window": window, "together": bool(self.pool), "threads": threads}
         filtering = Filtering(planes, bank, self.border, magnitude=True, **options)
         if not self.pool:
-            filtering.run(write_maps, out, starts, tuple(window), MAPS)
+            filtering.run(write_maps, out, starts, tuple(window), REAL)
             return
         maximum = self.pool == "max"
         shares = np.ones(targets.shape) if maximum else 1 / np.bincount(targets[:, 0])[targets]

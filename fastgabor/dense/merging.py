@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
-from artmap_nb.runtime.vectors import LANES, fma, load, store
+from artmap_nb.runtime.vectors import LANES, fma, load, padded, store
 from fastgabor.dense.gaussians import Samples, moments_of, products
-from fastgabor.numerics.block import padded
 from fastgabor.numerics.lanes import constant
 
 _PRIOR = 40.0  # Samples of the pooled covariance that each region gets.

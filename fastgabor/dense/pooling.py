@@ -3,11 +3,10 @@
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, load, store
+from artmap_nb.runtime.vectors import LANES, load, pointer_to, store
 from fastgabor.filters.fft.engine import Engine
 from fastgabor.filters.fft.responses import respond, row_of, steps_in
 from fastgabor.numerics.lanes import constant, larger
-from fastgabor.numerics.pointers import pointer_to
 
 
 @kernel

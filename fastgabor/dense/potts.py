@@ -6,8 +6,7 @@ The solver is Kolmogorov's sequential tree-reweighted message passing, over eigh
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, largest, load, store
-from fastgabor.numerics.block import padded
+from artmap_nb.runtime.vectors import LANES, largest, load, padded, store
 from fastgabor.numerics.lanes import constant
 from fastgabor.numerics.memory import Scratch
 
@@ -64,7 +63,7 @@ def _solve(
     An edge holds the message that last went along it, in whichever direction.
     """
     classes, height, width = costs.shape
-    pitch, line = -(-classes // LANES) * LANES, width + 2
+    pitch, line = padded(classes, LANES), width + 2
     for at in range(0, (height + 2) * line * 4 * pitch, LANES):
         store(messages, at, constant(0))
     for y in range(height):

@@ -13,15 +13,17 @@ from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import (
     LANES,
     aligned_empty,
+    converted,
     fma,
     load,
+    padded,
     prefetch,
     splat,
     store,
     transpose_tile,
 )
-from fastgabor.numerics.block import WIDTH, padded
-from fastgabor.numerics.lanes import converted, square_root
+from fastgabor.numerics.block import WIDTH
+from fastgabor.numerics.lanes import square_root
 from fastgabor.numerics.memory import Scratch
 from fastgabor.numerics.pointers import address_of, pointer_at
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from artmap_nb.runtime.threads import thread_count, thread_map
-from artmap_nb.runtime.vectors import LANES
+from artmap_nb.runtime.vectors import LANES, padded
 from fastgabor.dense.labels import as_integers, open_labels
 from fastgabor.dense.mapping import MapPlan
 from fastgabor.dense.region_moments import RegionMoments, combine, moments_by_label
@@ -20,7 +20,6 @@ from fastgabor.images.grey import is_missing
 from fastgabor.images.raster import Box, Raster, cut, open_raster
 from fastgabor.io.arrays import COLOURS
 from fastgabor.io.errors import ImageError
-from fastgabor.numerics.block import padded
 from fastgabor.numerics.memory import Scratch
 
 # Blocks of an image in memory stay in the cache; those of a stored one hold several chunks.

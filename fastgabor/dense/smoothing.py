@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
-from artmap_nb.runtime.threads import thread_map
-from artmap_nb.runtime.vectors import LANES, load, store
+from artmap_nb.runtime.threads import runs, thread_map
+from artmap_nb.runtime.vectors import LANES, load, padded, pointer_to, store
 from fastgabor.dense.logarithm import logarithm
 from fastgabor.filters.fft.borders import MIRROR, source_of
 from fastgabor.numerics.banded import ROWS, Banded, banded, multiply, transpose
-from fastgabor.numerics.block import WIDTH, padded
+from fastgabor.numerics.block import WIDTH
 from fastgabor.numerics.lanes import constant
 from fastgabor.numerics.memory import Scratch, table
-from fastgabor.numerics.pointers import Pointer, pointer_to
+from fastgabor.numerics.pointers import Pointer
 
 UNCHANGED, LOGARITHM, SQUARE = range(3)  # What is done to each value first.
 REACH = 4.5  # In deviations. Beyond lies 3e-6 of the weight.
@@ -70,7 +70,7 @@ def smooth_maps(
     for batch in batches:
         step = max(1, 2 * _SHARED_VALUES // (batch.down.length * batch.along.length))
         step = min(step, -(-len(batch.sources) // threads))
-        pieces += [(batch, slice(at, at + step)) for at in range(0, len(batch.sources), step)]
+        pieces += [(batch, some) for some in runs(len(batch.sources), step)]
 
     def run(piece: tuple[Batch, slice]) -> None:
         (down, along, sources, targets, floors), some = piece

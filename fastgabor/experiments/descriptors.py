@@ -11,7 +11,7 @@ from PIL import Image
 
 from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.prepare import prepare
-from fastgabor.io.errors import ImageError
+from fastgabor.io.errors import Errors, ImageError
 from fastgabor.pictures.drawing import viewable
 
 SIDE = 128
@@ -41,7 +41,7 @@ class Pixels:
     def count(self) -> int:
         return self.side**2
 
-    def fill_rows(self, images: Any, rows: np.ndarray) -> dict[int, ImageError]:
+    def fill_rows(self, images: Any, rows: np.ndarray) -> Errors:
         planes = prepare(pixels_of(images), (self.side, self.side))
         rows[:] = planes.stack().reshape(rows.shape)
         errors = planes.errors()
@@ -62,7 +62,7 @@ class RgbDescriptor(abc.ABC):
     def describe(self, images: Sequence[Image.Image]) -> np.ndarray:
         """A row for each image."""
 
-    def fill_rows(self, images: Any, rows: np.ndarray) -> dict[int, ImageError]:
+    def fill_rows(self, images: Any, rows: np.ndarray) -> Errors:
         errors, good = {}, {}
         for index, pixels in enumerate(images):
             if pixels.dtype.kind != "f" or np.isfinite(pixels).all():

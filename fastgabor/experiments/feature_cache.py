@@ -13,10 +13,10 @@ import numpy as np
 
 from fastgabor.experiments.methods import Method, View
 from fastgabor.experiments.networks import Network
-from fastgabor.extraction.extractor import Extractor, prepare, reader_for
+from fastgabor.extraction.extractor import Extractor, open_inputs, reader_for
 from fastgabor.extraction.results import Batch, Failure, OnError
 from fastgabor.images.pixels import as_given
-from fastgabor.io.errors import ImageError
+from fastgabor.io.errors import Errors
 from fastgabor.io.inputs import Inputs
 
 Stream = Callable[[Inputs, Any], Iterable[Batch]]  # From images and features to batches.
@@ -74,7 +74,7 @@ def cache_features(
     for method in methods:
         if method.view is not None and method.view not in views:
             views.append(method.view)
-    timed = [_Timed(prepare(inputs, view)[0], len(inputs)) for view in views]
+    timed = [_Timed(open_inputs(inputs, view)[0], len(inputs)) for view in views]
     passes = collections.defaultdict(list)
     for each in timed:
         passes[reader_for(each.view)].append(each)
@@ -123,7 +123,7 @@ class _Timed:
         self.view, self.table = view, np.empty((images, view.count), np.float32)
         self.seconds: list[float] = []
 
-    def fill_rows(self, images: Any, out: np.ndarray) -> dict[int, ImageError]:
+    def fill_rows(self, images: Any, out: np.ndarray) -> Errors:
         rows = np.empty(out.shape, np.float32)
         if not self.seconds:  # The first call loads or compiles code.
             self.view.fill_rows(images[:1], rows[:1])
@@ -150,8 +150,8 @@ class _Joined:
         """Seconds, set so that a thread takes some eight images at a time, as networks like it."""
         return 6e-3
 
-    def fill_rows(self, images: Any, rows: np.ndarray, *_: Any) -> dict[int, ImageError]:
-        errors: dict[int, ImageError] = {}
+    def fill_rows(self, images: Any, rows: np.ndarray, *_: Any) -> Errors:
+        errors: Errors = {}
         for part, columns in zip(self.parts, self.columns, strict=True):
             errors = part.fill_rows(images, rows[:, columns]) | errors
         return errors

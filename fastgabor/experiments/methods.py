@@ -16,7 +16,7 @@ from fastgabor.experiments.descriptors import Hog, Lbp, Pixels
 from fastgabor.experiments.networks import Network
 from fastgabor.features.kinds import KINDS, features_of, make_features
 from fastgabor.features.transformer import GaborFeatures
-from fastgabor.io.errors import ImageError
+from fastgabor.io.errors import Errors
 from fastgabor.recognizers import RECOGNIZERS, make_recognizer
 from fastgabor.recognizers.base import ImageClassifier
 from fastgabor.storage.files import load
@@ -31,7 +31,7 @@ class View(Protocol):
     @property
     def count(self) -> int: ...
 
-    def fill_rows(self, images: Any, rows: np.ndarray) -> dict[int, ImageError]: ...
+    def fill_rows(self, images: Any, rows: np.ndarray) -> Errors: ...
 
 
 class Method(NamedTuple):

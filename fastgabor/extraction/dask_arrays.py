@@ -6,7 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from fastgabor.extraction.extractor import Extractor, prepare, reader_for
+from fastgabor.extraction.extractor import Extractor, open_inputs, reader_for
 from fastgabor.extraction.results import batch_rows
 from fastgabor.io.arrays import PLAIN, dask_stack, is_dask_array
 from fastgabor.io.inputs import Images, Inputs
@@ -31,7 +31,7 @@ def extract_lazily(
     features.check_mask(mask)
     stack = dask_stack(images, reader_for(features).layout)
     blanks = Inputs(np.broadcast_to(np.zeros((), stack.dtype), stack.shape))  # To stand in for it.
-    features, blanks = prepare(blanks, features, None if is_dask_array(mask) else mask)
+    features, blanks = open_inputs(blanks, features, None if is_dask_array(mask) else mask)
     # Rows can be far larger than their images, so long blocks are cut.
     most = batch_rows(features)
     lengths = [min(most, n - start) for n in stack.chunks[0] for start in range(0, n, most)]

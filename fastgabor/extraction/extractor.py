@@ -26,12 +26,11 @@ from fastgabor.extraction.schedule import schedule, seconds_an_image
 from fastgabor.images.pixels import ImageReader, read_mask
 from fastgabor.io.arrays import Layout
 from fastgabor.io.downloads import read_ahead
-from fastgabor.io.errors import ImageError
+from fastgabor.io.errors import Errors, ImageError
 from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.items import named
 from fastgabor.numerics.memory import check_out
 
-Errors = dict[int, ImageError]  # By the images' places. They do not name the images.
 Advance = Callable[[int], Any]  # Hears of finished images, from any thread.
 
 _CHUNK_SECONDS = 0.05  # Of work for each thread, so that handing over a chunk costs little.
@@ -52,7 +51,7 @@ def reader_for(features: Any) -> ImageReader:
     return ImageReader(Layout(axis, color == "bands"), alpha, draft)
 
 
-def prepare(images: Images, features: Any, mask: Images | None = None) -> tuple[Any, Inputs]:
+def open_inputs(images: Images, features: Any, mask: Images | None = None) -> tuple[Any, Inputs]:
     """The features with their number of bands settled by the first image, and the inputs."""
     if mask is not None:
         features.check_mask(mask)

@@ -13,14 +13,13 @@ import numpy as np
 from fastgabor.filters.bank import GaborBank, check_bank
 from fastgabor.images.pixel_table import Pixels, pixels_of
 from fastgabor.images.resize import Shape, fitted_shape
-from fastgabor.io.errors import ImageError
+from fastgabor.io.errors import Errors
 
 MAX_SIDE = 16_384
 MAX_FEATURES = 1 << 28
 
 Axes = dict[str, Sequence[Any]]  # A block of features: its axes, outermost first, with labels.
 Decoded = Sequence[np.ndarray] | np.ndarray  # (H, W, C) arrays, or one of (n, H, W, C).
-Errors = dict[int, ImageError]  # By the images' places.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -185,7 +184,7 @@ def grid_axes(grid: int | Shape) -> Axes:
 
 
 @functools.lru_cache(32)
-def scales_of(bank: GaborBank) -> list[slice]:
+def wavelength_runs(bank: GaborBank) -> list[slice]:
     """Runs of filters with one wavelength or, where that is unknown, one size."""
     wavelengths = bank.parameters.wavelength
     keys = bank.shapes.max(axis=1) if np.isnan(wavelengths[0]) else wavelengths
@@ -195,7 +194,7 @@ def scales_of(bank: GaborBank) -> list[slice]:
 
 def filters_per_scale(bank: GaborBank, purpose: str) -> int:
     """How many filters each scale has, for a purpose that needs all to have the same number."""
-    counts = {scale.stop - scale.start for scale in scales_of(bank)}
+    counts = {scale.stop - scale.start for scale in wavelength_runs(bank)}
     if len(counts) > 1:
         raise ValueError(f"{purpose} needs a bank with equally many filters at every scale")
     return int(counts.pop())

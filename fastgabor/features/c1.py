@@ -6,10 +6,18 @@ from typing import Any
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
-from artmap_nb.runtime.vectors import LANES, load, select, splat, store
+from artmap_nb.runtime.vectors import (
+    LANES,
+    converted,
+    load,
+    padded,
+    pointer_to,
+    select,
+    splat,
+    store,
+)
 from fastgabor.features.base import (
     Axes,
-    Errors,
     Features,
     as_shape,
     described_filters,
@@ -26,10 +34,10 @@ from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.planes import Planes
 from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.resize import Shape
-from fastgabor.numerics.block import padded
-from fastgabor.numerics.lanes import constant, converted, first_lanes, larger, square_root
+from fastgabor.io.errors import Errors
+from fastgabor.numerics.lanes import constant, first_lanes, larger, square_root
 from fastgabor.numerics.memory import Scratch, table
-from fastgabor.numerics.pointers import Pointer, pointer_to, raise_atomically
+from fastgabor.numerics.pointers import Pointer, integer_record, raise_atomically
 
 # S1 fades to zero where a patch's norm is below this share of the image's root mean square. In a
 # black region it would otherwise be rounding error divided by zero.
@@ -37,9 +45,7 @@ _NORM_FLOOR = 1e-2
 _FIRST_STEP = 4
 
 # A filter's cells are half a window wide. `start` is their place among a plane's.
-_FILTER = np.dtype(
-    [(name, np.int64) for name in ("height", "width", "step", "rows", "columns", "start")]
-)
+_FILTER = integer_record("height width step rows columns start")
 
 _running_sums, _cells = Scratch(), Scratch()
 

@@ -7,14 +7,15 @@ import numbers
 
 import numpy as np
 
-from fastgabor.features.base import Axes, Errors, Features, as_shape, grid_axes
+from fastgabor.features.base import Axes, Features, as_shape, grid_axes
 from fastgabor.features.normalising import centre_rows
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.filtering import Filtering
-from fastgabor.filters.fft.writing import MAPS, write_maps
+from fastgabor.filters.fft.writing import REAL, write_maps
 from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.prepare import prepare
 from fastgabor.images.resize import Shape
+from fastgabor.io.errors import Errors
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -52,7 +53,7 @@ class Edges(Features):
         for height, width in shapes:
             planes = prepare(pixels, (height, width), color=channels > 1, threads=threads)
             filtering = Filtering(planes, self.bank, "mirror", magnitude=True, threads=threads)
-            filtering.run(write_maps, values, starts, (0, height, 0, width), MAPS)
+            filtering.run(write_maps, values, starts, (0, height, 0, width), REAL)
             values = values[len(self.bank) * height * width :]
         centre_rows(rows, channels * each)
         return planes.errors()

@@ -5,13 +5,14 @@ import dataclasses
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from fastgabor.features.base import Axes, Errors, Features, as_shape, grid_axes, scales_of
+from fastgabor.features.base import Axes, Features, as_shape, grid_axes, wavelength_runs
 from fastgabor.features.normalising import centre_to_unit_length, divide_by_contrast
 from fastgabor.features.pooling import pool_to_grid
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.prepare import prepare
 from fastgabor.images.resize import Shape
+from fastgabor.io.errors import Errors
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,7 +29,7 @@ class Energy(Features):
         planes = prepare(pixels, self.size, color=self.opponent, threads=threads)
         maps = rows.reshape(len(planes.layout), len(self.bank), *as_shape(self.grid))
         pool_to_grid(planes, self.bank, "mirror", True, maps, threads)
-        ends = np.array([0, *(scale.stop for scale in scales_of(self.bank))])
+        ends = np.array([0, *(scale.stop for scale in wavelength_runs(self.bank))])
         _normalise(rows, rows.reshape(len(rows), planes.channels, len(self.bank), -1), ends)
         return planes.errors()
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgabor.extraction.extractor import Extractor, prepare
+from fastgabor.extraction.extractor import Extractor, open_inputs
 from fastgabor.features.kinds import make_features
 from fastgabor.features.options import documents_options
 from fastgabor.io.arrays import is_dask_array
@@ -69,5 +69,5 @@ def extract(
         from fastgabor.extraction.dask_arrays import extract_lazily
 
         return extract_lazily(images, features, mask, out=out, n_jobs=n_jobs, progress=progress)
-    features, inputs = prepare(images, features, mask)
+    features, inputs = open_inputs(images, features, mask)
     return Extractor(features, n_jobs=n_jobs).rows(inputs, out, progress)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from fastgabor.features.base import Axes, Errors, Features, as_shape, grid_axes
+from fastgabor.features.base import Axes, Features, as_shape, grid_axes
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import ZERO
 from fastgabor.filters.fused.maps import FusedPlan, fused_maps
@@ -14,6 +14,7 @@ from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.planes import distinct_shapes
 from fastgabor.images.prepare import prepare
 from fastgabor.images.resize import Shape
+from fastgabor.io.errors import Errors
 from fastgabor.numerics.memory import table
 
 Engine = Literal["auto", "fused", "fft"]

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import routine
-from artmap_nb.runtime.vectors import LANES, fma, load, splat, store, total
+from artmap_nb.runtime.vectors import LANES, fma, load, pointer_to, splat, store, total
 from fastgabor.features.normalising import CONTRAST_FLOOR
 from fastgabor.numerics.banded import ROWS, Banded, banded, transpose
 from fastgabor.numerics.block import WIDTH, multiply_block
-from fastgabor.numerics.pointers import Pointer, pointer_to
+from fastgabor.numerics.pointers import Pointer
 
 REGIONS = 3  # Along each side.
 POOLINGS = REGIONS**2 + 2  # The regions, the whole, and the whole turned.

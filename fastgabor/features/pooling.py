@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
+from artmap_nb.runtime.vectors import padded, pointer_to
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import Border
 from fastgabor.filters.fft.engine import Engine
@@ -18,9 +19,7 @@ from fastgabor.filters.fft.responses import respond, row_of, steps_in
 from fastgabor.images.planes import Planes
 from fastgabor.images.resize import Shape, resize_matrix, samples_reached
 from fastgabor.numerics.banded import ROWS, multiply, transpose
-from fastgabor.numerics.block import padded
 from fastgabor.numerics.memory import Scratch
-from fastgabor.numerics.pointers import pointer_to
 
 _patches = Scratch()
 

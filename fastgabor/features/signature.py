@@ -12,9 +12,19 @@ import numpy as np
 from numba import carray
 
 from artmap_nb.runtime.compiler import kernel, routine
-from artmap_nb.runtime.threads import thread_map
-from artmap_nb.runtime.vectors import LANES, fma, load, splat, store, total
-from fastgabor.features.base import Axes, Errors, Features
+from artmap_nb.runtime.threads import runs, thread_map
+from artmap_nb.runtime.vectors import (
+    LANES,
+    converted,
+    fma,
+    load,
+    padded,
+    pointer_to,
+    splat,
+    store,
+    total,
+)
+from fastgabor.features.base import Axes, Features
 from fastgabor.features.normalising import divide_by_contrast
 from fastgabor.features.patterns import (
     POOLINGS,
@@ -34,10 +44,10 @@ from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.planes import Planes
 from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.resize import Shape
-from fastgabor.numerics.block import padded
-from fastgabor.numerics.lanes import constant, converted
+from fastgabor.io.errors import Errors
+from fastgabor.numerics.lanes import constant
 from fastgabor.numerics.memory import Scratch
-from fastgabor.numerics.pointers import Pointer, pointer_to
+from fastgabor.numerics.pointers import Pointer
 
 _SIZE, _SCALES, _ANGLES = 160, 3, 6
 _MAP, _EDGE_MAP, _GRID = 40, 80, 10  # Sides of the magnitudes, the signed edges and the layout.
@@ -149,10 +159,9 @@ class Signature(Features):
 
     def fill_run(self, pixels: Pixels, rows: np.ndarray, threads: int) -> Errors:
         errors: Errors = {}
-        for first in range(0, len(rows), _AT_ONCE):
-            some = slice(first, first + _AT_ONCE)
+        for some in runs(len(rows), _AT_ONCE):
             found = self._fill_few(pixels._replace(table=pixels.table[some]), rows[some], threads)
-            errors |= {first + index: error for index, error in found.items()}
+            errors |= {some.start + index: error for index, error in found.items()}
         return errors
 
     def _fill_few(self, pixels: Pixels, rows: np.ndarray, threads: int) -> Errors:
@@ -209,9 +218,7 @@ def _matrices(rows: int, threads: int) -> list[tuple[np.ndarray, np.ndarray, int
     for side, matrices in found.items():
         (starts, gains), length = map(np.array, zip(*matrices, strict=True)), len(matrices)
         each = length if threads == 1 else padded(-(-length // (2 * threads)), SLOTS)
-        shares += [
-            (starts[at : at + each], gains[at : at + each], side) for at in range(0, length, each)
-        ]
+        shares += [(starts[at], gains[at], side) for at in runs(length, each)]
     return shares
 
 

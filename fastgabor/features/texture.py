@@ -7,15 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, fma, load, select, total
-from fastgabor.features.base import (
-    Axes,
-    Decoded,
-    Errors,
-    Features,
-    described_filters,
-    filters_per_scale,
-)
+from artmap_nb.runtime.vectors import LANES, converted, fma, load, select, total
+from fastgabor.features.base import Axes, Decoded, Features, described_filters, filters_per_scale
 from fastgabor.features.masking import masked_region
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.engine import Engine
@@ -24,8 +17,8 @@ from fastgabor.filters.fft.responses import respond, row_of, steps_in
 from fastgabor.images.pixel_table import Pixels, pixels_of
 from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.resize import Shape
-from fastgabor.io.errors import ImageError
-from fastgabor.numerics.lanes import constant, converted, first_lanes
+from fastgabor.io.errors import Errors, ImageError
+from fastgabor.numerics.lanes import constant, first_lanes
 
 _STATISTICS = ("mean", "deviation")
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from fastgabor.extraction.extractor import Extractor, prepare
+from fastgabor.extraction.extractor import Extractor, open_inputs
 from fastgabor.features.kinds import feature_names, features_of
 from fastgabor.features.options import FeatureOptions, documents_options
 from fastgabor.io.inputs import Images
@@ -58,7 +58,7 @@ class GaborFeatures(FeatureOptions, TransformerMixin, BaseEstimator):
     def transform(self, X: Images) -> np.ndarray:
         """One float32 row of features for each image."""
         check_one_is_meant(X, vars(self).get("image_shape_"))
-        features, inputs = prepare(X, features_of(self))
+        features, inputs = open_inputs(X, features_of(self))
         return Extractor(features, n_jobs=self.n_jobs).rows(inputs, progress=self.progress)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -70,7 +70,7 @@ class GaborFeatures(FeatureOptions, TransformerMixin, BaseEstimator):
         features, inputs = features_of(self), None
         if images is not None:
             check_not_flattened(images, y)
-            features, inputs = prepare(images, features)
+            features, inputs = open_inputs(images, features)
             self.bands_ = features.bands
             self.image_shape_ = None if inputs.single else first_shape(inputs)
         return features, inputs

@@ -12,13 +12,13 @@ from fastgabor.filters.bank import GaborBank, check_bank
 from fastgabor.filters.fft.borders import Border, check_border
 from fastgabor.filters.fft.filtering import Filtering
 from fastgabor.filters.fft.tiling import Window
-from fastgabor.filters.fft.writing import COMPLEX, MAPS, PHASES, write_maps
+from fastgabor.filters.fft.writing import COMPLEX, PHASES, REAL, write_maps
 from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.pixels import ImageReader, open_images
 from fastgabor.images.prepare import Contrast, Planes, prepare
 from fastgabor.images.raster import Box, Raster, open_raster, raster_of, wants_bands
 from fastgabor.io.arrays import Layout, is_array, is_dask_array, is_tensor
-from fastgabor.io.errors import ImageError
+from fastgabor.io.errors import Errors, ImageError
 from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.items import named
 
@@ -119,7 +119,7 @@ def write_responses(
     """Fill the contiguous `out`, (plane, filter, row, column), for each plane or a window of it."""
     window = window or Window(0, out.shape[2], 0, out.shape[3])
     magnitude, values = output == "magnitude", out.reshape(-1).view(np.float32)
-    form = PHASES if output == "phase" else COMPLEX if out.dtype.kind == "c" else MAPS
+    form = PHASES if output == "phase" else COMPLEX if out.dtype.kind == "c" else REAL
     starts = np.arange(len(out)) * (len(values) // len(out))
     filtering = Filtering(planes, bank, border, magnitude=magnitude, window=window, threads=threads)
     filtering.run(write_maps, values, starts, tuple(window), form)
@@ -180,7 +180,7 @@ def _convolve_items(
         out, shape if inputs.single else (len(inputs), *shape), responses.dtype
     )
 
-    def fill(start: int, images: Any, threads: int) -> dict[int, ImageError]:
+    def fill(start: int, images: Any, threads: int) -> Errors:
         if len(images) == 1:
             raster, index = raster_of(images[0], reader.bands), () if inputs.single else (start,)
             try:

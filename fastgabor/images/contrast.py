@@ -6,12 +6,20 @@ from typing import Any
 import numpy as np
 
 from artmap_nb.runtime.compiler import routine
-from artmap_nb.runtime.vectors import LANES, load, select, splat, store, total
+from artmap_nb.runtime.vectors import (
+    LANES,
+    converted,
+    load,
+    pointer_to,
+    select,
+    splat,
+    store,
+    total,
+)
 from fastgabor.images.grey import PANEL
 from fastgabor.images.planes import Planes, part_of
 from fastgabor.images.resize import Shape
-from fastgabor.numerics.lanes import constant, converted, first_lanes
-from fastgabor.numerics.pointers import pointer_to
+from fastgabor.numerics.lanes import constant, first_lanes
 
 FLAT = 1e-6  # A deviation below this share of the values is rounding error.
 

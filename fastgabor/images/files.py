@@ -58,7 +58,7 @@ def decode(
 
             if source.format == "TIFF":
                 pillow.require_faithful(source, mask)
-            pixels = pillow.pixels_of(source, mask)
+            pixels = pillow.frame_pixels(source, mask)
         elif _is_tiff(file):
             return _tiff(file, page, mask=mask, bands=bands, alpha=alpha)
         else:

@@ -9,9 +9,11 @@ from numba.extending import register_jitable
 from artmap_nb.runtime.compiler import routine
 from artmap_nb.runtime.vectors import (
     LANES,
+    converted,
     fma,
     largest,
     load,
+    pointer_to,
     prefetch,
     select,
     splat,
@@ -19,8 +21,8 @@ from artmap_nb.runtime.vectors import (
     total,
 )
 from fastgabor.images.pixel_table import FLOAT32, FLOAT64, UINT8, UINT16
-from fastgabor.numerics.lanes import converted, every
-from fastgabor.numerics.pointers import Pointer, address_of, pointer_at, pointer_to
+from fastgabor.numerics.lanes import every
+from fastgabor.numerics.pointers import Pointer, address_of, pointer_at
 
 # Grey, as MATLAB weighs it; red against green; and yellow against blue.
 WEIGHTS = (

@@ -55,12 +55,12 @@ def read(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray:
         return np.asarray(imagecodecs.jpeg2k_decode(content) << 16 - _bits(content))
     if image.format == "PPM" and image.mode == "RGB" and image.tile[0].codec_name != "raw":
         return _as_grey_ppm(image, content).reshape(image.height, image.width, 3)
-    pixels = pixels_of(image, mask)
+    pixels = frame_pixels(image, mask)
     lossy = image.format == "AVIF" or (image.format == "WEBP" and b"VP8L" not in content)
     return stored.without_ringing(np.atleast_3d(pixels)) if mask and lossy else pixels
 
 
-def pixels_of(image: Any, mask: bool) -> np.ndarray:
+def frame_pixels(image: Any, mask: bool) -> np.ndarray:
     """The current frame of a Pillow image, upright."""
     image.load()
     if mask and image.mode in ("P", "PA"):
@@ -89,7 +89,7 @@ def read_tiff(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray | Non
     except Image.UnidentifiedImageError:
         return None
     image.seek(page or 0)
-    return pixels_of(image, mask) if set(image.tag_v2[Tag.BitsPerSample]) == {8} else None
+    return frame_pixels(image, mask) if set(image.tag_v2[Tag.BitsPerSample]) == {8} else None
 
 
 def require_faithful(image: Any, mask: bool) -> None:

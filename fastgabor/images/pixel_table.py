@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
-from fastgabor.numerics.pointers import address_of, pointer_at, pointer_to
+from artmap_nb.runtime.vectors import pointer_to
+from fastgabor.numerics.pointers import address_of, integer_record, pointer_at
 
 UINT8, UINT16, FLOAT32, FLOAT64 = 1, 2, 4, 8  # The types that kernels read, by their bytes.
 
 _NATIVE = {np.dtype(name): int(name[1]) for name in ("u1", "u2", "f4", "f8")}
 _HEADER = object.__basicsize__
-_FIELDS = "address itemsize height width channels row_step column_step channel_step"
-IMAGE = np.dtype([(name, np.int64) for name in _FIELDS.split()])  # Steps are in bytes.
+IMAGE = integer_record(
+    "address itemsize height width channels row_step column_step channel_step"
+)  # Steps are in bytes.
 
 
 class Pixels(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastgabor.images.alpha import are_cut_outs, require_alpha
 from fastgabor.io.arrays import COLOURS, PLAIN, Layout, as_array
-from fastgabor.io.errors import ImageError
+from fastgabor.io.errors import Errors, ImageError
 from fastgabor.io.folders import file_and_page
 from fastgabor.io.inputs import Images, Inputs, held_bytes
 from fastgabor.io.items import Element, Snapshot, Source, is_encoded, is_path, name_of
@@ -75,7 +75,7 @@ class ImageReader:
             require_alpha(pixels)
         return pixels
 
-    def read_some(self, items: Any) -> tuple[Any, dict[int, ImageError]]:
+    def read_some(self, items: Any) -> tuple[Any, Errors]:
         """As many of the first items as fit in memory, and the errors of those that are None.
 
         Where it can, this does no work in Python for each image, and may give one 4-D array.

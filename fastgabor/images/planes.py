@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
+from artmap_nb.runtime.vectors import padded
 from fastgabor.images import grey
 from fastgabor.images.resize import Shape
-from fastgabor.io.errors import ImageError
-from fastgabor.numerics.block import padded
+from fastgabor.io.errors import Errors, ImageError
+from fastgabor.numerics.pointers import integer_record
 
-_FIELDS = "start height width pitch turned mask fault"
 # A plane lies transposed if `turned`. `start` is its place in the values, and `mask` its mask's.
-PLANE = np.dtype([(name, np.int64) for name in _FIELDS.split()])
+PLANE = integer_record("start height width pitch turned mask fault")
 
 BAND = 32  # Rows that are worked on at once. A plane has room for a multiple of them.
 
@@ -32,7 +32,7 @@ class Planes(NamedTuple):
         shape = len(self.layout), padded(height, BAND), pitch
         return self.values[: math.prod(shape)].reshape(shape)[:, :height, :width]
 
-    def errors(self) -> dict[int, ImageError]:
+    def errors(self) -> Errors:
         """Why images are unusable, by their places. Their planes are zeros."""
         faults = self.layout["fault"][:: self.channels]
         return {int(at): ImageError(grey.FAULTS[faults[at]]) for at in faults.nonzero()[0]}

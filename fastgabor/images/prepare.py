@@ -8,7 +8,7 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.threads import thread_map
-from artmap_nb.runtime.vectors import LANES
+from artmap_nb.runtime.vectors import LANES, padded, pointer_to
 from fastgabor.images import grey
 from fastgabor.images.contrast import standardise, sum_panels
 from fastgabor.images.grey import LINE, OUT_OF_RANGE, PANEL, Levels, View
@@ -16,9 +16,9 @@ from fastgabor.images.pixel_table import UINT16, Pixels, pixels_of
 from fastgabor.images.planes import BAND, PLANE, Planes, part_of
 from fastgabor.images.resize import Shape, resize_matrix, with_longest_side
 from fastgabor.numerics.banded import Banded, multiply, transpose
-from fastgabor.numerics.block import WIDTH, padded
+from fastgabor.numerics.block import WIDTH
 from fastgabor.numerics.memory import Scratch
-from fastgabor.numerics.pointers import Pointer, address_of, pointer_to
+from fastgabor.numerics.pointers import Pointer, address_of
 
 _SHARED_PIXELS = 1 << 19  # For each thread that an image is shared with.
 _MEASURE, _MIX, _RESIZE, _MOMENTS, _SCALE, _STEPS = range(6)

@@ -7,10 +7,9 @@ import numpy as np
 from numba.extending import register_jitable
 
 from artmap_nb.runtime.compiler import inlined, kernel
-from artmap_nb.runtime.vectors import load, select, splat, store, total
+from artmap_nb.runtime.vectors import load, pointer_to, select, splat, store, total
 from fastgabor.numerics.banded import ROWS, Banded, banded
 from fastgabor.numerics.lanes import absolute
-from fastgabor.numerics.pointers import pointer_to
 
 Shape = tuple[int, int]
 

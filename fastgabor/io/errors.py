@@ -7,3 +7,6 @@ class ImageError(ValueError):
 
 class MissingImageError(ImageError, FileNotFoundError):
     """A path leads nowhere."""
+
+
+Errors = dict[int, ImageError]  # By the images' places. They do not name the images.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
-from artmap_nb.runtime.vectors import LANES, transpose_tile
+from artmap_nb.runtime.vectors import LANES, pointer_to, transpose_tile
 from fastgabor.numerics.block import WIDTH, multiply_block
-from fastgabor.numerics.pointers import Pointer, pointer_to
+from fastgabor.numerics.pointers import Pointer
 
 ROWS = 4  # Rows in a block. More would reuse each load better, but multiply more zeros.
 

@@ -7,17 +7,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
 from artmap_nb.runtime.vectors import LANES, Vector, emit_call, emit_data, emit_shuffle
 
 WIDTH = 2 * LANES  # Planes are padded to a multiple of this many columns.
-
-
-@register_jitable
-def padded(length: int, multiple: int = WIDTH) -> int:
-    """`length`, rounded up; in Python or in a kernel."""
-    return -(-length // multiple) * multiple
 
 
 @intrinsic(prefer_literal=True)

@@ -103,21 +103,6 @@ def repeated(typing: Any, vector: Any, like: Any) -> Any:
 
 
 @intrinsic
-def converted(typing: Any, vector: Any, like: Any) -> Any:
-    """Unsigned or float lanes, in the type of the float `like`."""
-    result = Vector(like, vector.lanes)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if vector == result:
-            return args[0]
-        widen = builder.fpext if like.bitwidth > vector.dtype.bitwidth else builder.fptrunc
-        convert = widen if isinstance(vector.dtype, types.Float) else builder.uitofp
-        return convert(args[0], context.get_value_type(result))
-
-    return result(vector, like), generate
-
-
-@intrinsic
 def gathered(typing: Any, values: Any, indices: Any) -> Any:
     """`values[indices]`, for a pointer and a vector of integers; 0 for a negative index."""
     result = Vector(values.dtype, indices.lanes)

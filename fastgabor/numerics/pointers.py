@@ -5,6 +5,7 @@ Whoever hands a kernel an address must keep what lies there alive until the kern
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -24,16 +25,6 @@ def pointer_at(typing: Any, address: Any, dtype: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(result))
 
     return result(types.intp, dtype), generate
-
-
-@intrinsic
-def pointer_to(typing: Any, values: Any, offset: Any) -> Any:
-    """A pointer to `values.flat[offset]`, for an array or a pointer."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.gep(emit_data(context, builder, values, args[0]), [args[1]])
-
-    return types.CPointer(values.dtype)(values, types.intp), generate
 
 
 @intrinsic
@@ -84,3 +75,8 @@ def raise_atomically(typing: Any, values: Any, offset: Any, value: Any) -> Any:
         builder.atomic_rmw("max", builder.bitcast(place, word.as_pointer()), bits, "monotonic")
 
     return types.void(values, types.intp, types.float32), generate
+
+
+def integer_record(*fields: str) -> np.dtype:
+    """The type of a table's rows: an int64 for each word."""
+    return np.dtype([(name, np.int64) for name in " ".join(fields).split()])

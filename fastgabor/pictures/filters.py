@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import hsv_to_rgb
 from PIL import Image
 
-from fastgabor.features.base import scales_of
+from fastgabor.features.base import wavelength_runs
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.convolution import convolve
 from fastgabor.images.prepare import prepared
@@ -53,7 +53,7 @@ def draw_responses(pixels: np.ndarray, bank: GaborBank, size: int) -> Image.Imag
     grey = prepared(pixels, (height, width))[0]
     output = "magnitude" if bank.is_complex else "response"
     maps = convolve(grey, bank, border="mirror", output=output)  # type: ignore[arg-type]
-    for scale in scales_of(bank):  # Orientations stay comparable with each other.
+    for scale in wavelength_runs(bank):  # Orientations stay comparable with each other.
         maps[scale] /= np.quantile(np.abs(maps[scale]), 0.995) or 1
 
     side = min(300, max(_SMALLEST_TILE, _GRID_WIDTH // columns - _GAP))
@@ -90,7 +90,7 @@ def _columns(bank: GaborBank, height_in_widths: float) -> int:
     if len(bank) > MAX_FILTERS:
         raise ValueError(f"a picture holds at most {MAX_FILTERS:,} filters, not {len(bank):,}")
     ideal = math.sqrt(1.5 * len(bank) * min(1, max(0.5, height_in_widths)))
-    run = max(scale.stop - scale.start for scale in scales_of(bank))
+    run = max(scale.stop - scale.start for scale in wavelength_runs(bank))
     columns = run * max(1, round(ideal / run)) if run <= 12 else round(ideal)
     return min(columns, len(bank))
 

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb import validation
-from fastgabor.extraction.extractor import Extractor, prepare
+from fastgabor.extraction.extractor import Extractor, open_inputs
 from fastgabor.extraction.results import Batch
 from fastgabor.features.base import Features
 from fastgabor.features.options import READING_OPTIONS, ReadingOptions, given_options
@@ -63,7 +63,7 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
 
     def describe(self, images: Images) -> np.ndarray:
         """One float32 row for each image. It depends on the parameters, not on `fit`."""
-        features, inputs = prepare(images, self.make_features())
+        features, inputs = open_inputs(images, self.make_features())
         return Extractor(features, n_jobs=self.n_jobs).rows(inputs, progress=self.progress)
 
     def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
@@ -156,7 +156,7 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         check_not_flattened(images, y)
         if y is None:
             check_one_is_meant(images, vars(self).get("image_shape_"))
-        settled, inputs = prepare(images, features)
+        settled, inputs = open_inputs(images, features)
         required = self.__sklearn_tags__().target_tags.required
         labels = pair_labels(inputs, y) if required or y is not None else None
         self.image_shape_ = first_shape(inputs)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from artmap_nb import validation
-from fastgabor.extraction.extractor import Extractor, prepare
+from fastgabor.extraction.extractor import Extractor, open_inputs
 from fastgabor.features.signature import BLOCKS, Signature
 from fastgabor.io.inputs import Images
 from fastgabor.io.labels import check_one_is_meant
@@ -124,7 +124,7 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
             features = self._present_features()
         else:
             features = self._surface_features() if flaws else self.make_features()
-        features, inputs = prepare(images, features)
+        features, inputs = open_inputs(images, features)
         return Extractor(features, n_jobs=self.n_jobs).rows(inputs, progress=self.progress)
 
     def fit(

@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb import validation
 from artmap_nb.runtime.libraries import serial_libraries
-from artmap_nb.runtime.threads import thread_map
-from artmap_nb.subspace.krylov import CentredTable, iteration_pays, krylov, leading, runs
+from artmap_nb.runtime.threads import runs, thread_map
+from artmap_nb.subspace.krylov import CentredTable, iteration_pays, krylov, leading
 from artmap_nb.subspace.projection import project
 
 _EXACT = 1000  # Up to this many rows or columns, the exact way is also the faster.

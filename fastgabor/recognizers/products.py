@@ -13,8 +13,17 @@ from numba import types
 from numba.extending import intrinsic
 
 from artmap_nb.runtime.compiler import kernel, routine
-from artmap_nb.runtime.vectors import LANES, Vector, emit_shuffle, fma, load, prefetch, splat, store
-from fastgabor.numerics.lanes import converted
+from artmap_nb.runtime.vectors import (
+    LANES,
+    Vector,
+    converted,
+    emit_shuffle,
+    fma,
+    load,
+    prefetch,
+    splat,
+    store,
+)
 
 STEP = 2 * LANES  # Entries that one multiplication takes.
 PAIR, GROUP = 2, 4  # Views and examples that are compared at once.

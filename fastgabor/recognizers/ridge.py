@@ -6,6 +6,8 @@ import numpy as np
 from scipy import linalg
 from scipy.special import log_softmax
 
+from artmap_nb.runtime.threads import runs
+
 OFFSET = 1.0  # Added to the kernel, it gives the regression an intercept.
 
 # A class with more examples answers more strongly, by about this power of their number.
@@ -57,7 +59,7 @@ def solve_with_centres(
     kernel: np.ndarray, centres: np.ndarray, targets: np.ndarray, penalty: Penalty
 ) -> Solution:
     """Nyström's method: `kernel` is (example, centre), and `centres` indexes its rows."""
-    chunks = [slice(start, start + _CHUNK) for start in range(0, len(kernel), _CHUNK)]
+    chunks = runs(len(kernel), _CHUNK)
     scales = np.broadcast_to(penalty, len(kernel))[:, None] ** -0.5
     normal = np.add(kernel[centres], OFFSET, dtype=float)
     moments = np.zeros((len(centres), targets.shape[1]))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from artmap_nb.runtime.threads import thread_count, thread_map
-from artmap_nb.runtime.vectors import aligned_empty
+from artmap_nb.runtime.vectors import aligned_empty, padded
 from artmap_nb.validation import as_kernel_input
 from fastgabor.features.patterns import REGIONS
 from fastgabor.features.signature import BLOCKS, mirroring
@@ -28,7 +28,7 @@ _LEAST_SHARE = 256  # Examples. Fewer take no longer than waking a thread.
 _OWNERS = np.repeat(range(len(BLOCKS)), [block.regions for block in BLOCKS])  # Of each region.
 _SHARES = np.concatenate([_REGION_SHARES[block.regions] for block in BLOCKS])
 _ENTRIES = np.array([block.entries for block in BLOCKS], np.int64)[_OWNERS]
-_PADDED = -(-_ENTRIES // products.STEP) * products.STEP
+_PADDED = np.array([padded(entries, products.STEP) for entries in _ENTRIES])
 _STOPS = _ENTRIES.cumsum()
 _STARTS, _PLACES = _STOPS - _ENTRIES, _PADDED.cumsum() - _PADDED
 _ORIGIN = np.zeros((1, COLUMNS), np.int8)

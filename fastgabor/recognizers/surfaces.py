@@ -11,12 +11,13 @@ import numpy as np
 from scipy import ndimage
 
 from artmap_nb.runtime.threads import thread_map
-from fastgabor.features.base import Axes, Errors
+from fastgabor.features.base import Axes
 from fastgabor.features.pooling import pool_to_grid
 from fastgabor.features.signature import Signature, signature_bank
 from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.prepare import prepare
 from fastgabor.images.resize import Shape
+from fastgabor.io.errors import Errors
 from fastgabor.recognizers.similarity import COLUMNS
 
 _SIZE, _CELLS, _WAVELENGTHS, _ANGLES = 256, 32, (3.5, 7, 14, 28), 6

@@ -7,11 +7,12 @@ import math
 import numpy as np
 
 from artmap_nb.validation import check_count
-from fastgabor.features.base import MAX_SIDE, Errors, as_shape
+from fastgabor.features.base import MAX_SIDE, as_shape
 from fastgabor.features.edges import Edges
 from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.prepare import prepare
 from fastgabor.images.resize import Shape
+from fastgabor.io.errors import Errors
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

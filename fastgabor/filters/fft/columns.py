@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, routine
-from artmap_nb.runtime.vectors import LANES, fma, load, splat, store
+from artmap_nb.runtime.vectors import LANES, fma, load, padded, pointer_to, splat, store
 from fastgabor.filters.fft.cosines import (
     BINS,
     get_samples,
@@ -21,9 +21,9 @@ from fastgabor.filters.fft.rows import spectrum_rows
 from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.filters.fft.transforms import BATCH, execute, line_pitch
 from fastgabor.numerics.banded import transpose
-from fastgabor.numerics.block import WIDTH, multiply_block, padded
+from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.lanes import repeated, store_rows
-from fastgabor.numerics.pointers import Pointer, pointer_to
+from fastgabor.numerics.pointers import Pointer
 
 # Rows that are summed at once. Those of PARTS parts and the taps must fit the registers.
 _ROWS = 4 if LANES == 16 else 2

@@ -11,9 +11,9 @@ import numpy as np
 from numba.extending import register_jitable
 
 from artmap_nb.runtime.compiler import inlined, routine
-from artmap_nb.runtime.vectors import LANES, aligned_empty, fma, load, select, store
+from artmap_nb.runtime.vectors import LANES, aligned_empty, fma, load, padded, select, store
 from fastgabor.filters.fft.transforms import BATCH
-from fastgabor.numerics.block import WIDTH, padded
+from fastgabor.numerics.block import WIDTH
 from fastgabor.numerics.lanes import backwards, constant, every, first_lanes, interleaved, shuffle
 from fastgabor.numerics.memory import table
 from fastgabor.numerics.pointers import Pointer, pointer_at

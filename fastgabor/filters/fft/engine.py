@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined
+from artmap_nb.runtime.vectors import pointer_to
 from fastgabor.images.planes import Planes
-from fastgabor.numerics.pointers import address_of, pointer_at, pointer_to
+from fastgabor.numerics.pointers import address_of, pointer_at
 
 RESPONSE, ABSOLUTE, MODULUS = range(3)  # The last is for complex filters.
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
+from artmap_nb.runtime.vectors import padded
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft import spectra
 from fastgabor.filters.fft.borders import farthest_tap
@@ -14,9 +15,9 @@ from fastgabor.filters.fft.groups import MAPS, PARTS, group_table
 from fastgabor.filters.fft.tiling import STAGE, STRIP, Window, choose_stages, cut_tiles
 from fastgabor.filters.fft.transforms import BATCH, line_pitch, transform
 from fastgabor.images.resize import Shape
-from fastgabor.numerics.block import WIDTH, padded
+from fastgabor.numerics.block import WIDTH
 from fastgabor.numerics.memory import table
-from fastgabor.numerics.pointers import address_of, pointer_at
+from fastgabor.numerics.pointers import address_of, integer_record, pointer_at
 
 _ADDRESSES = (
     "execute",
@@ -27,7 +28,7 @@ _ADDRESSES = (
 _FIELDS = ("plane", *Window._fields, "lead_down", "lead_along", *(STAGE.names or ()), *_ADDRESSES)
 # One window of one plane, and the groups of filters that are applied to it. Its lines start
 # `lead_down` above the window and `lead_along` to its left.
-TILE = np.dtype([(name, np.int64) for name in _FIELDS])
+TILE = integer_record(*_FIELDS)
 _TILE_FIELDS, _TILE_BYTES = len(_FIELDS), TILE.itemsize
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, routine
-from artmap_nb.runtime.vectors import LANES, fma, load
+from artmap_nb.runtime.vectors import LANES, fma, load, padded, pointer_to
 from fastgabor.filters.fft.columns import convolve_columns, multiply_columns, transform_columns
 from fastgabor.filters.fft.cosines import BINS, get_samples, put_spectra, signs, spectrum_pitch
 from fastgabor.filters.fft.engine import ABSOLUTE, MODULUS, Engine, work_of
@@ -19,7 +19,6 @@ from fastgabor.filters.fft.groups import MAPS, PARTS
 from fastgabor.filters.fft.rows import transform_rows
 from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.filters.fft.transforms import BATCH, execute, line_pitch
-from fastgabor.numerics.block import padded
 from fastgabor.numerics.lanes import (
     absolute,
     high_half,
@@ -29,7 +28,7 @@ from fastgabor.numerics.lanes import (
     square_root,
     store_rows,
 )
-from fastgabor.numerics.pointers import Pointer, pointer_at, pointer_to
+from fastgabor.numerics.pointers import Pointer, pointer_at
 
 
 class Strip(NamedTuple):

@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, routine
-from artmap_nb.runtime.vectors import LANES, load, store
+from artmap_nb.runtime.vectors import LANES, load, padded, pointer_to, store
 from fastgabor.filters.fft.borders import source_of
 from fastgabor.filters.fft.cosines import BINS, get_spectra, put_samples, spectrum_pitch
 from fastgabor.filters.fft.engine import Engine, Work
 from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.filters.fft.transforms import BATCH, execute, line_pitch
-from fastgabor.numerics.block import padded
 from fastgabor.numerics.lanes import backwards, constant, gathered
-from fastgabor.numerics.pointers import Pointer, pointer_to
+from fastgabor.numerics.pointers import Pointer
 
 
 @inlined

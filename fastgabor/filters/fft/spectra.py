@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artmap_nb.runtime.vectors import LANES, aligned_empty
+from artmap_nb.runtime.vectors import LANES, aligned_empty, padded
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import folded_taps
 from fastgabor.filters.fft.cosines import BINS, kernel_spectra
 from fastgabor.filters.fft.groups import PARTS, filter_groups
 from fastgabor.filters.gabor import Separable
 from fastgabor.filters.parts import Part
-from fastgabor.numerics.block import WIDTH, padded
+from fastgabor.numerics.block import WIDTH
 from fastgabor.numerics.memory import table
 
 

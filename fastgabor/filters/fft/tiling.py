@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
+from artmap_nb.runtime.vectors import padded
 from fastgabor.filters.fft.borders import MIRROR, ZERO, farthest_tap
 from fastgabor.filters.fft.cosines import BINS
 from fastgabor.filters.fft.groups import PARTS
-from fastgabor.numerics.block import padded
+from fastgabor.numerics.pointers import integer_record
 
 STRIP = 8  # Rows that a reducer is handed at once.
 
@@ -28,17 +29,12 @@ _SHORT = 32  # Kernels up to this radius always have their columns convolved dir
 _BAND = 48_000  # Values in a tile whose columns are convolved directly; they stay in the cache.
 _ROOMY = 40e6  # Bytes of working memory, past which a tile counts as dearer.
 
-STAGE = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            *("first_group", "groups"),
-            *("radius_down", "radius_along"),  # The largest, once folded to the image.
-            "length",  # Of the transforms along the rows.
-            "depth",  # Of those down the columns; 0 if the columns are convolved directly.
-            "cost",  # In nanoseconds.
-        )
-    ]
+STAGE = integer_record(
+    "first_group groups",
+    "radius_down radius_along",  # The largest, once folded to the image.
+    "length",  # Of the transforms along the rows.
+    "depth",  # Of those down the columns; 0 if the columns are convolved directly.
+    "cost",  # In nanoseconds.
 )
 
 

@@ -13,8 +13,7 @@ from numba.extending import register_jitable
 
 from artmap_nb.runtime.compiler import inlined
 from artmap_nb.runtime.threads import fork_guard
-from artmap_nb.runtime.vectors import aligned_empty
-from fastgabor.numerics.block import padded
+from artmap_nb.runtime.vectors import aligned_empty, padded
 from fastgabor.numerics.pointers import Pointer, address_of, call_at
 
 BATCH = 4  # Lines in each call.

@@ -3,14 +3,13 @@
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, load, prefetch, store
+from artmap_nb.runtime.vectors import LANES, load, pointer_to, prefetch, store
 from fastgabor.filters.fft.engine import Engine
 from fastgabor.filters.fft.responses import respond, row_of, steps_in
 from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.numerics.lanes import angle_of, interleaved
-from fastgabor.numerics.pointers import pointer_to
 
-MAPS, COMPLEX, PHASES = range(3)  # What is written: each map, or a value for each two.
+REAL, COMPLEX, PHASES = range(3)  # What is written: each map, or a value for each two.
 
 
 @kernel
@@ -28,7 +27,7 @@ def write_maps(
 
     For COMPLEX, the columns are twice as many.
     """
-    wide, step = 2 if form == COMPLEX else 1, 1 if form == MAPS else 2
+    wide, step = 2 if form == COMPLEX else 1, 1 if form == REAL else 2
     height, pitch = window[1] - window[0], (window[3] - window[2]) * wide
     for index in range(first, last):
         tile = engine.tiles[index]

@@ -9,7 +9,17 @@ from numba.extending import register_jitable
 
 from artmap_nb.runtime.compiler import inlined, kernel, routine
 from artmap_nb.runtime.threads import thread_map
-from artmap_nb.runtime.vectors import LANES, fma, load, prefetch, splat, store, transpose_tile
+from artmap_nb.runtime.vectors import (
+    LANES,
+    fma,
+    load,
+    padded,
+    pointer_to,
+    prefetch,
+    splat,
+    store,
+    transpose_tile,
+)
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fused.tables import (
     BLOCK,
@@ -23,18 +33,19 @@ from fastgabor.filters.fused.terms import GROUP, Terms, separable_terms
 from fastgabor.images.planes import Planes
 from fastgabor.images.resize import Shape
 from fastgabor.numerics.banded import ROWS, Banded, multiply
-from fastgabor.numerics.block import WIDTH, multiply_block, padded
+from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.memory import Scratch
-from fastgabor.numerics.pointers import Pointer, pointer_at, pointer_to, register_space
+from fastgabor.numerics.pointers import Pointer, integer_record, pointer_at, register_space
 
 _TILE = LANES * LANES
 _LINE = 16  # Values in a cache line.
 # Multiply-adds in one call: enough to be worth a thread, and few enough for Ctrl-C.
 _SHORTEST_CALL, _LONGEST_CALL = 2e7, 4e9
 
-_FIELDS = "weights spans rows operators starts columns blocks depth resized rows_of_strip parts"
 # The addresses and sides of a shape's `Shifts` and `Operators`, and the sizes of its `_Work`.
-_PLAN = np.dtype([(name, np.int64) for name in _FIELDS.split()])
+_PLAN = integer_record(
+    "weights spans rows operators starts columns blocks depth resized rows_of_strip parts"
+)
 
 _memory = Scratch()
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES
+from artmap_nb.runtime.vectors import LANES, padded
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fused.terms import GROUP, separable_terms
 from fastgabor.images.resize import Shape, resize_taps
 from fastgabor.numerics.banded import ROWS, Banded, banded
-from fastgabor.numerics.block import WIDTH, multiply_block, padded
+from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.memory import table, table_space
 
 STRIP = 4 * min(LANES, 8)  # Grid rows that are worked on at once.

@@ -10,13 +10,13 @@ from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fused.chains import Term, chain, smoothness, unfolded
 from fastgabor.filters.parts import Part, parts_of
 from fastgabor.numerics.memory import table
+from fastgabor.numerics.pointers import integer_record
 
 GROUP = 6  # Terms that are mixed at once.
 _TOLERANCE = 7e-7
 
 # `count` terms from `first` on, which are mixed from `depth` rows into those from `row` on.
-_FIELDS = "first count depth row radius_down radius_along"
-TERM_GROUP = np.dtype([(name, np.int64) for name in _FIELDS.split()])
+TERM_GROUP = integer_record("first count depth row radius_down radius_along")
 
 
 class Terms(NamedTuple):

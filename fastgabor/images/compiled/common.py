@@ -3,12 +3,12 @@
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, routine
+from fastgabor.numerics.pointers import integer_record
 
 # What became of a file. If ANNOTATED, it has pixels, but may be turned or CMYK.
 # A PIPE is left open, with its descriptor in `file`.
 DECLINED, PLAIN, ANNOTATED, TOO_LARGE, TRUNCATED, DAMAGED, PIPE = range(7)
-_FIELDS = "status", "height", "width", "channels", "itemsize", "file"
-RECORD = np.dtype([(name, "i8") for name in _FIELDS])
+RECORD = integer_record("status height width channels itemsize file")
 
 
 @inlined

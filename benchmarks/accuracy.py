@@ -32,7 +32,7 @@ from fastgabor.experiments.splits import Split, stratified_splits
 from fastgabor.experiments.summary import mean_and_deviation
 from fastgabor.experiments.trials import compare
 from fastgabor.pictures.charts import draw_costs
-from fastgabor.recognizers.weighting import spread_over_classes
+from fastgabor.recognizers.sampling import spread_over_classes
 
 METHODS = ("best", "hog", "lbp", "scattering", "timm/resnet18.a1_in1k", "facebook/dinov2-small")
 SHOTS, CALTECH_RUNS, SMALL_RUNS, TIMED_IMAGES = (1, 5, 15), 3, 20, 32

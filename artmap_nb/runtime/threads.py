@@ -42,6 +42,11 @@ def thread_count(n_jobs: int | None) -> int:
     return min(n_jobs, _cores()) if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
 
 
+def threads_across(items: int, threads: int) -> int:
+    """How many of some slow items to work on at once, if each can also be shared by threads."""
+    return threads if items >= 2 * threads else 1
+
+
 def runs(length: int, step: int) -> list[slice]:
     """Slices of `step` places that cover `length`."""
     return [slice(start, start + step) for start in range(0, length, step)]

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from fastgabor.images.pixels import stamp_of
 from fastgabor.io import stores
 from fastgabor.io.background import concurrent_map
 from fastgabor.io.downloads import Queued, Remote
+from fastgabor.io.errors import Errors
 from fastgabor.io.inputs import Inputs
 
 Causes = list[tuple[int, str]]  # Why images failed, by their rows in the output.
@@ -42,8 +42,10 @@ class Checkpoint(NamedTuple):
         return text + b"\n" + hashlib.sha256(text).hexdigest().encode()
 
 
-def causes_of(chunk: Inputs, errors: Mapping[int, Exception]) -> Causes:
-    return [(chunk.start + index, str(error)) for index, error in errors.items()]
+def checkpoint_after(chunk: Inputs, before: list[int] | None, errors: Errors) -> Checkpoint:
+    """Of a chunk that has just been read, given its `fingerprints_before`."""
+    causes = [(chunk.start + index, str(error)) for index, error in errors.items()]
+    return Checkpoint.of(chunk, before or fingerprints_of(chunk), causes)
 
 
 def fingerprints_of(chunk: Inputs) -> list[int]:

@@ -9,7 +9,12 @@ from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from fastgabor.batch.checkpoints import Checkpoint, causes_of, fingerprints_before, fingerprints_of
+from fastgabor.batch.checkpoints import (
+    Checkpoint,
+    checkpoint_after,
+    fingerprints_before,
+    fingerprints_of,
+)
 from fastgabor.batch.plan import Plan, release
 from fastgabor.batch.workspace import ChunkWriter, DisplacedError
 from fastgabor.extraction.extractor import Extractor
@@ -114,7 +119,7 @@ def _run(work: _Work, task: _Task) -> Checkpoint:
         raise ValueError(f"a worker has fastgabor {release()}, and this is {work.release}")
     chunk, before = task.chunk, fingerprints_before(task.chunk)
     rows, errors = work.extractor.fill(chunk)
-    checkpoint = Checkpoint.of(chunk, before or fingerprints_of(chunk), causes_of(chunk, errors))
+    checkpoint = checkpoint_after(chunk, before, errors)
     if work.extractor.stops_at(errors):
         return checkpoint
     try:

@@ -15,9 +15,8 @@ import numpy as np
 from fastgabor.batch.checkpoints import (
     Causes,
     Checkpoint,
-    causes_of,
+    checkpoint_after,
     fingerprints_before,
-    fingerprints_of,
 )
 from fastgabor.batch.cluster import connected, run_on_cluster
 from fastgabor.batch.formats import format_of
@@ -231,8 +230,7 @@ def _run_here(
 
     with contextlib.closing(plan.extractor.fill_each(chunks(), progress.advance)) as results:
         for chunk, rows, errors in results:
-            fingerprints = before.popleft() or fingerprints_of(chunk)
-            checkpoint = Checkpoint.of(chunk, fingerprints, causes_of(chunk, errors))
+            checkpoint = checkpoint_after(chunk, before.popleft(), errors)
             yield chunk.start // plan.chunk_rows, checkpoint, rows
             del rows
             if plan.extractor.stops_at(errors):

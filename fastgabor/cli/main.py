@@ -23,6 +23,8 @@ COMMANDS = (
     "show",
 )
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED, TERMINATED = 1, 2, 130, 141, 143
+_STATUSES = """Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
+130 interrupted, 143 terminated."""
 
 
 class _Terminated(KeyboardInterrupt):
@@ -90,10 +92,11 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
             name,
             help=description.partition("\n")[0],
             description=description,
+            epilog=_STATUSES,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         command.add_arguments(subparser)
-        subparser.set_defaults(run=command.run)
+        subparser.set_defaults(run=command.run, misuse=subparser.error)
     return parser
 
 

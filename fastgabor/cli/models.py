@@ -18,15 +18,10 @@ UNKNOWN = "unknown"  # The commands' label for an unfamiliar image.
 def load_recognizer(path: str) -> "ImageClassifier":
     """The trained recogniser in a file."""
     import_scikit_learn()
-    from fastgabor.recognizers.base import ImageClassifier
+    from fastgabor.recognizers.base import check_trained
     from fastgabor.storage.files import load
 
-    model = load(path)
-    if not isinstance(model, ImageClassifier):
-        raise ValueError(f"{path}: holds a {type(model).__name__}, not a recogniser of images")
-    if not hasattr(model, "features_"):
-        raise ValueError(f"{path}: this {type(model).__name__} was saved before it was trained")
-    return model
+    return check_trained(load(path), path)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
 import argparse
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from fastgabor.features.options import OPTIONS, given_options
@@ -67,6 +68,15 @@ def chosen_features(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `extract` that `add_features`' options ask for, and no others."""
     chosen = {name: getattr(arguments, name) for name in OPTIONS}
     return given_options(chosen | {"bank": chosen_bank(arguments)})
+
+
+@contextlib.contextmanager
+def as_misuse(arguments: argparse.Namespace) -> Iterator[None]:
+    """Report what the library refuses here as a mistake on the command line."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        arguments.misuse(str(error))
 
 
 def numbers(text: str) -> list[float]:

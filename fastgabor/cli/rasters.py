@@ -25,7 +25,6 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     options.add_options(parser, ["channel_axis"])
     inputs.add_reading(parser)
     options.add_jobs(parser)
-    parser.set_defaults(misuse=parser.error)
 
 
 def add_map_options(parser: argparse.ArgumentParser) -> Any:
@@ -106,12 +105,12 @@ class Images:
         self, work: Callable[[int, "Raster", Any, int], Result], progress: bool = True
     ) -> Iterator[Result]:
         """`work(place, image, labels, threads)` for each image in turn, but skipped ones."""
-        from artmap_nb.runtime.threads import thread_count, thread_map
+        from artmap_nb.runtime.threads import thread_count, thread_map, threads_across
         from fastgabor.extraction.progress import Progress
         from fastgabor.io.errors import ImageError
 
         threads = thread_count(self.arguments.jobs)
-        across = threads if len(self) >= 2 * threads else 1
+        across = threads_across(len(self), threads)
 
         def attempt(task: tuple[int, Any, Any]) -> Any:
             place, item, labels = task
@@ -179,14 +178,11 @@ class Images:
     def _raster(self, item: Any) -> "Raster":
         from fastgabor.images.files import decode_stack
         from fastgabor.images.raster import open_raster, raster_of
-        from fastgabor.io.items import Source, is_encoded
+        from fastgabor.io.items import content_of, is_encoded
 
         if self.reader:
             return raster_of(self.reader.read(item), self.reader.bands)
-        item, color = (
-            item.content() if isinstance(item, Source) else item,
-            self.arguments.bands and "bands",
-        )
+        item, color = content_of(item), self.arguments.bands and "bands"
         if self.volume and is_encoded(item):
             return raster_of(decode_stack(item, bands=bool(color)), bool(color))
         raster = open_raster(item, self.arguments.channel_axis, color, self.volume)

@@ -4,6 +4,7 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
+from fastgabor.cli import options
 from fastgabor.cli.outputs import check_output
 from fastgabor.cli.records import encodable, printable
 
@@ -16,7 +17,6 @@ def add_reporting(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="of the random splits (default: 0)")
     add("--report", metavar="FILE.html", help="also write one page with tables and pictures")
     add("--overwrite", action="store_true", help="replace output files that exist")
-    parser.set_defaults(misuse=parser.error)
 
 
 def check_reporting(arguments: argparse.Namespace) -> None:
@@ -24,11 +24,9 @@ def check_reporting(arguments: argparse.Namespace) -> None:
     from artmap_nb.runtime.threads import check_n_jobs
     from fastgabor.experiments.splits import check_seed
 
-    try:
+    with options.as_misuse(arguments):
         check_seed(arguments.seed)
         check_n_jobs(arguments.jobs)
-    except ValueError as error:
-        arguments.misuse(str(error))
     if arguments.report is not None:
         if not arguments.report.lower().endswith((".html", ".htm")):
             arguments.misuse(f"--report must end in .html, not {arguments.report!r}")

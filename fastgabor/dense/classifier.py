@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from artmap_nb.runtime.threads import thread_count, thread_map
+from artmap_nb.runtime.threads import thread_count, thread_map, threads_across
 from artmap_nb.validation import require, stored_array, stored_integer
 from fastgabor.dense import cells, details, textures
 from fastgabor.dense.channels import Mixing, fit_mixing, read_planes
@@ -22,8 +22,8 @@ from fastgabor.filters.blocks import grown, within
 from fastgabor.images.pixels import open_images
 from fastgabor.images.raster import Box, Raster, cut, open_raster, raster_of, slices_of, wants_bands
 from fastgabor.io.arrays import Layout, is_array
-from fastgabor.io.errors import ImageError
-from fastgabor.io.items import named
+from fastgabor.io.errors import ImageError, naming
+from fastgabor.io.items import name_of
 from fastgabor.io.masks import is_shared
 from fastgabor.io.resolve import resolve
 
@@ -159,7 +159,7 @@ class PixelClassifier(BaseEstimator):
         rasters, planes, marks = [], [], []
         pairs = zip(inputs.images, read_scribbles(inputs.masks), strict=True)
         for index, (image, own) in enumerate(pairs):
-            try:
+            with naming(name_of(image, index)):
                 raster = raster_of(reader.read(image), reader.bands)
                 if own.shape != raster.shape:
                     raise ImageError(f"is {raster.shape}, but its scribbles are {own.shape}")
@@ -170,8 +170,6 @@ class PixelClassifier(BaseEstimator):
                     first = rasters[0]
                     _require_alike(raster, len(planes[-1]), first.bands, len(planes[0]))
                     _require_units(raster, first.values.dtype.name, first.peaks.max())
-            except ImageError as error:
-                raise named(error, image, index) from error.__cause__
         return rasters, planes, marks
 
     def _for_each(self, images: Any, answer: Callable[[Raster, int], np.ndarray]) -> Any:
@@ -181,13 +179,11 @@ class PixelClassifier(BaseEstimator):
             return answer(open_raster(images, self.channel_axis, bands and "bands"), threads)
         reader, inputs = open_images(images, channel_axis=self.channel_axis, bands=bands)
         items = inputs.listed().fetched().images
-        across = threads if len(items) >= 2 * threads else 1
+        across = threads_across(len(items), threads)
 
         def read_and_answer(index: int) -> np.ndarray:
-            try:
+            with naming(name_of(items[index], index)):
                 return answer(raster_of(reader.read(items[index]), bands), threads // across)
-            except ImageError as error:
-                raise named(error, items[index], index) from error.__cause__
 
         answers = thread_map(read_and_answer, range(len(items)), across)
         return answers[0] if inputs.single else np.array(answers) if is_array(images) else answers

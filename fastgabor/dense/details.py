@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.dense import network
+from fastgabor.dense.labels import scribbled
 from fastgabor.dense.pooling import pool_maps
 from fastgabor.dense.scales import gain_of
 from fastgabor.dense.smoothing import REACH, smoothed
@@ -152,7 +153,7 @@ def _chosen_pixels(
     found = []
     for number, labels in enumerate(scribbles):
         strokes = ndimage.label(labels >= 0, np.ones((3, 3)))[0]
-        y, x = np.divmod(np.flatnonzero(labels >= 0), labels.shape[1])
+        y, x = scribbled(labels)
         order = np.argsort(strokes[y, x], kind="stable")
         found.append(np.array([np.full(len(y), number), y, x, labels[y, x]])[:, order])
     pixels, chosen, folds = np.hstack(found), [], []

@@ -9,6 +9,7 @@ from scipy.cluster import hierarchy
 from fastgabor.dense import textures
 from fastgabor.dense.cells import Cells, blurred, steady_directions
 from fastgabor.dense.gaussians import projected
+from fastgabor.dense.labels import scribbled
 from fastgabor.dense.potts import relabel
 
 _BLUR, _DIRECTIONS = 2.0, 24
@@ -69,7 +70,7 @@ def _scribbled_cells(scribbles: Sequence[np.ndarray], side: int) -> np.ndarray:
     """(image, row, column, label) for each cell and each label in it."""
     found = []
     for number, labels in enumerate(scribbles):
-        y, x = np.divmod(np.flatnonzero(labels >= 0), labels.shape[1])
+        y, x = scribbled(labels)
         sizes = *labels.shape, int(labels.max()) + 1
         keys = np.unique(np.ravel_multi_index((y // side, x // side, labels[y, x]), sizes))
         found.append([np.full(len(keys), number), *np.unravel_index(keys, sizes)])

@@ -7,17 +7,15 @@ import numpy as np
 from fastgabor.images.pixels import read_stored
 from fastgabor.images.raster import Raster
 from fastgabor.io.arrays import as_array, is_array, is_tensor
-from fastgabor.io.errors import ImageError
-from fastgabor.io.items import Source, is_encoded, name_of
+from fastgabor.io.errors import ImageError, naming
+from fastgabor.io.items import Source, content_of, is_encoded, name_of
 
 
 def open_labels(labels: Any, what: str, volume: bool = False) -> Raster:
     """A 2-D or 3-D array, which is not read yet, or a file. `what` names it in errors."""
     if is_encoded(labels) or isinstance(labels, Source):
-        try:
+        with naming(f"the {what} ({name_of(labels, 0)})"):
             labels = _from_file(labels, volume)
-        except ImageError as error:
-            raise type(error)(f"the {what} ({name_of(labels, 0)}): {error}") from error.__cause__
     elif isinstance(labels, np.ma.MaskedArray):
         labels = labels.filled(0)
     elif is_tensor(labels) or not is_array(labels) or not hasattr(labels, "dtype"):
@@ -39,6 +37,11 @@ def as_integers(values: np.ndarray, what: str) -> np.ndarray:
     if not (abs(values) < np.float64(2**63)).all() or (values % 1).any():
         raise ImageError(f"the {what} must be whole numbers; resize them without interpolation")
     return values.astype(np.int64)
+
+
+def scribbled(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns where labels are not −1. `np.nonzero` is several times as slow."""
+    return np.divmod(np.flatnonzero(labels >= 0), labels.shape[1])
 
 
 def stored_labels(values: np.ndarray) -> np.ndarray:
@@ -64,5 +67,5 @@ def _from_file(item: Any, volume: bool) -> np.ndarray:
         return stored_labels(read_stored(item))
     from fastgabor.images.files import decode_stack
 
-    content = item.content() if isinstance(item, Source) else item
+    content = content_of(item)
     return stored_labels(decode_stack(content, mask=True))

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgabor.dense import cells, details, textures
 from fastgabor.dense.growing import grow_textures
+from fastgabor.dense.labels import scribbled
 from fastgabor.filters.bank import GaborBank
 
 # Shares of the scribbles that a model gets wrong.
@@ -63,7 +64,7 @@ def _error(
     """The share of scribbled pixels that the textures get wrong, with classes counting equally."""
     wrong = seen = np.zeros(found.classes[-1] + 1)
     for described, own in zip(images, labels, strict=True):
-        y, x = np.divmod(np.flatnonzero(own >= 0), own.shape[1])
+        y, x = scribbled(own)
         best = textures.strongest(textures.votes(described, found, threads))
         missed = best[2 * y // described.side, 2 * x // described.side] != own[y, x]
         wrong = wrong + np.bincount(own[y, x], missed, len(wrong))

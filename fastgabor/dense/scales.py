@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.bank import GaborBank, require_bank
 from fastgabor.numerics.memory import table
 
 Pool = Literal["mean", "max"] | None
@@ -22,12 +22,7 @@ class Scale(NamedTuple):
 
 def bank_or_default(bank: Any) -> GaborBank:
     """The user's bank, which need not fit the pixels until their spacing is known."""
-    if bank is not None and not isinstance(bank, GaborBank):
-        raise TypeError(
-            f"bank must be a GaborBank, not {type(bank).__name__}; "
-            "for your own kernels use GaborBank.from_kernels([...])"
-        )
-    return GaborBank.energy() if bank is None else bank
+    return GaborBank.energy() if bank is None else require_bank(bank)
 
 
 def check_pool(pool: Any, bank: GaborBank) -> None:

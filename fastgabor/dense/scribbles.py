@@ -7,8 +7,8 @@ import numpy as np
 
 from fastgabor.dense.labels import as_integers, colour_numbers, open_labels, stored_labels
 from fastgabor.images.files import decode
-from fastgabor.io.errors import ImageError
-from fastgabor.io.items import Source, is_encoded, name_of
+from fastgabor.io.errors import ImageError, naming
+from fastgabor.io.items import content_of, is_encoded, name_of
 
 _WHITE = 0xFFFFFF
 
@@ -38,14 +38,12 @@ def read_scribbles(items: Sequence[Any]) -> list[np.ndarray]:
 
 
 def _layer(item: Any) -> _Layer:
-    content = item.content() if isinstance(item, Source) else item
+    content = content_of(item)
     if not is_encoded(content):
         values = open_labels(item, "scribbles").values[...]
         return _Layer(np.asarray(as_integers(values, "scribbles")))
-    try:
+    with naming(f"the scribbles ({name_of(item, 0)})"):
         return _from_file(content.read() if hasattr(content, "read") else content)
-    except ImageError as error:
-        raise type(error)(f"the scribbles ({name_of(item, 0)}): {error}") from error.__cause__
 
 
 def _from_file(content: Any) -> _Layer:

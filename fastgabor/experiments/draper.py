@@ -14,9 +14,10 @@ from fastgabor.experiments.methods import Method, as_method, standard_methods
 from fastgabor.experiments.protocol import NOT_IN_PAPER, Setup
 from fastgabor.experiments.report import Block, Figure, Heading, PageOnly, Paragraph, Report, Table
 from fastgabor.experiments.splits import stratified_splits
-from fastgabor.experiments.summary import chance, counted, mean_and_deviation, pictured_mistakes
+from fastgabor.experiments.summary import chance, mean_and_deviation, pictured_mistakes
 from fastgabor.experiments.trials import fit_progress
 from fastgabor.features.edges import Edges
+from fastgabor.io.words import counted
 from fastgabor.pictures.charts import draw_dots
 from fastgabor.pictures.matches import draw_matches
 from fastgabor.recognizers.expert import ExpertRecognizer

@@ -13,11 +13,11 @@ from fastgabor.experiments.labelled_images import LabelledImages, labelled_image
 from fastgabor.experiments.methods import Method, chosen_methods, reading_options, saved_methods
 from fastgabor.experiments.plan import Plan, check_groups
 from fastgabor.experiments.splits import Split, leaked_copies, with_copies, without_skipped
-from fastgabor.experiments.summary import counted, listed
 from fastgabor.experiments.trials import compare, fit_progress
 from fastgabor.extraction.results import OnError, check_on_error
 from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.labels import check_spelling
+from fastgabor.io.words import counted, listed
 from fastgabor.recognizers.best import Recognizer
 from fastgabor.recognizers.examples import first_copies
 from fastgabor.recognizers.similarity import as_bytes

@@ -15,8 +15,9 @@ from fastgabor.experiments.methods import Method, as_method, standard_methods
 from fastgabor.experiments.protocol import NOT_IN_PAPER, Setup
 from fastgabor.experiments.report import Block, Figure, Heading, PageOnly, Paragraph, Report, Table
 from fastgabor.experiments.splits import Split, draw_splits
-from fastgabor.experiments.summary import counted, mean_and_deviation, pictured_mistakes
+from fastgabor.experiments.summary import mean_and_deviation, pictured_mistakes
 from fastgabor.experiments.trials import fit_progress
+from fastgabor.io.words import counted
 from fastgabor.pictures.charts import draw_dots
 from fastgabor.recognizers.artmap import ArtmapRecognizer
 

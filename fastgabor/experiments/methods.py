@@ -17,8 +17,9 @@ from fastgabor.experiments.networks import Network
 from fastgabor.features.kinds import KINDS, features_of, make_features
 from fastgabor.features.transformer import GaborFeatures
 from fastgabor.io.errors import Errors
+from fastgabor.io.items import is_path
 from fastgabor.recognizers import RECOGNIZERS, make_recognizer
-from fastgabor.recognizers.base import ImageClassifier
+from fastgabor.recognizers.base import ImageClassifier, check_trained
 from fastgabor.storage.files import load
 
 _DESCRIPTORS = {"pixels": Pixels, "hog": Hog, "lbp": Lbp}
@@ -152,20 +153,14 @@ def saved_methods(models: Any) -> dict[str, Method]:
     if not isinstance(models, Mapping):
         several = isinstance(models, list | tuple)
         named = enumerate(models, 1) if several else [("", models)]
-        models = {os.fspath(m) if _is_file(m) else f"model {n}".strip(): m for n, m in named}
+        models = {os.fspath(m) if is_path(m) else f"model {n}".strip(): m for n, m in named}
     methods = {}
     for name, given in models.items():
-        model = load(given) if _is_file(given) else given
-        if not isinstance(model, ImageClassifier):
-            raise ValueError(f"{name}: a {type(model).__name__} is not a recogniser of images")
-        if getattr(model, "classes_", None) is None:
+        model = check_trained(load(given) if is_path(given) else given, name)
+        if model.classes_ is None:
             raise ValueError(f"{name}: this {type(model).__name__} has learnt no labels")
         methods[str(name)] = Method(model.features_, model, trained=True)
     return methods
-
-
-def _is_file(model: Any) -> bool:
-    return isinstance(model, str | os.PathLike)
 
 
 def _view(name: Any) -> View:

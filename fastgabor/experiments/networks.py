@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from fastgabor.experiments.descriptors import RgbDescriptor
+from fastgabor.io.extras import missing_extra
 
 _LIBRARIES = ("torch", "torchvision", "transformers", "timm")
 _BATCH = 8  # On one thread, larger batches are no quicker.
@@ -74,10 +75,8 @@ class Network(RgbDescriptor):
     @functools.cached_property
     def _loaded(self) -> _Loaded:
         if missing := [name for name in _LIBRARIES if importlib.util.find_spec(name) is None]:
-            raise ImportError(
-                f"the network {self.name} needs more libraries: pip install {' '.join(missing)} "
-                '(or, in fastgabor\'s source folder, pip install ".[networks]")'
-            )
+            need = f"the network {self.name} needs more libraries"
+            raise missing_extra(need, " ".join(missing), "networks")
         import torch
         from transformers import AutoImageProcessor, AutoModel
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from artmap_nb.validation import check_count
+from fastgabor.recognizers.sampling import places_in_class
 
 MAX_SPLITS = 10_000
 
@@ -89,9 +90,8 @@ def fewer_examples(splits: list[Split], labels: np.ndarray, size: float, seed: i
     for (train, test), generator in zip(splits, generators, strict=True):
         train = generator.permutation(train)
         _, which, counts = np.unique(labels[train], return_inverse=True, return_counts=True)
-        ranks = np.argsort(np.argsort(which, kind="stable")) - (counts.cumsum() - counts)[which]
         most = size if size >= 1 else np.maximum(1, np.round(size * counts))[which]
-        cut.append(Split(train[ranks < most], test))
+        cut.append(Split(train[places_in_class(which) < most], test))
     return cut
 
 

@@ -16,10 +16,10 @@ from fastgabor.experiments.hamilton import NEGATIVES, POSITIVES, TESTED, categor
 from fastgabor.experiments.methods import Method, View, standard_methods
 from fastgabor.experiments.protocol import NOT_IN_PAPER, Setup
 from fastgabor.experiments.report import Block, Figure, Heading, Paragraph, Report, Table
-from fastgabor.experiments.summary import counted
 from fastgabor.experiments.trials import fit_progress
 from fastgabor.features.kinds import make_features
 from fastgabor.filters.bank import GaborBank
+from fastgabor.io.words import counted
 from fastgabor.pictures.charts import draw_curves, draw_dots
 from fastgabor.recognizers.pca import WidePCA
 from fastgabor.recognizers.tuned import TunedARTMAP

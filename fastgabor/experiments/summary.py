@@ -18,6 +18,7 @@ from fastgabor.experiments.report import (
     Table,
 )
 from fastgabor.experiments.results import Results
+from fastgabor.io.words import counted, listed
 from fastgabor.pictures.charts import draw_costs, draw_curves
 
 _PICTURED, _LISTED = 48, 5  # Mistakes.
@@ -37,8 +38,8 @@ def summarise(comparison: Results) -> Report:
             [m.name, str(m.label), str(m.predicted), f"{m.wrong} of {m.tested}"]
             for m in mistakes[:_LISTED]
         ]
-        listed = _ScreenOnly(["image", "class", "taken for", "times"], rows, words=3)
-        blocks += [Heading(f"Mistakes of {leader}"), listed, pictured_mistakes(comparison, leader)]
+        table = _ScreenOnly(["image", "class", "taken for", "times"], rows, words=3)
+        blocks += [Heading(f"Mistakes of {leader}"), table, pictured_mistakes(comparison, leader)]
     if others:
         folded = [
             PageOnly([Confusion(comparison, name), pictured_mistakes(comparison, name)], name)
@@ -84,16 +85,6 @@ def mean_and_deviation(shares: np.ndarray) -> str:
 
 def chance(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: np.ndarray) -> str:
-    """How many there are, and the first few: "(2): cat, dog"."""
-    more = " ..." * (len(names) > _LISTED)
-    return f"({len(names):,}): {', '.join(map(str, names[:_LISTED]))}{more}"
 
 
 class _ScreenOnly(Table):

@@ -26,9 +26,9 @@ from fastgabor.extraction.schedule import schedule, seconds_an_image
 from fastgabor.images.pixels import ImageReader, read_mask
 from fastgabor.io.arrays import Layout
 from fastgabor.io.downloads import read_ahead
-from fastgabor.io.errors import Errors, ImageError
+from fastgabor.io.errors import Errors, ImageError, named
 from fastgabor.io.inputs import Images, Inputs
-from fastgabor.io.items import named
+from fastgabor.io.items import name_of
 from fastgabor.numerics.memory import check_out
 
 Advance = Callable[[int], Any]  # Hears of finished images, from any thread.
@@ -320,4 +320,4 @@ def _batch(images: Inputs, rows: np.ndarray, errors: Errors, offset: int) -> Bat
 
 def _raise_first(chunk: Inputs, errors: Errors) -> None:
     for index, error in errors.items():
-        raise named(error, chunk.images[index], chunk.start + index)
+        raise named(error, name_of(chunk.images[index], chunk.start + index))

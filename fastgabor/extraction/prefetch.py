@@ -8,6 +8,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from fastgabor.io.background import settle
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -25,14 +27,8 @@ def prefetched(
     waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threads: list[threading.Thread] = []
 
-    def do(task: Task, future: Future[Result]) -> None:
-        try:
-            future.set_result(work(task))
-        except BaseException as error:
-            future.set_exception(error)
-
     def serve() -> None:
-        collections.deque(itertools.starmap(do, iter(waiting.get, None)), 0)
+        collections.deque(itertools.starmap(settle, iter(waiting.get, None)), 0)
 
     def submitted() -> Iterator[Future[Result]]:
         try:
@@ -40,9 +36,9 @@ def prefetched(
                 if len(threads) < _AHEAD:
                     threads.extend(_started(serve))
                 if threads:
-                    waiting.put((task, future := Future[Result]()))
+                    waiting.put((future := Future[Result](), work, task))
                 else:
-                    do(task, future := Future())
+                    settle(future := Future(), work, task)
                 yield future
         except Exception as error:  # It takes its turn, after the results that came before it.
             (future := Future()).set_exception(error)

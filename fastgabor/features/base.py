@@ -42,7 +42,7 @@ class Features(abc.ABC):
         check_bank(self.bank)
         for name in ("size", "grid"):
             if (value := getattr(self, name, None)) is not None:
-                object.__setattr__(self, name, _checked_size(name, value))
+                object.__setattr__(self, name, checked_size(name, value))
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if field.type is bool and not isinstance(value, bool | np.bool_):
@@ -200,7 +200,7 @@ def filters_per_scale(bank: GaborBank, purpose: str) -> int:
     return int(counts.pop())
 
 
-def _checked_size(name: str, value: Any) -> int | Shape:
+def checked_size(name: str, value: Any) -> int | Shape:
     pair = isinstance(value, tuple | list) and len(value) == 2
     sides = value if pair else [value]
     if not all(isinstance(side, int | np.integer) and 1 <= side <= MAX_SIDE for side in sides):

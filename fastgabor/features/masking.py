@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastgabor.images.grey import is_missing
-from fastgabor.images.resize import Shape, fitted_shape
+from fastgabor.images.resize import Shape, fitted_shape, nearest_resized
 from fastgabor.io.errors import ImageError
 
 _SMALL = 1 << 14  # Pixels. Cutting such an image would hold the GIL for more than it saves.
@@ -19,7 +19,7 @@ def masked_region(
     """
     if mask.shape != pixels.shape[:2]:
         raise ImageError(f"is {pixels.shape[:2]}, but its mask is {mask.shape}")
-    inside = _resized(mask, fitted_shape(mask.shape, size))
+    inside = nearest_resized(mask, fitted_shape(mask.shape, size))
     if not inside.any():
         raise ImageError("its mask is empty")
     if size is None and mask.size > _SMALL:
@@ -43,14 +43,3 @@ def masked_region(
         values, pixels = pixels[mask], pixels.astype(np.promote_types(pixels.dtype, np.float32))
         pixels[unused] = (values / np.float64(len(values))).sum(axis=0)
     return pixels, inside
-
-
-def _resized(mask: np.ndarray, shape: Shape) -> np.ndarray:
-    """By the nearest pixel."""
-    if mask.shape == shape:
-        return mask
-    rows, columns = (
-        (2 * np.arange(new) + 1) * old // (2 * new)
-        for old, new in zip(mask.shape, shape, strict=True)
-    )
-    return mask[rows[:, None], columns]

@@ -321,12 +321,17 @@ class GaborBank:
 
 def check_bank(bank: Any) -> GaborBank:
     """`bank`, if it is one and can be sampled on its pixels."""
+    return require_bank(bank)._checked
+
+
+def require_bank(bank: Any) -> GaborBank:
+    """`bank`, if it is one."""
     if not isinstance(bank, GaborBank):
         raise TypeError(
             f"bank must be a GaborBank, not {type(bank).__name__}; "
             "for your own kernels use GaborBank.from_kernels([...])"
         )
-    return bank._checked
+    return bank
 
 
 def _sigmas(scales: np.ndarray, sigma: Any, bandwidth: Any) -> np.ndarray:

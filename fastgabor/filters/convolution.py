@@ -18,9 +18,9 @@ from fastgabor.images.pixels import ImageReader, open_images
 from fastgabor.images.prepare import Contrast, Planes, prepare
 from fastgabor.images.raster import Box, Raster, open_raster, raster_of, wants_bands
 from fastgabor.io.arrays import Layout, is_array, is_dask_array, is_tensor
-from fastgabor.io.errors import Errors, ImageError
+from fastgabor.io.errors import Errors, ImageError, named, naming
 from fastgabor.io.inputs import Images, Inputs
-from fastgabor.io.items import named
+from fastgabor.io.items import name_of
 
 Output = Literal["response", "magnitude", "phase"]
 
@@ -170,10 +170,8 @@ def _convolve_items(
 ) -> Any:
     if not len(inputs):
         raise ImageError("there are no images, so the result has no shape")
-    try:
+    with naming(name_of(inputs.images[0], 0)):
         first = reader.read(inputs.images[0])
-    except ImageError as error:
-        raise named(error, inputs.images[0], 0) from error.__cause__
     responses = _Responses(*how, first.shape[2] * reader.bands)
     shape, compared = (responses.count, *first.shape[:2]), slice(2 + reader.bands)
     out = blocks.checked_out(
@@ -213,7 +211,7 @@ def _convolve_items(
                     errors[place] = ImageError("is {}, but the first image is {}".format(*shapes))
             if errors := errors or fill(start, images, 1 if across_runs else threads):
                 place = start + min(errors)
-                raise named(errors[min(errors)], inputs.images[place], place)
+                raise named(errors[min(errors)], name_of(inputs.images[place], place))
             start += len(images)
 
     # Runs that share a chunk of a Zarr array would overwrite each other.

@@ -3,7 +3,6 @@
 import bisect
 import dataclasses
 import itertools
-import os
 import zlib
 from collections.abc import Callable, Iterator
 from operator import attrgetter
@@ -13,10 +12,10 @@ import numpy as np
 
 from fastgabor.images.alpha import are_cut_outs, require_alpha
 from fastgabor.io.arrays import COLOURS, PLAIN, Layout, as_array
-from fastgabor.io.errors import Errors, ImageError
-from fastgabor.io.folders import file_and_page
+from fastgabor.io.errors import Errors, ImageError, named, naming
+from fastgabor.io.folders import file_and_page, file_stamp
 from fastgabor.io.inputs import Images, Inputs, held_bytes
-from fastgabor.io.items import Element, Snapshot, Source, is_encoded, is_path, name_of
+from fastgabor.io.items import Element, Snapshot, Source, content_of, is_encoded, is_path, name_of
 from fastgabor.io.masks import is_shared, pair_masks
 from fastgabor.io.resolve import resolve
 
@@ -53,16 +52,14 @@ class ImageReader:
         masks = _steady(resolve(mask), read_stored)
         if is_shared(mask, masks):
             (name,) = masks.names()
-            try:
+            with naming(f"the mask ({name})"):
                 one = _Decoded(name, np.array(read_stored(masks.images[0]), order="C"))
-            except ImageError as error:
-                raise type(error)(f"the mask ({name}): {error}") from error
             masks = Inputs([one], single=True)
         return pair_masks(inputs, mask, masks)
 
     def read(self, item: Any) -> np.ndarray:
         """One item as an (H, W, C) array of real numbers. C is 1, 3 or 4, unless it has bands."""
-        content = _content(item)
+        content = content_of(item)
         if isinstance(item, _Decoded):
             return content
         if is_encoded(content):
@@ -120,11 +117,11 @@ class ImageReader:
         first_error = None
         for index, item in enumerate(images):
             try:
-                if not self.bands and (isinstance(item, _Decoded) or is_encoded(_content(item))):
+                if not self.bands and (isinstance(item, _Decoded) or is_encoded(content_of(item))):
                     return 0, inputs  # A file says for itself what its channels are.
                 count = reader.read(item).shape[2]
             except ImageError as error:
-                first_error = first_error or type(error)(f"{name_of(item, index)}: {error}")
+                first_error = first_error or named(error, name_of(item, index))
                 continue
             colours = count in (1, 3) or (count == 4 and self.alpha)
             return (0 if colours and not self.bands else count), inputs
@@ -194,7 +191,7 @@ def read_pixels(item: Any) -> np.ndarray:
 
 def read_stored(item: Any) -> np.ndarray:
     """A mask or label image as (H, W, C): its values as stored, not as a viewer shows them."""
-    content = _content(item)
+    content = content_of(item)
     if is_encoded(content):
         from fastgabor.images.files import decode
 
@@ -205,10 +202,8 @@ def read_stored(item: Any) -> np.ndarray:
 
 def read_mask(item: Any, shape: tuple[int, ...]) -> np.ndarray:
     """Which pixels of an image of this shape count: those that are not zero."""
-    try:
+    with naming("its mask"):
         values = read_stored(item)
-    except ImageError as error:
-        raise ImageError(f"its mask: {error}") from error
     if values.shape[:2] != shape[:2] or values.shape[2] not in COLOURS:
         found = values.shape[:2] if values.shape[2] in COLOURS else values.shape
         raise ImageError(f"is {shape[:2]}, but its mask is {found}")
@@ -231,14 +226,13 @@ def stamp_of(item: Any) -> object:
     """A small value whose `repr` changes when the image does. Outputs store a digest of it."""
     if isinstance(item, str):
         try:
-            status = os.stat(file_and_page(item)[0])  # noqa: PTH116 (a Path costs more)
+            return file_stamp(file_and_page(item)[0])
         except (OSError, ValueError):
             return None
-        return status.st_size, status.st_mtime_ns
     if isinstance(item, Source) and (stamp := item.stamp()) is not None:
         return stamp
     try:
-        if isinstance(content := _content(item), str):
+        if isinstance(content := content_of(item), str):
             return stamp_of(content)
         if isinstance(content, bytes):
             return len(content), zlib.crc32(content)
@@ -255,10 +249,6 @@ def stamp_of(item: Any) -> object:
 def as_given(item: Any) -> Any:
     """An item as a path, an array or a Pillow image, for other people's estimators."""
     return ImageReader(Layout(-1), alpha=True).read(item) if isinstance(item, Source) else item
-
-
-def _content(item: Any) -> Any:
-    return item.content() if isinstance(item, Source) else item
 
 
 def _as_image(item: Any) -> np.ndarray:

@@ -14,9 +14,9 @@ from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.pixels import open_images
 from fastgabor.images.planes import Planes
 from fastgabor.images.prepare import Contrast, prepare
-from fastgabor.io.arrays import COLOURS, Layout, as_array, is_array, is_tensor
-from fastgabor.io.errors import ImageError
-from fastgabor.io.items import is_encoded, name_of, named
+from fastgabor.io.arrays import COLOURS, Layout, as_array, check_shape_is_known, is_array, is_tensor
+from fastgabor.io.errors import ImageError, naming
+from fastgabor.io.items import is_encoded, name_of
 
 Box = tuple[range, ...]  # The pixels along each spatial axis.
 
@@ -118,18 +118,14 @@ def open_raster(
             return _from_array(as_array(image), channel_axis, bands, volume)
         from fastgabor.images.files import decode_stack
 
-        try:
+        with naming(name_of(image, 0)):
             pixels = decode_stack(image, bands=bands)
-        except ImageError as error:
-            raise named(error, image, 0) from error.__cause__
         return raster_of(pixels, bands, name_of(image, 0))
     reader, inputs = open_images(image, channel_axis=channel_axis, bands=bands)
     if len(inputs := inputs.listed()) != 1:
         raise ImageError(f"expected one image, not {len(inputs)}")
-    try:
+    with naming(name_of(inputs.images[0], 0)):
         return raster_of(reader.read(inputs.images[0]), reader.bands, inputs.names()[0])
-    except ImageError as error:
-        raise named(error, inputs.images[0], 0) from error.__cause__
 
 
 def raster_of(pixels: np.ndarray, bands: bool, name: str = "") -> Raster:
@@ -164,8 +160,7 @@ def _from_array(array: Any, channel_axis: int | None, bands: bool, volume: bool)
     if is_tensor(array) or not hasattr(array, "dtype"):
         array = as_array(array)
     shape, rank = tuple(array.shape), 2 + volume
-    if np.isnan(shape).any():
-        raise ValueError("the Dask array's shape is unknown; call its compute_chunk_sizes() first")
+    check_shape_is_known(shape)
     if np.dtype(array.dtype).kind not in "buif":
         raise ImageError(f"the image must hold real numbers, not {array.dtype}")
     if len(shape) not in (rank, rank + 1) or not all(shape):
@@ -181,10 +176,8 @@ def _from_array(array: Any, channel_axis: int | None, bands: bool, volume: bool)
             raise ImageError("the image has 4 channels; if they are bands, pass channel_axis=-1")
         from fastgabor.images.alpha import require_alpha
 
-        try:
+        with naming("the image"):
             require_alpha(array[len(array) // 2] if volume else array)
-        except ImageError as error:
-            raise ImageError(f"the image: {error}") from None
     sides = shape[:axis] + shape[len(shape) + axis + 1 :]
     return Raster(array, sides, axis, channels * bands, "the image")
 

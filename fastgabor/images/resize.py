@@ -37,6 +37,17 @@ def samples_reached(start: int, stop: int, length: int, new_length: int) -> tupl
     return max(first, 0), min(last + 1, new_length)
 
 
+def nearest_resized(labels: np.ndarray, shape: Shape) -> np.ndarray:
+    """A mask or label image, resized by the nearest pixel."""
+    if labels.shape == shape:
+        return labels
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new)
+        for old, new in zip(labels.shape, shape, strict=True)
+    )
+    return labels[rows[:, None], columns]
+
+
 @kernel
 def resize_matrix(length: int, new_length: int) -> Banded:
     """The (new_length, length) matrix that resizes one axis."""

@@ -123,8 +123,12 @@ def as_array(item: Any) -> np.ndarray:
 
 def dask_stack(images: Any, layout: Layout) -> Any:
     """A Dask array as a stack with its channels last, and whole images in each block."""
-    if np.isnan(images.shape).any():
-        raise ValueError("the Dask array's shape is unknown; call its compute_chunk_sizes() first")
+    check_shape_is_known(images.shape)
     stacked, images = layout.is_stack(images.shape), layout.channels_last(images)
     stack = images if stacked else images[None]
     return stack.rechunk(dict.fromkeys(range(1, stack.ndim), -1))
+
+
+def check_shape_is_known(shape: tuple[Any, ...]) -> None:
+    if np.isnan(shape).any():
+        raise ValueError("the Dask array's shape is unknown; call its compute_chunk_sizes() first")

@@ -15,14 +15,16 @@ def in_background(call: Callable[..., T], *arguments: Any) -> Future[T]:
     """Start a call on a thread of its own."""
     future: Future[T] = Future()
 
-    def run() -> None:
-        try:
-            future.set_result(call(*arguments))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=settle, args=(future, call, *arguments), daemon=True).start()
     return future
+
+
+def settle(future: Future[T], call: Callable[..., T], *arguments: Any) -> None:
+    """Give a future the result of a call, or its error."""
+    try:
+        future.set_result(call(*arguments))
+    except BaseException as error:
+        future.set_exception(error)
 
 
 def concurrent_map(call: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]:

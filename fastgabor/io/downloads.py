@@ -10,11 +10,10 @@ from typing import Any
 
 from fastgabor.io.errors import ImageError
 from fastgabor.io.inputs import Inputs
-from fastgabor.io.items import Source
+from fastgabor.io.items import PACKING, Source
 
 _AHEAD, _AHEAD_BYTES = 256, 128 << 20
 _AT_ONCE = 48  # Started together, since each start wakes the event loop.
-_PACKING = 16  # A guess at the bytes of pixels in each byte of a file.
 _FIRST_GUESS = 8 << 20  # For the size of objects that were named, and not listed.
 
 
@@ -105,7 +104,7 @@ class _Arriving(Source):
         return data
 
     def contents(self, items: Any, limit: int) -> list[bytes]:
-        found, limit = [], limit // _PACKING
+        found, limit = [], limit // PACKING
         with contextlib.suppress(ImageError):  # It is raised again in the item's turn.
             for item in items:
                 if limit <= 0 or type(item) is not _Arriving or not item.download:

@@ -19,7 +19,12 @@ def require(module: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(
-            f"{purpose} needs {module}: pip install {package} "
-            f'(or, in fastgabor\'s source folder, pip install ".[{extra}]")'
-        ) from error
+        raise missing_extra(f"{purpose} needs {module}", package, extra) from error
+
+
+def missing_extra(need: str, packages: str, extra: str) -> ImportError:
+    """The error that says what is needed, and both ways to install it."""
+    return ImportError(
+        f"{need}: pip install {packages} "
+        f'(or, in fastgabor\'s source folder, pip install ".[{extra}]")'
+    )

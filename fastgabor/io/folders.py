@@ -39,6 +39,22 @@ def file_and_page(path: str) -> tuple[str, int | None]:
     return path, None
 
 
+def without_page(name: str) -> str:
+    """`scan.tiff[2]` as `scan.tiff`, whatever is on the disk."""
+    return match[1] if (match := _PAGE.fullmatch(name)) else name
+
+
+def file_stamp(path: str | Path) -> tuple[int, int]:
+    """A file's size and time of change."""
+    status = os.stat(path)  # noqa: PTH116 (a Path costs more than the stat)
+    return status.st_size, status.st_mtime_ns
+
+
+def folder_order(path: str) -> str:
+    """A key that sorts paths with slashes as `walk_images` lists them."""
+    return path.replace("/", "\0")
+
+
 def is_hidden(name: str) -> bool:
     """Whether a file or folder is the system's own. Synology's drives keep thumbnails in @eaDir."""
     return name.startswith(".") or name in ("@eaDir", "__MACOSX")

@@ -12,6 +12,8 @@ import numpy as np
 from fastgabor.io.arrays import Layout, as_array
 from fastgabor.io.errors import ImageError
 
+PACKING = 16  # A guess at the bytes of pixels in each byte of a file.
+
 
 class Source:
     """A named image that is not a file of its own, such as a member of an archive."""
@@ -126,10 +128,10 @@ def name_of(item: Any, index: int) -> str:
     return str(name) if is_path(name) and not hasattr(item, "shape") else f"image {index}"
 
 
-def named(error: ImageError, item: Any, index: int) -> ImageError:
-    """`error`, with the item's name in front."""
-    return type(error)(f"{name_of(item, index)}: {error}")
-
-
 def fetched(item: Any) -> Any:
     return item.fetch() if isinstance(item, Source) else item
+
+
+def content_of(item: Any) -> Any:
+    """What a `Source` holds; any other item as it is."""
+    return item.content() if isinstance(item, Source) else item

@@ -14,11 +14,11 @@ from typing import IO, Any
 from fastgabor.io import paths, stores
 from fastgabor.io.arrays import Layout
 from fastgabor.io.background import concurrent_map
-from fastgabor.io.containers.base import DAMAGE, MAX_MEMBER_BYTES, is_image_member, listing
+from fastgabor.io.containers.base import DAMAGE, MAX_MEMBER_BYTES, changed, is_image_member, listing
 from fastgabor.io.containers.zips import image_entries
 from fastgabor.io.downloads import Remote
 from fastgabor.io.errors import ImageError, MissingImageError
-from fastgabor.io.folders import is_hidden, is_image_name
+from fastgabor.io.folders import folder_order, is_hidden, is_image_name
 from fastgabor.io.stores import Stat
 from fastgabor.io.urls import locate
 
@@ -53,7 +53,7 @@ class RemoteFile(Remote):
             raise ImageError(_TOO_LARGE)
         data = download[0] if download else stores.read(self.name)
         if len(data) != self.stat.size and len(data := stores.read(self.name)) != self.stat.size:
-            raise _changed(self.name)
+            raise changed(self.name)
         return data
 
 
@@ -85,7 +85,7 @@ class RemoteMember(Remote):
             if download:  # The fault may be the network's.
                 return self.content()
             if RemoteFile(self.archive.name).stamp() != self.archive.stamp():
-                raise _changed(self.archive.name) from None
+                raise changed(self.archive.name) from None
             raise ImageError(f"cannot be unpacked: {error}") from error
 
     def _unpacked(self, data: bytes) -> bytes:
@@ -170,7 +170,7 @@ def _images_among(folder: str, objects: list[tuple[str, Stat]]) -> list[Any]:
 
 
 def _as_in_folders(found: tuple[str, Stat]) -> str:
-    return found[0].replace("/", "\0")
+    return folder_order(found[0])
 
 
 def _members(url: str, stat: Stat | None) -> list[RemoteMember]:
@@ -204,10 +204,6 @@ def _members_by_name(url: str, moment: float) -> dict[str, RemoteMember]:
     """Remembered for a moment, as the lines of a list ask again and again."""
     stat = stores.stat(url)
     return {member.name: member for member in _members(url, stat)} if stat else {}
-
-
-def _changed(url: str) -> OSError:
-    return OSError(f"{url} has changed while it was being read")
 
 
 class _RangeReader(io.RawIOBase):

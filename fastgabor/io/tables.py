@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fastgabor.io.folders import is_hidden, is_image_name
+from fastgabor.io.folders import is_hidden, is_image_name, without_page
+from fastgabor.io.words import counted
 
 _DELIMITERS = ",;\t|"
 _LABEL_HEADING = re.compile(r"(label|class|classe|category|target)(s|name)?")
@@ -93,7 +94,7 @@ def _base_folder(rows: list[Row], own: Path) -> Path:
 
 def _is_there(path: str) -> bool:
     """Whether it is a file, or leads into one such as an archive."""
-    whole = Path(re.sub(r"\[\d+\]$", "", path))
+    whole = Path(without_page(path))
     return any(map(os.path.isfile, (whole, *whole.parents)))
 
 
@@ -161,7 +162,7 @@ def _columns(rows: list[Row], folder: Path) -> tuple[list[Row], list[int | None]
     used = {at for _, cells in rows[start:] for at, cell in enumerate(cells) if cell}
     if len(used) != 2:
         raise ValueError(
-            f"it has {len(used)} column{'s' * (len(used) > 1)}; "
+            f"it has {counted(len(used), 'column')}; "
             "expected two, or a header that names 'path' and 'label'"
         )
     column = (used - {paths[0]}).pop()
@@ -204,7 +205,7 @@ def _names_a_file(cell: str, folder: Path) -> bool:
 
 
 def _is_image(cell: str) -> bool:
-    name = re.split(r"[/\\]", re.sub(r"\[\d+\]$", "", cell))[-1]  # Or a page.
+    name = re.split(r"[/\\]", without_page(cell))[-1]
     return is_image_name(name) or name.lower().endswith(".npy")
 
 

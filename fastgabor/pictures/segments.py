@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageColor
 
+from fastgabor.images.resize import nearest_resized
 from fastgabor.pictures.drawing import viewable
 
 # Okabe and Ito's, which the colour-blind can tell apart too.
@@ -18,11 +19,7 @@ def draw_segments(
 ) -> Image.Image:
     """(H, W, C) `pixels` with each of the rising `classes` tinted, and white boundaries."""
     picture = viewable(pixels, side).convert("RGB")
-    rows, columns = (
-        (2 * np.arange(new) + 1) * old // (2 * new)
-        for old, new in zip(labels.shape, picture.size[::-1], strict=True)
-    )
-    numbers = np.searchsorted(classes, labels[np.ix_(rows, columns)])
+    numbers = np.searchsorted(classes, nearest_resized(labels, picture.size[::-1]))
     more = (f"hsv({n * _GOLDEN_ANGLE % 360}, 80%, {95 - n % 3 * 20}%)" for n in range(len(classes)))
     palette = np.array([ImageColor.getrgb(name) for name in (*_COLOURS, *more)], np.uint8)
     tinted = np.array(Image.blend(picture, Image.fromarray(palette[numbers]), _TINT))

@@ -63,8 +63,7 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
 
     def describe(self, images: Images) -> np.ndarray:
         """One float32 row for each image. It depends on the parameters, not on `fit`."""
-        features, inputs = open_inputs(images, self.make_features())
-        return Extractor(features, n_jobs=self.n_jobs).rows(inputs, progress=self.progress)
+        return self._described(images, self.make_features())
 
     def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
         """Forget everything, then learn the images X with the labels y."""
@@ -168,6 +167,10 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         settled, inputs, labels = self._training_inputs(images, y, known)
         return known if "features_" in vars(self) else settled, inputs, labels
 
+    def _described(self, images: Images, features: Features) -> np.ndarray:
+        features, inputs = open_inputs(images, features)
+        return Extractor(features, n_jobs=self.n_jobs).rows(inputs, progress=self.progress)
+
     def _read(self, images: Images, features: Features) -> Iterator[Batch]:
         extractor = Extractor(features, n_jobs=self.n_jobs)
         return extractor.batches(images, progress=self.progress, ahead=self.n_jobs != 1)
@@ -188,6 +191,15 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = tags.input_tags.string = True
         return tags
+
+
+def check_trained(model: Any, name: str) -> ImageClassifier:
+    """`model`, if it is a trained recogniser. `name` is mostly that of its file."""
+    if not isinstance(model, ImageClassifier):
+        raise ValueError(f"{name}: holds a {type(model).__name__}, not a recogniser of images")
+    if "features_" not in vars(model):
+        raise ValueError(f"{name}: this {type(model).__name__} has not been trained")
+    return model
 
 
 def check_rows(X: ArrayLike, features: Features, *, empty: bool = False) -> np.ndarray:

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from artmap_nb import validation
-from fastgabor.extraction.extractor import Extractor, open_inputs
 from fastgabor.features.signature import BLOCKS, Signature
 from fastgabor.io.inputs import Images
 from fastgabor.io.labels import check_one_is_meant
@@ -121,11 +120,8 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
         they are like the rows that the model was fitted with, if any.
         """
         if flaws is None:
-            features = self._present_features()
-        else:
-            features = self._surface_features() if flaws else self.make_features()
-        features, inputs = open_inputs(images, features)
-        return Extractor(features, n_jobs=self.n_jobs).rows(inputs, progress=self.progress)
+            return self._described(images, self._present_features())
+        return self._described(images, self._surface_features() if flaws else self.make_features())
 
     def fit(
         self, X: Images, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None

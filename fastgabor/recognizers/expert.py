@@ -12,6 +12,7 @@ from fastgabor.images.resize import Shape
 from fastgabor.io.inputs import Images
 from fastgabor.io.items import name_of
 from fastgabor.recognizers.base import ImageClassifier, check_rows, spread_scores, with_declared
+from fastgabor.recognizers.results import joined
 from fastgabor.recognizers.training_data import Read
 from fastgabor.recognizers.views import TwoViews
 
@@ -123,12 +124,7 @@ class ExpertRecognizer(ImageClassifier):
         Exemplars count the training images in order; see `exemplar_names_` and `reconstruct`.
         Where a cluster has fewer than k members, exemplars are −1 and distances infinite.
         """
-        parts = self._each_batch(X, lambda rows: self.match_features(rows, k))
-        fields = zip(*parts, strict=True)
-        joined: list[Any] = [
-            None if field[0] is None else np.concatenate(field) for field in fields
-        ]
-        return Matches(*joined)
+        return joined(self._each_batch(X, lambda rows: self.match_features(rows, k)))
 
     def match_features(self, X: ArrayLike, k: int = 1) -> Matches:
         """`match`, for rows from `describe`."""

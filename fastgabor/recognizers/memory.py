@@ -11,14 +11,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from artmap_nb.runtime.libraries import serial_libraries
-from artmap_nb.runtime.threads import thread_map
+from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.recognizers import ridge
 from fastgabor.recognizers.copies import near_copies
 from fastgabor.recognizers.examples import Examples, Given, first_copies
 from fastgabor.recognizers.familiarity import Judge, p_values
 from fastgabor.recognizers.posterior import Posterior, weighted_sums
+from fastgabor.recognizers.results import joined
+from fastgabor.recognizers.sampling import spread_over_classes
 from fastgabor.recognizers.similarity import COLUMNS, Similarity
-from fastgabor.recognizers.weighting import choose_similarity, spread_over_classes
+from fastgabor.recognizers.weighting import choose_similarity
 
 _CENTRES = 4096  # A fit compares queries with at most this many examples, or one of each class.
 _CALIBRATION = 8192  # Examples.
@@ -175,10 +177,9 @@ class Memory:
 
     def answer(self, rows: np.ndarray, n_jobs: int | None) -> Answers:
         """For int8 descriptions."""
-        parts = np.split(rows, range(_QUERIES, len(rows), _QUERIES))
+        parts = runs(len(rows) or 1, _QUERIES)
         each = n_jobs if len(parts) == 1 else 1
-        answers = thread_map(lambda part: self._answer(part, each), parts, n_jobs)
-        return Answers._make(map(np.concatenate, zip(*answers, strict=True)))
+        return joined(thread_map(lambda part: self._answer(rows[part], each), parts, n_jobs))
 
     def nearest(
         self, rows: np.ndarray, count: int, n_jobs: int | None

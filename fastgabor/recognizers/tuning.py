@@ -8,6 +8,7 @@ import numpy as np
 from artmap_nb import FuzzyARTMAP
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.libraries import serial_libraries
+from fastgabor.recognizers.sampling import places_in_class
 
 # The largest box, in typical distances between two rows. The first wins unless clearly beaten.
 _BOX_SIZES = (1.35, 1.0, 1.7, 2.2, 0.0)
@@ -70,7 +71,7 @@ def choose_setting(
     `labels` count from 0. `principal` says that the columns are principal components of these rows.
     """
     generator = np.random.default_rng(seed)
-    places = _places_in_class(labels, generator)
+    places = places_in_class(labels, generator.random(len(labels)).argsort())
     share = min(1, _ROWS / len(labels))
     sample = places < np.maximum(share * np.bincount(labels), _FOLDS)[labels]
     rows, labels, places = centred[sample], labels[sample], places[sample]
@@ -97,14 +98,6 @@ def choose_setting(
     scores = [_scores(np.log(v) + b, labels) for v, b in zip(votes, biases, strict=True)]
     best = _clearly_best(scores, labels)
     return Setting(options[best], biases[best])
-
-
-def _places_in_class(labels: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """0, 1, 2 … for the rows of each class, in a random order."""
-    order = np.lexsort((generator.random(len(labels)), labels))
-    places = np.empty_like(labels)
-    places[order] = np.arange(len(labels)) - labels[order].searchsorted(labels[order])
-    return places
 
 
 def _typical_distance(rows: np.ndarray, generator: np.random.Generator) -> float:

@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from artmap_nb.validation import check_count
-from fastgabor.features.base import MAX_SIDE, as_shape
+from fastgabor.features.base import as_shape, checked_size
 from fastgabor.features.edges import Edges
 from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.prepare import prepare
@@ -26,9 +25,7 @@ class TwoViews(Edges):
         super().check()
         if self.color == "bands":
             raise ValueError("color must be True or False here, not 'bands'")
-        pair = isinstance(self.pixel_size, tuple | list) and len(self.pixel_size) == 2
-        sides = self.pixel_size if pair else [self.pixel_size] * 2
-        shape = tuple(check_count("pixel_size", side, MAX_SIDE) for side in sides)  # type: ignore[union-attr]
+        shape = as_shape(checked_size("pixel_size", self.pixel_size))
         object.__setattr__(self, "pixel_size", shape)
 
     @functools.cached_property
@@ -38,8 +35,7 @@ class TwoViews(Edges):
 
     @functools.cached_property
     def count(self) -> int:
-        edges = sum(math.prod(map(len, block.values())) for block in self.blocks())
-        return len(self.channels) * edges + math.prod(self.pixel_shape)
+        return super().count + math.prod(self.pixel_shape)
 
     def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The edges and the pixels of a row or table, uncopied."""

@@ -5,6 +5,7 @@ from scipy.special import expit, softmax
 
 from fastgabor.features.signature import BLOCKS
 from fastgabor.recognizers import ridge
+from fastgabor.recognizers.sampling import spread_over_classes
 from fastgabor.recognizers.similarity import Similarity, block_similarities, kernel_rates
 
 # The prior, and so the answer when there is one example a class.
@@ -74,14 +75,6 @@ def cost(point: np.ndarray, kernels: np.ndarray, trial: ridge.Trial) -> tuple[fl
         (by_logit * logits).sum(),
     ]
     return loss + point @ point / 2, _DOUBT * gradient + point
-
-
-def spread_over_classes(labels: np.ndarray, count: int) -> np.ndarray:
-    """The sorted indices of at most `count` examples, as evenly from all classes as they allow."""
-    shuffled = np.random.RandomState(0).permutation(len(labels))
-    order = shuffled[labels[shuffled].argsort(kind="stable")]
-    ranks = np.arange(len(labels)) - labels[order].searchsorted(labels[order])
-    return np.sort(order[ranks.argsort(kind="stable")[:count]])
 
 
 def _sample(labels: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def updating(path: PathLike, on_wait: Callable[[], object] | None = None) -> Ite
     same, replacing it raises FileExistsError.
     """
     target = _target(path)
-    if _key(target) in _updates or _is_special(path):
+    if _key(target) in _updates or is_special(path):
         yield
         return
     lock = _lock_of(target)
@@ -75,7 +75,7 @@ def replacing_path(path: PathLike, *, salvage: Path | None = None) -> Iterator[P
             yield (new := Path(folder, f"new{Path(path).suffix}"))
             _upload(str(path), new.read_bytes())
         return
-    if _is_special(path):
+    if is_special(path):
         yield Path(path)
         return
     target = Path(path).resolve()
@@ -138,7 +138,7 @@ def _key(target: Path | str) -> tuple[int, str]:
     return threading.get_ident(), str(target)
 
 
-def _is_special(path: PathLike) -> bool:
+def is_special(path: PathLike) -> bool:
     """A pipe or a device, which must stay one."""
     return not is_url(path) and Path(path).exists() and not Path(path).is_file()
 

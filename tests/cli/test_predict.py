@@ -144,7 +144,7 @@ def test_nothing_is_replaced_unasked():
         ("missing new", 1, "missing: No such file"),
         ("new/a/100.png m", 1, "not a fastgabor model"),
         ("bank new", 1, "holds a GaborBank, not a recogniser"),
-        ("blank new", 1, "before it was trained"),
+        ("blank new", 1, "has not been trained"),
         ("m nowhere", 1, "nowhere: no such file or folder"),
         ("m new -o out.xlsx", 2, "must end in .csv or .jsonl"),
         ("m new --min-familiarity 5", 2, "must be from 0 to 1"),

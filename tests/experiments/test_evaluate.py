@@ -191,7 +191,7 @@ def test_many_classes_are_cut_to_the_most_confused_on_screen_only(tmp_path):
         ({"test": (["missing.png"], ["a"])}, "both the training and the test"),
         ({"test": (["new.png"], ["a"]), "splits": 5}, "would all be alike"),
         ({"test": ["1.png", "2.png", "3.png"]}, "a pair"),
-        ({"model": ExpertRecognizer()}, "has learnt no labels"),
+        ({"model": ExpertRecognizer()}, "has not been trained"),
         ({"model": RidgeClassifier()}, "not a recogniser"),
         ({"add": {"x": ("pixels", ExpertRecognizer())}}, "its own features"),
     ],

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fastgabor.cli import options
+from fastgabor.io.words import counted
 
 PICTURE, SEGMENTS = "fastgabor-demo.png", "fastgabor-segments.png"
 _CROPS, _CROP_SHAPE = 256, (200, 300)
@@ -74,7 +75,7 @@ def _extract(n_jobs: int | None) -> None:
         f"{len(crops)} colour crops of two photographs, {height}x{width}, through 64 Gabor filters"
     )
     _say(f"fastgabor.extract(images) -> shape {features.shape}, {features.dtype}")
-    _say(f"{rate:,.0f} images a second on {threads} thread{'s' * (threads > 1)}")
+    _say(f"{rate:,.0f} images a second on {counted(threads, 'thread')}")
 
 
 def _draw() -> None:

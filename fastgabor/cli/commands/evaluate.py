@@ -18,9 +18,6 @@ method is a pretrained network's name on the Hugging Face hub, and needs PyTorch
   fastgabor evaluate pets/ --shots 1,5,15 --methods best,facebook/dinov2-small
   fastgabor evaluate labels.csv --test new/ -o results.csv
   fastgabor evaluate new/ --model pets.model
-
-Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
-130 interrupted, 143 terminated.
 """
 
 import argparse
@@ -63,15 +60,13 @@ def run(arguments: argparse.Namespace) -> int:
     from fastgabor.experiments.plan import Plan
     from fastgabor.experiments.summary import summarise
 
-    try:
+    with options.as_misuse(arguments):
         plan = Plan(
             arguments.splits, arguments.train, arguments.shots, arguments.part, arguments.seed
         )
         methods.standard_methods(arguments.methods or [])
         if arguments.output is not None:
             result_format(arguments.output)
-    except ValueError as error:
-        arguments.misuse(str(error))
     reports.check_reporting(arguments)
     if arguments.output:
         check_output(arguments.output, overwrite=arguments.overwrite)

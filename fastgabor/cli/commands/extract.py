@@ -10,9 +10,6 @@ OUTPUT.json, or inside the Zarr group.
   fastgabor extract s3://photos/ -o s3://results/features.zarr
   find /data -name '*.jpg' | sort | fastgabor extract - -o features.npy
   fastgabor extract --verify features.npy
-
-Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
-130 interrupted, 143 terminated.
 """
 
 import argparse
@@ -22,6 +19,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from fastgabor.cli import inputs, options
+from fastgabor.io.words import counted
 
 if TYPE_CHECKING:
     from fastgabor.batch.jobs import Report
@@ -52,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--shard", type=shard, metavar="I/N", help="do part I of N, counting from 0")
     add("--chunk-size", type=int, metavar="N", help="images in a unit of work (default: 32 MB)")
     options.add_features(parser)
-    parser.set_defaults(kind=None, misuse=parser.error)  # With --pca, the kind is the model's.
+    parser.set_defaults(kind=None)  # With --pca, the kind is the model's.
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -67,10 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
     from fastgabor.batch.plan import RowError
 
     model = None if arguments.pca is None else fastgabor.load(arguments.pca)
-    try:
+    with options.as_misuse(arguments):
         settings, extractor = _checked_settings(arguments, model)
-    except (ValueError, TypeError) as error:
-        arguments.misuse(str(error))
     if arguments.verify:
         plan = make_plan(arguments.inputs, extractor, arguments.mask, arguments.chunk_size)
         return _verify([arguments.output], plan, arguments.quiet)
@@ -143,7 +139,7 @@ def _verify(outputs: list[str], plan: Any, quiet: bool) -> int:
 
 def _summary(report: "Report", seconds: float) -> str:
     rows, columns = report.shape
-    table = f"{report.path}: {rows:,} row{'s' * (rows != 1)} of {columns:,} features"
+    table = f"{report.path}: {counted(rows, 'row')} of {columns:,} features"
     work = f"{report.computed:,} computed in {seconds:.1f} s"
     if not report.finished:
         return f"{report.path}: this shard is done ({work}); the last shard finishes the output"

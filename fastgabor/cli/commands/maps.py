@@ -7,15 +7,13 @@ The maps' names are the TIFF's channel names, the Zarr array's attribute
   fastgabor maps scan.png -o maps.tif --pool mean --smooth 1
   fastgabor maps slide.zarr -o maps.zarr --wavelength 4,8,16 --stride 4
   fastgabor maps ct/ -o maps/ --format npy --slice-axis 0 --spacing 2,0.7,0.7
-
-Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
-130 interrupted, 143 terminated.
 """
 
 import argparse
 from typing import Any
 
 from fastgabor.cli import inputs, options, rasters
+from fastgabor.io.words import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,5 +62,5 @@ def run(arguments: argparse.Namespace) -> int:
             if len(images) == 1
             else f"for each of {len(shapes):,} images"
         )
-        print(f"{arguments.output}: {count} map{'s' * (count > 1)} {each}")
+        print(f"{arguments.output}: {counted(count, 'map')} {each}")
     return images.status()

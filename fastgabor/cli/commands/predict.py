@@ -13,9 +13,6 @@ matches best.
 
 OUTPUT appears only when it is complete. If a bad file, Ctrl-C or SIGTERM stops
 the job, the answers so far are in OUTPUT.partial.
-
-Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
-130 interrupted, 143 terminated.
 """
 
 import argparse
@@ -55,9 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--unknown-label", metavar="TEXT", help=f"their label (default: {UNKNOWN})")
     add("--overwrite", action="store_true", help="replace OUTPUT if it exists")
     inputs.add_reading(parser)
-    options.add_options(parser, ["channel_axis", "alpha"])
+    options.add_reading_options(parser)
     options.add_jobs(parser)
-    parser.set_defaults(misuse=parser.error)
 
 
 @plain_warnings()

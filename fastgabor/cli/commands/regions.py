@@ -7,9 +7,6 @@ is paired with the images by name.
   fastgabor regions cells.tif --labels nuclei.tif -o nuclei.csv
   fastgabor regions images/ --labels masks/ -o all.parquet --pool mean
   fastgabor regions ct.npy --labels tumours.npy -o t.csv --slice-axis 0,1,2
-
-Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
-130 interrupted, 143 terminated.
 """
 
 import argparse
@@ -18,6 +15,7 @@ import sys
 from typing import Any
 
 from fastgabor.cli import inputs, options, rasters
+from fastgabor.io.words import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,6 +67,6 @@ def run(arguments: argparse.Namespace) -> int:
             rows += len(table["label"])
     if arguments.output and not arguments.quiet:
         done = len(images) - images.skipped
-        counts = f"{rows:,} region{'s' * (rows != 1)} of {done:,} image{'s' * (done != 1)}"
+        counts = f"{counted(rows, 'region')} of {counted(done, 'image')}"
         print(f"{arguments.output}: {counts}")
     return images.status()

@@ -8,9 +8,6 @@
   fastgabor reproduce hamilton --data caltech-101/ --report hamilton.html
 
 Without --data, it says what the experiment needs and where to get it.
-
-Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
-130 interrupted, 143 terminated.
 """
 
 import argparse

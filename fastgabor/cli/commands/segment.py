@@ -8,9 +8,6 @@ transparent layer, and are the same in all images.
   fastgabor segment rock.jpg -n 4 -o labels.png
   fastgabor segment slices/ --scribbles strokes/ -o labels/ --save my.model
   fastgabor segment more/ --model my.model -o labels/
-
-Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
-130 interrupted, 143 terminated.
 """
 
 import argparse
@@ -18,6 +15,7 @@ from pathlib import PurePath
 from typing import Any
 
 from fastgabor.cli import inputs, options, rasters
+from fastgabor.io.words import counted
 
 _ENDINGS = (".png", ".tif", ".tiff", ".npy")
 _OVERLAY_SIDE = 2048
@@ -80,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
         classes = len(model.classes_) if model else arguments.n
         where = f"each of {done:,} images" if len(images) > 1 else images.names[0]
         overlay = f"; see {overlays[0]}" if len(overlays) == 1 else ""
-        print(f"{arguments.output}: {classes} class{'es' * (classes > 1)} in {where}{overlay}")
+        print(f"{arguments.output}: {counted(classes, 'class')} in {where}{overlay}")
     return images.status()
 
 

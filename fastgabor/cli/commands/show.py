@@ -76,8 +76,7 @@ def _default(picture: str) -> str:
 
 def _filters(arguments: argparse.Namespace) -> "Image":
     from fastgabor.images.pixels import read_pixels
-    from fastgabor.io.errors import ImageError
-    from fastgabor.io.items import named
+    from fastgabor.io.errors import naming
     from fastgabor.pictures.filters import draw_bank, draw_responses
 
     bank = _bank(arguments)
@@ -85,19 +84,15 @@ def _filters(arguments: argparse.Namespace) -> "Image":
         return draw_bank(bank)
     if not 1 <= arguments.size <= _LARGEST:
         arguments.misuse(f"--size must be from 1 to {_LARGEST:,}, not {arguments.size}")
-    try:
+    with naming(arguments.image):
         return draw_responses(read_pixels(arguments.image), bank, arguments.size)
-    except ImageError as error:
-        raise named(error, arguments.image, 0) from error
 
 
 def _bank(arguments: argparse.Namespace) -> "GaborBank":
     from fastgabor.filters.bank import GaborBank
 
-    try:
+    with options.as_misuse(arguments):
         bank = options.chosen_bank(arguments)
-    except ValueError as error:
-        arguments.misuse(str(error))
     return bank or GaborBank.hamilton()
 
 
@@ -106,10 +101,8 @@ def _matches(arguments: argparse.Namespace, reader: inputs.Reader) -> "Image":
     from fastgabor.pictures.matches import check_size, draw_matches
 
     queries = list(open_images(arguments.inputs)[1].images)
-    try:
+    with options.as_misuse(arguments):
         check_size(len(queries), arguments.top)
-    except ValueError as error:
-        arguments.misuse(str(error))
     model = _memory(arguments, reader)
     if arguments.skip_errors:
         batches = reader.batches(queries, model.features_)

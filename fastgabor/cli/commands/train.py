@@ -10,9 +10,6 @@ so that `predict` flags the others.
   fastgabor train blurred/ -o pets.model --remove
   fastgabor train good/ -o tiles.model --no-labels
   fastgabor train labels.csv -o pets.model --recognizer artmap --set n_voters=5
-
-Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
-130 interrupted, 143 terminated.
 """
 
 import argparse
@@ -28,6 +25,7 @@ from fastgabor.cli.models import UNKNOWN, load_recognizer, plain_warnings
 from fastgabor.cli.outputs import check_output
 from fastgabor.cli.records import encodable, printable
 from fastgabor.cli.startup import import_scikit_learn
+from fastgabor.io.words import counted, listed
 from fastgabor.recognizers import DEFAULT, RECOGNIZERS, make_recognizer
 
 if TYPE_CHECKING:
@@ -57,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_reading(parser)
     options.add_jobs(parser)
     options.add_features(parser)
-    parser.set_defaults(kind=None, misuse=parser.error)  # Each recogniser has its own kind.
+    parser.set_defaults(kind=None)  # Each recogniser has its own kind.
 
 
 @plain_warnings()
@@ -67,10 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
     from fastgabor.storage.atomic import updating
     from fastgabor.storage.files import save
 
-    try:
+    with options.as_misuse(arguments):
         model = _new_model(arguments)
-    except (ValueError, TypeError) as error:
-        arguments.misuse(str(error))
     overwrite = arguments.overwrite or not model
     check_output(output, overwrite=overwrite)
     with updating(output, lambda: _note(arguments, f"waiting for another writer of {output}")):
@@ -219,7 +215,7 @@ def _work(arguments: argparse.Namespace, read: int, model: Any, before: Any) -> 
     """What became of the images that were read."""
     before, after = before or [], _kept(model)
     count = read if after is None else abs(len(after) - len(before))
-    images = f"{count:,} {'more ' * arguments.update}image{'s' * (count != 1)}"
+    images = counted(count, "more image" if arguments.update else "image")
     if arguments.remove:
         return f"forgot {images}"
     corrected = sum(old != new for old, new in zip(before, after or (), strict=False))
@@ -231,6 +227,4 @@ def _work(arguments: argparse.Namespace, read: int, model: Any, before: Any) -> 
 def _known_classes(model: "ImageClassifier") -> str:
     if model.classes_ is None:
         return ""
-    names = [printable(str(label)) for label in model.classes_[:_CLASSES_SHOWN]]
-    more = " ..." * (len(model.classes_) > _CLASSES_SHOWN)
-    return f"; its classes ({len(model.classes_):,}): {', '.join(names)}{more}"
+    return f"; its classes {printable(listed(model.classes_, _CLASSES_SHOWN))}"

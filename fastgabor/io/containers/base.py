@@ -4,7 +4,6 @@ import abc
 import contextlib
 import dataclasses
 import lzma
-import os
 import tarfile
 import zipfile
 import zlib
@@ -13,20 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from fastgabor.io.errors import ImageError
-from fastgabor.io.folders import is_hidden, is_image
-from fastgabor.io.items import Source
+from fastgabor.io.folders import file_stamp, is_hidden, is_image
+from fastgabor.io.items import PACKING, Source
 
 MAX_MEMBER_BYTES = 2 << 30
-_PACKING = 16  # A guess at the bytes of pixels in each byte of a file.
 
 # zipfile raises RuntimeError for passwords and for unknown compression.
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
-
-
-def file_stamp(path: str | Path) -> tuple[int, int]:
-    """A file's size and time of change."""
-    status = os.stat(path)  # noqa: PTH116 (a Path costs more than the stat)
-    return status.st_size, status.st_mtime_ns
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +36,7 @@ class Container:
     def check_unchanged(self) -> None:
         """Stop, and skip nothing: the listed places would now give other images, or none."""
         if file_stamp(self.path) != self.stamp:
-            raise OSError(f"{self.name} has changed while it was being read")
+            raise changed(self.name)
 
 
 @dataclasses.dataclass(slots=True)
@@ -77,7 +69,7 @@ class Member(Source):
         members, size = [], 0
         for item in run:
             alike = type(item) is type(self) and item.archive is self.archive
-            if not alike or (size := size + item.size) > limit // _PACKING:
+            if not alike or (size := size + item.size) > limit // PACKING:
                 break
             members.append(item)
         self.archive.check_unchanged()
@@ -89,6 +81,10 @@ class Member(Source):
     @abc.abstractmethod
     def unpack_each(self, members: list[Any]) -> Iterator[bytes]:
         """The contents of these members of its archive."""
+
+
+def changed(name: str) -> OSError:
+    return OSError(f"{name} has changed while it was being read")
 
 
 def is_image_member(member: str, opened: Callable[[], Any]) -> bool:

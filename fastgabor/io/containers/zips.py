@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fastgabor.io.containers.base import Container, Member, is_image_member, listing
+from fastgabor.io.folders import folder_order
 from fastgabor.io.items import Source
 
 _UTF8 = 0x800
@@ -37,7 +38,7 @@ def image_entries(file: zipfile.ZipFile) -> list[tuple[str, int]]:
         for position, entry in enumerate(file.infolist())
         if is_image_member(member := _clean_name(entry), functools.partial(file.open, entry))
     ]
-    return sorted(found, key=lambda pair: pair[0].replace("/", "\0"))
+    return sorted(found, key=lambda pair: folder_order(pair[0]))
 
 
 def _clean_name(entry: zipfile.ZipInfo) -> str:

@@ -15,7 +15,8 @@ from sklearn.metrics import roc_auc_score
 import fastgabor
 from benchmarks import datasets, mosaics
 from benchmarks.mosaics import HELD_OUT, Mosaic
-from benchmarks.rivals.dense import matlab_recipe, trainable_segmentation
+from benchmarks.rivals.dense import matlab_recipe
+from benchmarks.rivals.dense_peers import trainable_segmentation
 
 SEEDS = range(10)  # Odd ones have irregular regions, and even ones squares.
 

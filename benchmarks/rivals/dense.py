@@ -1,80 +1,89 @@
 """Feature maps, region tables and segmentation."""
 
 import functools
+from collections.abc import Iterable
 
-import cv2
 import numpy as np
 
 import fastgabor
 from benchmarks import datasets, mosaics
-from benchmarks.rivals import peers
 from benchmarks.rivals.contest import Contest, Race
+from benchmarks.rivals.dense_peers import Bank, trainable_segmentation
 from fastgabor import GaborBank
 
 
-def opencv_maps(image: np.ndarray, bank: GaborBank, smooth: float) -> np.ndarray:
-    maps = np.empty((len(bank), *image.shape), np.float32)
-    magnitudes = _filterer(bank)(image.astype(np.float32))
-    for out, values, length in zip(maps, magnitudes, bank.parameters.wavelength, strict=True):
-        cv2.GaussianBlur(values, (0, 0), smooth * length, out, borderType=cv2.BORDER_REFLECT)
-    return maps
+def matlab_bank(shape: tuple[int, ...]) -> GaborBank:
+    """The filters of MATLAB's "Texture Segmentation Using Gabor Filters"."""
+    shortest = 4 / 2**0.5
+    return GaborBank(shortest * 2.0 ** np.arange(int(np.log2(np.hypot(*shape) / shortest)) - 1))
 
 
 def matlab_recipe(image: np.ndarray, count: int) -> np.ndarray:
-    """MATLAB's "Texture Segmentation Using Gabor Filters", from OpenCV and scikit-learn."""
-    from sklearn.cluster import KMeans
-
-    shortest = 4 / 2**0.5
-    octaves = int(np.log2(np.hypot(*image.shape) / shortest)) - 1
-    maps = opencv_maps(image, GaborBank(shortest * 2.0 ** np.arange(octaves)), 1.5)
-    rows = np.vstack([maps, np.indices(image.shape, np.float32)]).reshape(-1, image.size).T
-    rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
-    return KMeans(count, n_init=5, random_state=0).fit_predict(rows).reshape(image.shape) + 1
+    return _peer(matlab_bank(image.shape)).segments(image, count)
 
 
-def trainable_segmentation(image: np.ndarray, scribbles: np.ndarray) -> np.ndarray:
-    """(H, W, class) by scikit-image's example "Trainable segmentation", on one thread."""
-    from skimage.feature import multiscale_basic_features
-    from sklearn.ensemble import RandomForestClassifier
+def nearest_centres(shape: tuple[int, ...], count: int) -> np.ndarray:
+    """A label image of so many random cells."""
+    from scipy.spatial import KDTree
 
-    features = multiscale_basic_features(image, edges=False, sigma_max=16, workers=1)
-    forest = RandomForestClassifier(50, max_depth=10, max_samples=0.05, random_state=0)
-    forest.fit(features[scribbles > 0], scribbles[scribbles > 0])
-    return forest.predict_proba(features.reshape(image.size, -1)).reshape(*image.shape, -1)
+    centres = KDTree(np.random.default_rng(0).uniform(0, shape, (count, 2)))
+    return centres.query(np.indices(shape).transpose(1, 2, 0))[1].astype(np.int32) + 1
+
+
+def maps_agree(ours: Iterable[np.ndarray], theirs: np.ndarray) -> None:
+    """Each map or column, to 1e-3 of its largest value."""
+    assert all(abs(a - b).max() < 1e-3 * b.max() for a, b in zip(ours, theirs, strict=True))
+
+
+def segments_are_good(truth: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> None:
+    assert mosaics.agreement(ours, truth) > min(0.9, mosaics.agreement(theirs, truth))
 
 
 @functools.cache
-def _filterer(bank: GaborBank) -> peers.Filterer:
-    return peers.opencv(bank.kernels, "mirror")
+def _peer(bank: GaborBank) -> Bank:
+    return Bank(bank.kernels, bank.parameters.wavelength)
 
 
 def _maps(side: int, wavelengths: tuple[int, ...], smooth: float) -> Race:
     (image,) = datasets.photographs_of_shape(1, side, side)
     bank = GaborBank(wavelengths, zero_mean=True)
-
-    def check(ours: np.ndarray, theirs: np.ndarray) -> None:
-        assert all(abs(a - b).max() < 1e-3 * b.max() for a, b in zip(ours, theirs, strict=True))
-
     return Race(
         lambda: fastgabor.feature_maps(image, bank, smooth=smooth, n_jobs=1),
-        lambda: opencv_maps(image, bank, smooth),
+        lambda: _peer(bank).maps(image, smooth),
+        maps_agree,
+    )
+
+
+def _orientation(height: int, width: int) -> Race:
+    y, x = np.indices((height, width), np.float32)
+    rings = np.cos(2 * np.pi * np.hypot(y - height / 3, x - width / 3) / 9)
+    image = rings + np.random.default_rng(0).normal(0, 0.5, rings.shape).astype(np.float32)
+    bank = GaborBank([4, 6, 9, 13.5], orientations=8, zero_mean=True, normalize="area")
+
+    def check(ours: np.ndarray, theirs: np.ndarray) -> None:
+        assert np.mean(abs(np.sin(ours - theirs)) < np.sin(np.pi / 16 + 0.01)) > 0.98
+
+    return Race(
+        lambda: fastgabor.orientation(image, bank, n_jobs=1).angle,
+        lambda: _peer(bank).angles(image, 8),
         check,
     )
 
 
-def _regions(side: int, count: int) -> Race:
-    from scipy.spatial import KDTree
-
+def _regions(side: int, count: int, rival: str) -> Race:
     (image,), bank = datasets.photographs_of_shape(1, side, side), GaborBank.energy()
-    centres = KDTree(np.random.default_rng(0).uniform(0, side, (count, 2)))
-    labels = centres.query(np.indices(image.shape).transpose(1, 2, 0))[1].astype(np.int32) + 1
+    labels = nearest_centres(image.shape, count)
+    ours = functools.partial(fastgabor.region_features, image, labels, bank, n_jobs=1)
+    if rival != "our convolve":
+        theirs = functools.partial(_peer(bank).regions, image, labels)
+        return Race(ours, theirs, lambda table, rows: maps_agree(table.values(), rows.T))
 
     def check(table: dict[str, np.ndarray], maps: np.ndarray) -> None:
         sums = np.bincount(labels.ravel(), maps[0].ravel())[table["label"]]
         np.testing.assert_allclose(list(table.values())[2], sums / table["area"], atol=1e-2)
 
     return Race(
-        lambda: fastgabor.region_features(image, labels, bank, n_jobs=1),
+        ours,
         lambda: fastgabor.convolve(image, bank, border="mirror", output="magnitude", n_jobs=1),
         check,
     )
@@ -82,14 +91,10 @@ def _regions(side: int, count: int) -> Race:
 
 def _segment(count: int) -> Race:
     image, truth = mosaics.example(count)
-
-    def check(ours: np.ndarray, theirs: np.ndarray) -> None:
-        assert mosaics.agreement(ours, truth) > min(0.9, mosaics.agreement(theirs, truth))
-
     return Race(
         lambda: fastgabor.segment(image, count, n_jobs=1),
         lambda: matlab_recipe(image, count),
-        check,
+        functools.partial(segments_are_good, truth),
     )
 
 
@@ -122,12 +127,20 @@ CONTESTS = [
     ),
     *(
         Contest(
-            f"region_features, {count:,} regions of {side}×{side}",
-            "our convolve",
-            functools.partial(_regions, side, count),
+            f"{work}, {count:,} regions of {side}×{side}",
+            rival,
+            functools.partial(_regions, side, count, rival),
+        )
+        for work, rival in (
+            ("region_features", "OpenCV and bincount"),
+            ("region_features' overhead", "our convolve"),
         )
         for side in (512, 2048)
         for count in (10, 10_000)
+    ),
+    *(
+        Contest(f"orientation, {h}×{w}", "OpenCV", functools.partial(_orientation, h, w))
+        for h, w in ((200, 300), (1500, 2000))
     ),
     *(
         Contest(f"{work}, {count} textures, 512×512", rival, functools.partial(race, count))

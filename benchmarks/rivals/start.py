@@ -1,18 +1,24 @@
 """New processes: the function and the commands, timed from the start of Python."""
 
+import functools
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 import fastgabor
-from benchmarks import datasets
+from benchmarks import datasets, mosaics
+from benchmarks.rivals import peers
 from benchmarks.rivals.contest import Contest, Race
+from benchmarks.rivals.dense import maps_agree, matlab_bank, nearest_centres, segments_are_good
 from benchmarks.rivals.linear import agree
 from benchmarks.rivals.pipelines import hamilton_split
+from fastgabor import GaborBank
 
 _SCRIPTS = "from benchmarks.rivals.scripts import *; import sys; "
 
@@ -21,6 +27,14 @@ def _python(*arguments: object) -> str:
     command = [sys.executable, *map(str, arguments)]
     alone = os.environ | {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
     return subprocess.run(command, check=True, capture_output=True, text=True, env=alone).stdout
+
+
+def _written(output: Path, read: Callable[[Path], Any], *arguments: object) -> Any:
+    """What a process writes to the file that is its last argument."""
+    _python(*arguments, output)
+    result = read(output)
+    output.unlink()
+    return result
 
 
 def _against_importing_numba(kind: str, count: int) -> Race:
@@ -42,15 +56,9 @@ def _extract_command(count: int) -> Race:
     listed, output = _list_of(datasets.jpeg_paths(count), "paths.txt"), datasets.scratch() / "X.npy"
     script = "np.save(sys.argv[2], features(open(sys.argv[1]).read().splitlines()))"
 
-    def written(*arguments: object) -> np.ndarray:
-        _python(*arguments, output)
-        rows = np.load(output, mmap_mode="r")
-        output.unlink()
-        return rows
-
     return Race(
-        lambda: written("-m", "fastgabor", "extract", listed, "-j1", "-o"),
-        lambda: written("-c", _SCRIPTS + script, listed),
+        lambda: _written(output, _mapped, "-m", "fastgabor", "extract", listed, "-j1", "-o"),
+        lambda: _written(output, _mapped, "-c", _SCRIPTS + script, listed),
         agree,
     )
 
@@ -78,7 +86,58 @@ def _train_and_predict_commands() -> Race:
     return Race(ours, rival, lambda a, b: np.testing.assert_array_less(0.7, np.equal(a, b).mean()))
 
 
+def _dense_command(job: str, shape: tuple[int, int]) -> Race:
+    """One file in and one out. The script is given its kernels ready made."""
+    folder, bank = datasets.scratch(), GaborBank.energy()
+    (image,), options = datasets.photographs_of_shape(1, *shape), []
+    check: Callable[[Any, Any], None] = maps_agree
+    if job == "maps":
+        extra, flag, output, read = "1", "--smooth", folder / "maps.npy", _mapped
+    elif job == "regions":
+        extra, flag, output, read = folder / "cells.png", "--labels", folder / "cells.csv", _columns
+        Image.fromarray(nearest_centres(shape, image.size // 1000).astype(np.uint16)).save(extra)
+    else:
+        image, truth = (np.asarray(Image.fromarray(a).resize(shape[::-1], 0)) for a in _mosaic())
+        extra, flag, output, read = "5", "-n", folder / "labels.png", peers.read
+        bank, check = matlab_bank(shape), functools.partial(segments_are_good, truth)
+        options = ["--no-overlay"]
+    Image.fromarray(image).save(source := folder / "image.png")
+    np.savez(kernels := folder / "bank.npz", bank.parameters.wavelength, *bank.kernels)
+
+    script = "from benchmarks.rivals.dense_peers import *; import sys; command(*sys.argv[1:])"
+    ours = "-m", "fastgabor", job, source, flag, extra, *options, "-j1", "--overwrite", "-o"
+    return Race(
+        lambda: _written(output, read, *ours),
+        lambda: _written(output, read, "-c", script, job, kernels, source, extra),
+        check,
+    )
+
+
+def _mapped(path: Path) -> np.ndarray:
+    return np.load(path, mmap_mode="r")
+
+
+def _mosaic() -> tuple[np.ndarray, np.ndarray]:
+    image, truth = mosaics.example(5)
+    return image.astype(np.uint8), truth.astype(np.uint8)
+
+
+def _columns(table: Path) -> np.ndarray:
+    """The numbers in a table of regions. Ours has a header, and the image's name in front."""
+    named = table.read_text().startswith("image")
+    return np.genfromtxt(table, delimiter=",", skip_header=named).T[int(named) :]
+
+
 CONTESTS = [
+    *(
+        Contest(f"command {job}, {h}×{w}", rival, functools.partial(_dense_command, job, (h, w)))
+        for job, rival, shapes in (
+            ("maps", "a script with OpenCV", ((300, 400), (1500, 2000))),
+            ("regions", "a script with OpenCV", ((300, 400), (1500, 2000))),
+            ("segment", "a script with MATLAB's recipe", ((300, 400), (750, 1000))),
+        )
+        for h, w in shapes
+    ),
     Contest("command extract, 1 JPEG", "a script with OpenCV", lambda: _extract_command(1)),
     Contest("command extract, 1,000 JPEGs", "a script with OpenCV", lambda: _extract_command(1000)),
     Contest(

@@ -6,7 +6,7 @@ from typing import Any
 def counted(count: int, noun: str) -> str:
     """Such as "1 image" or "2,000 classes"."""
     ending = "es" if noun.endswith("s") else "s"
-    return f"{count:,} {noun}{ending * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else ending}"
 
 
 def listed(names: Any, most: int = 5) -> str:

@@ -6,6 +6,9 @@ them the last bits of every result.
 
 import ctypes
 import functools
+import importlib.util
+import sys
+from importlib.machinery import PathFinder
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,14 +62,26 @@ def transform(length: int, forward: bool) -> Transform:
 
 
 def _planned(length: int, forward: bool) -> Transform:
-    import pyfftw  # Slow to import, and the fused engine does without it.
-
+    pyfftw = _pyfftw()
     lines = aligned_empty((2, BATCH, line_pitch(length))).view(np.complex64)[..., :length]
     direction = "FFTW_FORWARD" if forward else "FFTW_BACKWARD"
     flags = "FFTW_ESTIMATE", "FFTW_DESTROY_INPUT"
     owner = pyfftw.FFTW(*lines, direction=direction, flags=flags, threads=1)
     execution = _execution_reader(pyfftw.FFTW)(owner)
     return Transform(execution.function, execution.plan, owner)
+
+
+@functools.cache
+def _pyfftw() -> Any:
+    """pyFFTW's compiled module alone. The package would import SciPy's FFTs, and Dask too."""
+    name = "pyfftw.pyfftw"
+    package = None if "pyfftw" in sys.modules else importlib.util.find_spec("pyfftw")
+    if package is None or sys.platform == "win32":  # There the package finds the module's DLLs.
+        return importlib.import_module(name)
+    spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    sys.modules.pop(name, None)  # So that a later `import pyfftw` is as usual. It gets this module.
+    return module
 
 
 @functools.cache

@@ -60,5 +60,5 @@ figure, axis = plt.subplots(figsize=(6, 4.2), layout="constrained")
 for material in materials:
     axis.scatter(*points[labels[good] == material].T, s=18, label=material)
 axis.set(xlabel="first principal component", ylabel="second principal component")
-axis.legend()
+axis.legend(loc="lower right")
 plt.show()

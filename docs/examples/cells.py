@@ -35,7 +35,7 @@ table = pd.DataFrame(fastgabor.region_features(image, labels, bank, pool="mean")
 print(table.head().to_string(float_format="%.1f"))
 
 # %%
-# Two wavelengths tell the two kinds of cell apart.
+# The shorter wavelength alone tells the two kinds of cell apart.
 
 fine, coarse = table.wavelength3_mean, table.wavelength9_mean
 

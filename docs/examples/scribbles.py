@@ -2,7 +2,7 @@
 Segmentation from scribbles
 ===========================
 
-`~fastgabor.PixelClassifier` learns from a few strokes, and labels every other pixel. Strokes are an
+`~fastgabor.PixelClassifier` learns from a few strokes, and labels the whole image. Strokes are an
 image of class numbers, with 0 where nothing is marked, as a painting tool such as napari makes.
 """
 

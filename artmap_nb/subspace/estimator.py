@@ -44,22 +44,33 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
 
     Parameters
     ----------
-    n_clusters : at most this many clusters; fewer if there are fewer distinct rows.
-    n_components : at most this many dimensions in a subspace; fewer if its members span fewer.
-    subspace : "pca", "ica" or "factor" (factor analysis).
-    rule : "exemplar" is the above. "residual" fits one subspace to each class instead, and
-        chooses the one that reconstructs the query best.
-    random_state : seeds k-means and the subspaces.
-    n_jobs : threads; None is this process's share of the cores. Results do not depend on it.
+    n_clusters : int
+        At most this many clusters; fewer if there are fewer distinct rows.
+    n_components : int
+        At most this many dimensions in a subspace; fewer if its members span fewer.
+    subspace : {"pca", "ica", "factor"}
+        Principal components, independent components or factor analysis.
+    rule : {"exemplar", "residual"}
+        "exemplar" is the above. "residual" fits one subspace to each class instead, and chooses
+        the one that reconstructs the query best.
+    random_state
+        Seeds k-means and the subspaces.
+    n_jobs : int, optional
+        Threads; None is this process's share of the cores. Results do not depend on it.
 
     Attributes
     ----------
-    centres_ : (clusters, routing columns); None under the residual rule.
-    means_, components_ : a row's code is `components_[cluster] @ (row - means_[cluster])`.
-    mixing_ : a code stands for `means_[cluster] + code @ mixing_[cluster]`. None for PCA, whose
+    centres_
+        (clusters, routing columns); None under the residual rule.
+    means_, components_
+        A row's code is `components_[cluster] @ (row - means_[cluster])`.
+    mixing_
+        A code stands for `means_[cluster] + code @ mixing_[cluster]`. None for PCA, whose
         components do both jobs.
-    codes_, exemplar_clusters_ : each exemplar's code and cluster, in order of learning.
-    classes_, exemplar_classes_ : the labels, and each exemplar's index among them; or None.
+    codes_, exemplar_clusters_
+        Each exemplar's code and cluster, in order of learning.
+    classes_, exemplar_classes_
+        The labels, and each exemplar's index among them; or None.
 
     Examples
     --------

@@ -53,7 +53,7 @@ class Report:
         False only for a shard, while other shards have work left.
     computed : int
         The rows that this call made. The rest were there already.
-    failures : list of Failure
+    failures : list of `Failure`
         The skipped images: of the whole output if it is finished, and else of this shard.
     """
 
@@ -108,7 +108,7 @@ def extract_to(
         A Dask scheduler's address, or a `distributed.Client`. Its workers must see the inputs and
         the output at the same paths or URLs.
     chunk_size
-        The images in one unit of work. By default, as many as make 32 MB of features, up to 256.
+        The images in one unit of work. By default a power of two: at most 256, and 32 MB of rows.
     n_jobs
         Threads; by default, this process's share of the cores, or one for each Dask task.
     mask, progress, **options
@@ -116,7 +116,7 @@ def extract_to(
 
     Returns
     -------
-    Report
+    `Report`
         With `path`, `shape`, `finished`, `computed` (rows made by this call) and `failures`.
 
     Raises

@@ -29,7 +29,7 @@ def stream(
     images
         Whatever `extract` takes, even an endless generator.
     batch_size
-        The most images in a batch. By default, as many as make 32 MB of features, up to 256.
+        The most images in a batch. By default a power of two: at most 256, and 32 MB of rows.
     on_error
         At a bad image, "raise" yields the rows before it and then raises `ImageError`. "skip"
         leaves it out of the names and the features, and lists it in the batch's `failures`.
@@ -40,7 +40,7 @@ def stream(
 
     Yields
     ------
-    Batch
+    `Batch`
         It unpacks as `names, features`. It also has `indices`, each row's place in the input,
         and `failures`, each with a `row`, a `name` and a `cause`.
 

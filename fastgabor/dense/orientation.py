@@ -89,7 +89,7 @@ def orientation(
 
     Returns
     -------
-    OrientationField
+    `OrientationField`
 
     Examples
     --------

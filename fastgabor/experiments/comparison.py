@@ -32,8 +32,12 @@ class Comparison(Results):
         elapsed seconds to `train` once.
     curves : dict
         For each number of `shots`, a `Comparison` of the methods trained on so many a class.
-    failures : list of Failure
+    failures : list of `Failure`
         The images that were skipped, with the causes.
+    copies : int
+        How many scored images are exact copies of training images.
+    notes : list of str
+        The summary's remarks on the data and the splits.
 
     Examples
     --------

@@ -92,7 +92,7 @@ def evaluate(
 
     Returns
     -------
-    Comparison
+    `Comparison`
         It prints as a summary, and has `accuracy`, `p_value`, `confusion`, `mistakes`, `records`,
         `save_report` and `save_results`.
 

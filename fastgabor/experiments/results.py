@@ -96,12 +96,16 @@ class Results:
         return counts
 
     def pairs(self, method: str) -> collections.Counter[tuple[Any, Any]]:
-        """The same counts by (true class, answer), for sets with very many classes."""
+        """The counts of `confusion` by (true class, answer), for sets with very many classes."""
         labels = self.labels.tolist()
         return collections.Counter((labels[at], answer) for at, answer in self._trials(method))
 
     def mistakes(self, method: str) -> list[Mistake]:
-        """The images that a method got wrong, the most often wrong first."""
+        """The images that a method got wrong, the most often wrong first.
+
+        Each has its `image` (a place in `names`), `name`, `label` and commonest `predicted` class,
+        and was `wrong` in so many of the splits that `tested` it.
+        """
         answers = collections.defaultdict(list)
         for image, answer in self._trials(method):
             answers[image].append(answer)

@@ -35,7 +35,9 @@ class Failure(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """Consecutive images. It unpacks as `names, features`; a skipped image is in neither.
+    """What `stream` yields: the features of consecutive images.
+
+    It unpacks as `names, features`; a skipped image is in neither.
 
     Attributes
     ----------
@@ -45,7 +47,7 @@ class Batch:
         A float32 row for each name.
     indices : ndarray
         Each row's place in the input, for picking its label.
-    failures : list of Failure
+    failures : list of `Failure`
         The images that were skipped.
     """
 

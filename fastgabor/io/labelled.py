@@ -61,7 +61,7 @@ def read_labelled(
         its paths are relative to its own folder.
     split
         "train", "val" or "test": only that part of a set that has such folders, or a `split`
-        column. Without it, a table gives all its rows.
+        column. Without it, a table gives all its rows, and folders of several parts are refused.
 
     Returns
     -------

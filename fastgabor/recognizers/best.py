@@ -248,7 +248,7 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
         return spread_scores(answers.probabilities, memory.examples.classes, classes)
 
     def assess(self, X: Images) -> Assessment:
-        """`predict`, `predict_proba` and `familiarity` together, in the time of one."""
+        """`predict`, `predict_proba` and `familiarity` in one pass, as an `Assessment`."""
         return joined(self._each_batch(X, self.assess_features))
 
     def assess_features(self, X: ArrayLike) -> Assessment:
@@ -274,7 +274,7 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
         return validation.accuracy(self.predict(X), y, sample_weight)
 
     def match(self, X: Images, k: int = 1) -> Neighbors:
-        """The k examples that are most similar to each image, or all if there are fewer."""
+        """Each image's k most similar examples, or all if there are fewer, as `Neighbors`."""
         return joined(self._each_batch(X, lambda rows: self.match_features(rows, k)))
 
     def match_features(self, X: ArrayLike, k: int = 1) -> Neighbors:

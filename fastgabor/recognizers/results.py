@@ -32,11 +32,11 @@ class Assessment(NamedTuple):
     Attributes
     ----------
     labels : ndarray
-        As from `predict`.
+        As from `Recognizer.predict`.
     probabilities : ndarray or None
-        As from `predict_proba`; None for a model without labels.
+        As from `Recognizer.predict_proba`; None for a model without labels.
     familiarity : ndarray
-        As from `familiarity`.
+        As from `Recognizer.familiarity`.
     """
 
     labels: np.ndarray

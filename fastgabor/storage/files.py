@@ -37,11 +37,11 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model
-        A recogniser, `FuzzyARTMAP`, `NearestSubspaceMatcher`, `GaborFeatures` or `GaborBank`,
-        fitted or not. Of scikit-learn's classes: `Pipeline`, `StandardScaler`, `PCA`, `LinearSVC`
-        and `LogisticRegression`. Anything else in it raises TypeError.
+        A recogniser, `PixelClassifier`, `GaborFeatures`, `GaborBank` or an estimator of
+        `artmap_nb`, fitted or not. Of scikit-learn's classes: `Pipeline`, `StandardScaler`, `PCA`,
+        `LinearSVC` and `LogisticRegression`. Anything else in it raises TypeError.
     path
-        Any name, or a URL in an object store. The manual's end in `.model`.
+        Any name, or a URL in an object store. By custom it ends in ".model".
 
     Examples
     --------

@@ -56,6 +56,9 @@ def _compiled(kind: type, function: Any, **options: bool) -> Any:
 class _Dispatcher(CPUDispatcher):
     """Compiles one version for all constant arguments, where Numba's compiles one for each."""
 
+    def _compilation_chain_init_hook(self) -> None:
+        """Numba would search every installed package for extensions, even to load stored code."""
+
     def get_call_template(self, args: Any, keywords: Any) -> Any:
         keywords = {name: _variable(kind) for name, kind in dict(keywords).items()}
         return super().get_call_template(tuple(map(_variable, args)), keywords)

@@ -1,5 +1,6 @@
 """New processes: the function and the commands, timed from the start of Python."""
 
+import compileall
 import functools
 import os
 import subprocess
@@ -11,7 +12,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+import artmap_nb
+import benchmarks
 import fastgabor
+import tests
 from benchmarks import datasets, mosaics
 from benchmarks.rivals import peers
 from benchmarks.rivals.contest import Contest, Race
@@ -23,7 +27,15 @@ from fastgabor import GaborBank
 _SCRIPTS = "from benchmarks.rivals.scripts import *; import sys; "
 
 
+@functools.cache
+def _write_bytecode() -> None:
+    """As installing does, and as Python may have been told not to."""
+    for package in (fastgabor, artmap_nb, benchmarks, tests):
+        compileall.compile_dir(package.__path__[0], quiet=2)
+
+
 def _python(*arguments: object) -> str:
+    _write_bytecode()
     command = [sys.executable, *map(str, arguments)]
     alone = os.environ | {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
     return subprocess.run(command, check=True, capture_output=True, text=True, env=alone).stdout

@@ -101,8 +101,6 @@ def steady_directions(images: list[Samples], count: int) -> np.ndarray:
 
     Samples that are a few cells apart differ by about 1 along each direction.
     """
-    from scipy.linalg import eigh
-
     size = images[0].features + 1
     whole, near = np.zeros((size, size)), np.zeros((size, size))
     pairs = 0
@@ -116,7 +114,8 @@ def steady_directions(images: list[Samples], count: int) -> np.ndarray:
     mean = whole[0, 1:] / whole[0, 0]
     spread = whole[1:, 1:] / whole[0, 0] - np.outer(mean, mean)
     noise = near[1:, 1:] / (2 * max(pairs, 1)) + 5e-4 * np.eye(size - 1)
-    directions = eigh(spread, noise)[1][:, -count:].T
+    whitening = np.linalg.inv(np.linalg.cholesky(noise))
+    directions = np.linalg.eigh(whitening @ spread @ whitening.T)[1][:, -count:].T @ whitening
     return np.column_stack([-directions @ mean, directions])
 
 

@@ -136,12 +136,12 @@ def _without_seams(labels: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarr
 
     A strong edge answers to filters as neither side does, and would become a class of its own.
     """
-    from scipy import ndimage
-
     flat, inside = labels.ravel(), interior(labels, _RIM, 0.0)
     thin = np.bincount(flat, inside.ravel()) < _THIN * np.bincount(flat)
     if not thin.any() or (~thin).sum() < least:
         return labels, interior(labels, _RIM, _RIM_WEIGHT)
+    from scipy import ndimage  # Slow to import, and often not needed.
+
     seams = thin[labels]
     nearest = ndimage.distance_transform_cdt(seams, return_distances=False, return_indices=True)
     labels = labels[tuple(nearest)]

@@ -4,7 +4,6 @@ import functools
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -37,6 +36,8 @@ def viewable(values: np.ndarray, side: int) -> Image.Image:
 
 def coloured(values: np.ndarray, colormap: str) -> Image.Image:
     """Values from 0 to 1, through one of Matplotlib's colour maps."""
+    import matplotlib  # Slow to import, and an overlay does without it.
+
     return Image.fromarray(matplotlib.colormaps[colormap](values, bytes=True)[..., :3])
 
 
@@ -73,4 +74,6 @@ class Sheet:
 
 @functools.cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
+    import matplotlib
+
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)

@@ -15,6 +15,7 @@ from pathlib import PurePath
 from typing import Any
 
 from fastgabor.cli import inputs, options, rasters
+from fastgabor.cli.startup import import_scikit_learn
 from fastgabor.io.words import counted
 
 _ENDINGS = (".png", ".tif", ".tiff", ".npy")
@@ -45,6 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
     bank = options.chosen_bank(arguments)
     if (arguments.save or arguments.scribbled) and not arguments.scribbles:
         arguments.misuse("--save and --scribbled go with --scribbles")
+    if arguments.model or arguments.scribbles:
+        import_scikit_learn()
     model = _loaded(arguments, bank) if arguments.model else None
     images = rasters.Images(arguments)
     outputs = images.outputs(_ENDINGS, f".{arguments.format}")

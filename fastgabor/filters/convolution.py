@@ -40,8 +40,8 @@ def convolve(
 ) -> Any:
     """Convolve images with every filter of a bank, at their own size and in their own units.
 
-    An image in memory needs one float32 copy of itself and about 100 MB beyond the result. A
-    memmap, Zarr or HDF5 array is read by blocks, in about 300 MB whatever its size.
+    Beyond the result, an image in memory needs one float32 copy of itself and a few MB a thread;
+    more for very wide kernels. A memmap, Zarr or HDF5 array is read by blocks, whatever its size.
 
     Parameters
     ----------

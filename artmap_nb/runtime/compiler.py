@@ -59,6 +59,12 @@ class _Dispatcher(CPUDispatcher):
     def _compilation_chain_init_hook(self) -> None:
         """Numba would search every installed package for extensions, even to load stored code."""
 
+    def add_overload(self, result: Any) -> None:
+        """Give the parts their environments, as loading stored code does; `print` needs one."""
+        for environment in result._find_referenced_environments():
+            result.library.codegen.set_env(environment.env_name, environment)
+        super().add_overload(result)
+
     def get_call_template(self, args: Any, keywords: Any) -> Any:
         keywords = {name: _variable(kind) for name, kind in dict(keywords).items()}
         return super().get_call_template(tuple(map(_variable, args)), keywords)

@@ -9,7 +9,10 @@ import fastgabor
 from benchmarks import datasets, mosaics
 from benchmarks.rivals.contest import Contest, Race
 from benchmarks.rivals.dense_peers import Bank, trainable_segmentation
+from benchmarks.rivals.linear import FILTERERS
 from fastgabor import GaborBank
+
+_RIVALS = ("OpenCV", "cached torch.fft")  # They filter; OpenCV smooths, and NumPy sums regions.
 
 
 def matlab_bank(shape: tuple[int, ...]) -> GaborBank:
@@ -39,22 +42,22 @@ def segments_are_good(truth: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -
     assert mosaics.agreement(ours, truth) > min(0.9, mosaics.agreement(theirs, truth))
 
 
-@functools.cache
-def _peer(bank: GaborBank) -> Bank:
-    return Bank(bank.kernels, bank.parameters.wavelength)
+@functools.lru_cache(1)
+def _peer(bank: GaborBank, rival: str = "OpenCV") -> Bank:
+    return Bank(bank.kernels, bank.parameters.wavelength, FILTERERS[rival])
 
 
-def _maps(side: int, wavelengths: tuple[int, ...], smooth: float) -> Race:
+def _maps(side: int, wavelengths: tuple[int, ...], smooth: float, rival: str) -> Race:
     (image,) = datasets.photographs_of_shape(1, side, side)
     bank = GaborBank(wavelengths, zero_mean=True)
     return Race(
         lambda: fastgabor.feature_maps(image, bank, smooth=smooth, n_jobs=1),
-        lambda: _peer(bank).maps(image, smooth),
+        lambda: _peer(bank, rival).maps(image, smooth),
         maps_agree,
     )
 
 
-def _orientation(height: int, width: int) -> Race:
+def _orientation(height: int, width: int, rival: str) -> Race:
     y, x = np.indices((height, width), np.float32)
     rings = np.cos(2 * np.pi * np.hypot(y - height / 3, x - width / 3) / 9)
     image = rings + np.random.default_rng(0).normal(0, 0.5, rings.shape).astype(np.float32)
@@ -65,7 +68,7 @@ def _orientation(height: int, width: int) -> Race:
 
     return Race(
         lambda: fastgabor.orientation(image, bank, n_jobs=1).angle,
-        lambda: _peer(bank).angles(image, 8),
+        lambda: _peer(bank, rival).angles(image, 8),
         check,
     )
 
@@ -75,7 +78,7 @@ def _regions(side: int, count: int, rival: str) -> Race:
     labels = nearest_centres(image.shape, count)
     ours = functools.partial(fastgabor.region_features, image, labels, bank, n_jobs=1)
     if rival != "our convolve":
-        theirs = functools.partial(_peer(bank).regions, image, labels)
+        theirs = functools.partial(_peer(bank, rival).regions, image, labels)
         return Race(ours, theirs, lambda table, rows: maps_agree(table.values(), rows.T))
 
     def check(table: dict[str, np.ndarray], maps: np.ndarray) -> None:
@@ -116,14 +119,15 @@ CONTESTS = [
     *(
         Contest(
             f"feature_maps, {4 * len(wavelengths)} smoothed over {smooth} λ, {side}×{side}",
-            "OpenCV",
-            functools.partial(_maps, side, wavelengths, smooth),
+            rival,
+            functools.partial(_maps, side, wavelengths, smooth, rival),
         )
         for side, wavelengths, smooth in (
             (512, (4, 8, 16), 0.5),
             (512, (4, 8, 16, 32), 1.5),
             (4096, (4, 8, 16), 1),
         )
+        for rival in _RIVALS
     ),
     *(
         Contest(
@@ -132,15 +136,16 @@ CONTESTS = [
             functools.partial(_regions, side, count, rival),
         )
         for work, rival in (
-            ("region_features", "OpenCV and bincount"),
+            *(("region_features", rival) for rival in _RIVALS),
             ("region_features' overhead", "our convolve"),
         )
         for side in (512, 2048)
         for count in (10, 10_000)
     ),
     *(
-        Contest(f"orientation, {h}×{w}", "OpenCV", functools.partial(_orientation, h, w))
+        Contest(f"orientation, {h}×{w}", rival, functools.partial(_orientation, h, w, rival))
         for h, w in ((200, 300), (1500, 2000))
+        for rival in _RIVALS
     ),
     *(
         Contest(f"{work}, {count} textures, 512×512", rival, functools.partial(race, count))

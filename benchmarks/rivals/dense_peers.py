@@ -1,6 +1,8 @@
 """Maps, region tables and segments from other libraries alone, fit to run as a new process."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -8,11 +10,41 @@ import numpy as np
 from benchmarks.rivals import peers
 
 
+def blurred(values: np.ndarray, sigma: float, out: np.ndarray | None = None) -> np.ndarray:
+    """With a mirrored border. Wide blurs are quicker by the cosine transform, of even sides."""
+    if sigma < 10 or any(side % 2 for side in values.shape):
+        return cv2.GaussianBlur(values, (0, 0), sigma, out, borderType=cv2.BORDER_REFLECT)
+    spectrum = cv2.dct(values)
+    spectrum *= _gains(values.shape, sigma)
+    return cv2.idct(spectrum, out)
+
+
+@functools.lru_cache(8)
+def _gains(shape: tuple[int, int], sigma: float) -> np.ndarray:
+    gains = np.outer(*(np.exp(-0.5 * (np.pi * sigma * np.arange(n) / n) ** 2) for n in shape))
+    return np.where(gains > 1e-9, gains, 0).astype(np.float32)  # Denormals would be slow.
+
+
+def _scikit_learn(rows: np.ndarray, count: int) -> np.ndarray:
+    from sklearn.cluster import KMeans
+
+    return KMeans(count, n_init=5, random_state=0).fit_predict(rows)
+
+
+def _opencv(rows: np.ndarray, count: int) -> np.ndarray:
+    """No faster than scikit-learn's k-means, but a script has no import to wait for."""
+    cv2.setRNGSeed(0)
+    until = cv2.TERM_CRITERIA_MAX_ITER + cv2.TERM_CRITERIA_EPS, 300, 0.01
+    return cv2.kmeans(np.ascontiguousarray(rows), count, None, until, 5, cv2.KMEANS_PP_CENTERS)[1]
+
+
 class Bank:
     """Complex kernels, prepared in advance, with their wavelengths."""
 
-    def __init__(self, kernels: Sequence[np.ndarray], wavelengths: Sequence[float]) -> None:
-        self.filterer, self.wavelengths = peers.opencv(kernels, "mirror"), wavelengths
+    def __init__(
+        self, kernels: Sequence[np.ndarray], wavelengths: Sequence[float], peer: Any = peers.opencv
+    ) -> None:
+        self.filterer, self.wavelengths = peer(kernels, "mirror"), wavelengths
 
     @classmethod
     def load(cls, path: str) -> "Bank":
@@ -24,7 +56,7 @@ class Bank:
         maps = np.empty((len(self.wavelengths), *image.shape), np.float32)
         magnitudes = self.filterer(image.astype(np.float32))
         for out, values, length in zip(maps, magnitudes, self.wavelengths, strict=True):
-            cv2.GaussianBlur(values, (0, 0), smooth * length, out, borderType=cv2.BORDER_REFLECT)
+            blurred(values, smooth * length, out)
         return maps
 
     def regions(self, image: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -43,19 +75,17 @@ class Bank:
         best, winners = np.zeros(image.shape, np.float32), np.zeros(image.shape, np.uint8)
         magnitudes = self.filterer(image.astype(np.float32))
         for index, (values, length) in enumerate(zip(magnitudes, self.wavelengths, strict=True)):
-            power = cv2.GaussianBlur(values * values, (0, 0), length, borderType=cv2.BORDER_REFLECT)
+            power = blurred(values * values, length)
             np.copyto(winners, index % orientations, where=power > best)
             np.maximum(best, power, out=best)
         return winners * np.float32(np.pi / orientations)
 
-    def segments(self, image: np.ndarray, count: int) -> np.ndarray:
+    def segments(self, image: np.ndarray, count: int, k_means: Any = _scikit_learn) -> np.ndarray:
         """MATLAB's "Texture Segmentation Using Gabor Filters", for the bank that it prescribes."""
-        from sklearn.cluster import KMeans
-
         rows = np.vstack([self.maps(image, 1.5), np.indices(image.shape, np.float32)])
         rows = rows.reshape(-1, image.size).T
         rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
-        return KMeans(count, n_init=5, random_state=0).fit_predict(rows).reshape(image.shape) + 1
+        return k_means(rows, count).reshape(image.shape) + 1
 
 
 def trainable_segmentation(image: np.ndarray, scribbles: np.ndarray) -> np.ndarray:
@@ -77,4 +107,4 @@ def command(job: str, bank: str, image: str, extra: str, output: str) -> None:
     elif job == "regions":
         np.savetxt(output, filters.regions(pixels, peers.read(extra)), "%.9g", ",")
     else:
-        cv2.imwrite(output, filters.segments(pixels, int(extra)).astype(np.uint8))
+        cv2.imwrite(output, filters.segments(pixels, int(extra), _opencv).astype(np.uint8))

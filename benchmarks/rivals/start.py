@@ -106,7 +106,13 @@ def _dense_command(job: str, shape: tuple[int, int]) -> Race:
     if job == "maps":
         extra, flag, output, read = "1", "--smooth", folder / "maps.npy", _mapped
     elif job == "regions":
-        extra, flag, output, read = folder / "cells.png", "--labels", folder / "cells.csv", _columns
+        extra, flag, output, read = (
+            folder / "cells.png",
+            "--labels",
+            folder / "cells.csv",
+            Path.read_text,
+        )
+        check = _tables_agree
         Image.fromarray(nearest_centres(shape, image.size // 1000).astype(np.uint16)).save(extra)
     else:
         image, truth = (np.asarray(Image.fromarray(a).resize(shape[::-1], 0)) for a in _mosaic())
@@ -134,10 +140,10 @@ def _mosaic() -> tuple[np.ndarray, np.ndarray]:
     return image.astype(np.uint8), truth.astype(np.uint8)
 
 
-def _columns(table: Path) -> np.ndarray:
-    """The numbers in a table of regions. Ours has a header, and the image's name in front."""
-    named = table.read_text().startswith("image")
-    return np.genfromtxt(table, delimiter=",", skip_header=named).T[int(named) :]
+def _tables_agree(ours: str, theirs: str) -> None:
+    """Ours has a header, and the image's name in front."""
+    own, other = (np.genfromtxt(text.splitlines(), delimiter=",") for text in (ours, theirs))
+    maps_agree(own[1:, 1:].T, other.T)
 
 
 CONTESTS = [

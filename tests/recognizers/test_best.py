@@ -12,6 +12,7 @@ from sklearn.base import clone
 from fastgabor import Recognizer
 from fastgabor.features.signature import BLOCKS, mirroring
 from fastgabor.recognizers import memory, ridge, similarity, weighting
+from fastgabor.recognizers.sampling import spread_over_classes
 from tests.pictures import grey_photograph, noise
 from tests.recognizers.helpers import digits
 
@@ -115,7 +116,7 @@ def test_similarity_of_the_most_distant_bytes():
 
 def test_samples_are_spread_over_the_classes():
     labels = np.repeat([0, 1, 2], [50, 2, 20])
-    assert np.bincount(labels[weighting.spread_over_classes(labels, 22)]).tolist() == [10, 2, 10]
+    assert np.bincount(labels[spread_over_classes(labels, 22)]).tolist() == [10, 2, 10]
     labels = np.arange(9000) % 1000
     assert set(np.bincount(labels[weighting._sample(labels)])) == {0, 5}
 

@@ -8,6 +8,7 @@ import ctypes
 import functools
 import importlib.util
 import sys
+from importlib._bootstrap import _ModuleLockManager  # type: ignore[attr-defined]
 from importlib.machinery import PathFinder
 from typing import Any, NamedTuple
 
@@ -75,13 +76,14 @@ def _planned(length: int, forward: bool) -> Transform:
 def _pyfftw() -> Any:
     """pyFFTW's compiled module alone. The package would import SciPy's FFTs, and Dask too."""
     name = "pyfftw.pyfftw"
-    package = None if "pyfftw" in sys.modules else importlib.util.find_spec("pyfftw")
-    if package is None or sys.platform == "win32":  # There the package finds the module's DLLs.
-        return importlib.import_module(name)
-    spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    sys.modules.pop(name, None)  # So that a later `import pyfftw` is as usual. It gets this module.
-    return module
+    with _ModuleLockManager("pyfftw"):  # Another thread may be importing the package.
+        package = None if "pyfftw" in sys.modules else importlib.util.find_spec("pyfftw")
+        if package and sys.platform != "win32":  # There the package finds the module's DLLs.
+            spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
+            spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+            sys.modules.pop(name, None)  # A later `import pyfftw` is as usual, and gets this one.
+            return module
+    return importlib.import_module(name)
 
 
 @functools.cache

@@ -68,11 +68,11 @@ def test_extract_imports_little():
 
 def test_ctrl_c_stops_a_long_call():
     code = """if True:
-        import _thread, threading, numpy as np, fastgabor
+        import _thread, threading, time, numpy as np, fastgabor
         image, out = np.eye(300), np.zeros((200_000, 64), "f4")
         def interrupt():
             while not out[5].any():
-                pass
+                time.sleep(0.001)
             _thread.interrupt_main()
         threading.Thread(target=interrupt).start()
         try:

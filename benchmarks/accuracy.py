@@ -27,12 +27,12 @@ from fastgabor.experiments.comparison import Comparison
 from fastgabor.experiments.datasets import BACKGROUND, CATEGORIES
 from fastgabor.experiments.feature_cache import FeatureCache, cache_features, streamer
 from fastgabor.experiments.methods import Method, standard_methods
-from fastgabor.experiments.plan import Plan
+from fastgabor.experiments.split_plan import SplitPlan
 from fastgabor.experiments.splits import Split, stratified_splits
 from fastgabor.experiments.summary import mean_and_deviation
 from fastgabor.experiments.trials import compare
 from fastgabor.pictures.charts import draw_costs
-from fastgabor.recognizers.sampling import spread_over_classes
+from fastgabor.recognizers.kernel_ridge.sampling import spread_over_classes
 
 METHODS = ("best", "hog", "lbp", "scattering", "timm/resnet18.a1_in1k", "facebook/dinov2-small")
 SHOTS, CALTECH_RUNS, SMALL_RUNS, TIMED_IMAGES = (1, 5, 15), 3, 20, 32
@@ -70,7 +70,7 @@ def hamilton_task() -> Task:
     return Task(paths, labels, splits)
 
 
-def curve(title: str, labels: np.ndarray, splits: list[Split], plan: Plan) -> dict[str, Any]:
+def curve(title: str, labels: np.ndarray, splits: list[Split], plan: SplitPlan) -> dict[str, Any]:
     """The splits of `fastgabor evaluate --shots`, by the number of training images a class."""
     whole = len(splits[0].train) // len(set(labels))
     sizes = plan.curve_splits(splits, labels) | {whole: splits}
@@ -78,7 +78,7 @@ def curve(title: str, labels: np.ndarray, splits: list[Split], plan: Plan) -> di
 
 
 def random_curve(title: str, labels: np.ndarray, trained: int, runs: int) -> dict[str, Any]:
-    plan = Plan(runs, trained, SHOTS)
+    plan = SplitPlan(runs, trained, SHOTS)
     return curve(title, labels, plan.random_splits(labels, None), plan)
 
 
@@ -94,7 +94,7 @@ def draper_task() -> Task:
 
 def cifar_task() -> Task:
     (learnt, known), (tested, truth) = labelled("cifar10/train"), labelled("cifar10/test")
-    labels, plan = np.concatenate([known, truth]), Plan(shots=SHOTS)
+    labels, plan = np.concatenate([known, truth]), SplitPlan(shots=SHOTS)
     splits = plan.fixed_splits(labels, np.arange(len(labels)) < len(learnt), "test")
     return Task(learnt + tested, labels, curve("CIFAR-10", labels, splits, plan))
 

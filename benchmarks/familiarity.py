@@ -21,7 +21,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import flaws
 from benchmarks.datasets import data_folder
 from fastgabor import Recognizer
-from fastgabor.experiments.networks import Network
+from fastgabor.experiments.pretrained import PretrainedNetwork
 
 SHOTS, TESTED, THRESHOLD = 15, 20, 0.05
 SERVED, REQUESTS = 2000, 40
@@ -119,7 +119,7 @@ def unseen(_: argparse.Namespace) -> Iterator[Row]:
 
 def network_familiarity(name: str) -> Callable[[list[Any], list[Any]], np.ndarray]:
     """Less the mean distance to the three nearest good images, in features of unit length."""
-    network = Network(name)
+    network = PretrainedNetwork(name)
 
     def embed(images: list[Any]) -> np.ndarray:
         # Stretched, as ours are, and with room for the crop that the network's makers prescribe.

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import fastgabor
 from benchmarks import datasets
-from fastgabor.filters.fused.tables import BLOCK, operators_for
+from fastgabor.filters.fused.operators import BLOCK, operators_for
 from fastgabor.filters.fused.terms import separable_terms
 
 SIDE = 1024

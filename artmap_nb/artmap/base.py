@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from artmap_nb.artmap.fitted_networks import Fitted
 from artmap_nb.artmap.networks import Answers, Network, ask
 from artmap_nb.artmap.outliers import first_range, grown_range
 from artmap_nb.artmap.scaling import contains, fixed_range, scaling_for
 from artmap_nb.artmap.search import Rule
-from artmap_nb.artmap.state import Fitted
 from artmap_nb.validation import check_option, check_queries
 
 _FIRST_ROWS = 64  # A stream keeps its rows until it has so many, since one may yet prove wild.

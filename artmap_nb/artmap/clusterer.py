@@ -13,7 +13,7 @@ from artmap_nb.artmap.base import Resonator
 from artmap_nb.artmap.networks import Network, familiarity, teach
 from artmap_nb.artmap.scaling import scaling_for
 from artmap_nb.artmap.search import Rule
-from artmap_nb.runtime.threads import check_n_jobs
+from artmap_nb.runtime.cores import check_n_jobs
 from artmap_nb.validation import check_count, check_number
 
 

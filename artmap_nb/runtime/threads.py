@@ -5,17 +5,15 @@ import contextlib
 import functools
 import itertools
 import logging  # noqa: F401  Its hook must run after ours at a fork: the compiler takes its lock.
-import math
-import numbers
 import os
-import sys
 import threading
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
+
+from artmap_nb.runtime import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,22 +22,6 @@ Result = TypeVar("Result")
 # lock taken for good, such as FFTW's planning. It is the lock under which Numba compiles, so
 # there is no order of two locks to get wrong. Never wait for another thread while holding it.
 fork_guard: contextlib.AbstractContextManager[None] = global_compiler_lock
-
-
-def check_n_jobs(n_jobs: int | None) -> None:
-    """Refuse a value that names no number of threads."""
-    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}")
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """Threads to use: None is this process's share of the cores, -1 all, -2 all but one."""
-    check_n_jobs(n_jobs)
-    if n_jobs == 1:
-        return 1
-    if n_jobs is None:
-        return min(_share_of_cores(), _cores())
-    return min(n_jobs, _cores()) if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
 
 
 def threads_across(items: int, threads: int) -> int:
@@ -60,8 +42,8 @@ def thread_map(
     The caller works too, so nested and concurrent calls never wait for a free thread.
     Ctrl-C stops every thread after its current item.
     """
-    check_n_jobs(n_jobs)
-    if len(items) < 2 or (threads := min(thread_count(n_jobs), len(items))) == 1:
+    cores.check_n_jobs(n_jobs)
+    if len(items) < 2 or (threads := min(cores.thread_count(n_jobs), len(items))) == 1:
         return [function(item) for item in items]
 
     results: list[Any] = [None] * len(items)
@@ -128,7 +110,7 @@ class _Pool:
         try:
             self.sleepers.pop().release()  # The last to sleep has the warmest cache.
         except IndexError:
-            if (number := next(self.numbers)) < _cores():
+            if (number := next(self.numbers)) < cores.usable_cores():
                 helper = threading.Thread(
                     target=self._serve, name=f"fastgabor-{number}", daemon=True
                 )
@@ -157,36 +139,6 @@ class _Pool:
         return True
 
 
-def _share_of_cores() -> int:
-    # joblib and Dask tell each worker process its share through these variables.
-    for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
-        if (value := os.environ.get(variable, "")).isdigit():
-            return max(1, int(value))
-    # multiprocessing tells its workers nothing, and there is usually one for each core.
-    multiprocessing = sys.modules.get("multiprocessing")
-    return 1 if multiprocessing and multiprocessing.parent_process() else _cores()
-
-
-@functools.cache
-def _cores() -> int:
-    """The cores that this process may use, as joblib counts them; it is slow to import."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    limits = [len(affinity(0)) if affinity else os.cpu_count() or 1, _quota(Path("/sys/fs/cgroup"))]
-    if (value := os.environ.get("LOKY_MAX_CPU_COUNT", "")).isdigit():
-        limits.append(int(value))
-    return max(1, min(limits))
-
-
-def _quota(cgroup: Path) -> int:
-    """A container's allowance of processor time, in cores, under either version of cgroups."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):  # No limit is written "max" or -1.
-            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
-            if quota > 0 and period > 0:
-                return math.ceil(quota / period)
-    return sys.maxsize
-
-
 def _before_fork() -> None:
     global_compiler_lock.acquire()
     ffi.lib._lock.__enter__()  # LLVM's own lock, which freeing its objects takes at any time.
@@ -199,7 +151,7 @@ def _after_fork() -> None:
 
 def _forget_threads() -> None:
     global _pool
-    _cores.cache_clear()
+    cores.usable_cores.cache_clear()
     _pool = _Pool()
 
 

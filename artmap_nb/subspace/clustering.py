@@ -10,7 +10,7 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import thread_map
-from artmap_nb.subspace.tables import add_rows, as_rows, steps
+from artmap_nb.subspace.rows import add_rows, as_rows, steps
 from artmap_nb.subspace.tiles import tile_sums
 from artmap_nb.validation import not_finite
 

@@ -9,14 +9,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb import validation
+from artmap_nb.runtime.cores import check_n_jobs
 from artmap_nb.runtime.libraries import serial_libraries
-from artmap_nb.runtime.threads import check_n_jobs, thread_map
+from artmap_nb.runtime.threads import thread_map
 from artmap_nb.subspace import fitting
 from artmap_nb.subspace.clustering import k_means, route_all
+from artmap_nb.subspace.exemplars import Matches, Memory, encode, look_up
+from artmap_nb.subspace.fitted_subspaces import Fitted
 from artmap_nb.subspace.fitting import Subspace
-from artmap_nb.subspace.memory import Matches, Memory, encode, look_up
-from artmap_nb.subspace.state import Fitted
-from artmap_nb.subspace.tables import as_rows, mean_of, steps
+from artmap_nb.subspace.rows import as_rows, mean_of, steps
 from artmap_nb.validation import check_count, check_option
 
 __all__ = ["Matches", "NearestSubspaceMatcher"]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from artmap_nb.subspace.krylov import CentredTable, iteration_pays, krylov, leading
-from artmap_nb.subspace.tables import mean_of, subtract
+from artmap_nb.subspace.rows import mean_of, subtract
 from artmap_nb.validation import not_finite
 
 _EXACT = 500  # Up to this many rows or columns, principal axes are exact.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import fastgabor
-from artmap_nb.runtime.threads import thread_count
+from artmap_nb.runtime.cores import thread_count
 from benchmarks import datasets
 from benchmarks.rivals import peers
 from benchmarks.rivals.contest import Contest, Race
-from fastgabor.numerics.memory import forget_tables
+from fastgabor.numerics.table_cache import forget_tables
 
 FILTERERS = {
     "OpenCV": peers.opencv,

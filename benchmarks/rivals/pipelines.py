@@ -16,7 +16,7 @@ import fastgabor
 from benchmarks import datasets
 from benchmarks.rivals import peers, scripts
 from benchmarks.rivals.contest import Contest, Race
-from fastgabor.recognizers.pca import WidePCA
+from fastgabor.recognizers.papers.pca import WidePCA
 
 Split = tuple[list[Path], np.ndarray, list[Path]]  # Training files, their labels, test files.
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any, NamedTuple
 
-from fastgabor.images.pixels import stamp_of
+from fastgabor.images.reader import stamp_of
 from fastgabor.io import stores
 from fastgabor.io.background import concurrent_map
 from fastgabor.io.downloads import Queued, Remote

@@ -15,7 +15,7 @@ from fastgabor.batch.checkpoints import (
     fingerprints_before,
     fingerprints_of,
 )
-from fastgabor.batch.plan import Plan, release
+from fastgabor.batch.plan import JobPlan, release
 from fastgabor.batch.workspace import ChunkWriter, DisplacedError
 from fastgabor.extraction.extractor import Extractor
 from fastgabor.io.extras import require
@@ -54,7 +54,7 @@ def connected(scheduler: Any) -> Iterator[Any]:
 
 
 def run_on_cluster(
-    client: Any, plan: Plan, numbers: Iterable[int], writer: ChunkWriter
+    client: Any, plan: JobPlan, numbers: Iterable[int], writer: ChunkWriter
 ) -> Generator[tuple[int, Checkpoint], None, None]:
     """Each chunk's number and checkpoint, as they finish. None starts after a fatal bad file."""
     distributed = require("distributed", "a scheduler")

@@ -22,7 +22,7 @@ from fastgabor.batch.cluster import connected, run_on_cluster
 from fastgabor.batch.formats import format_of
 from fastgabor.batch.formats.base import Place
 from fastgabor.batch.outputs import place_of
-from fastgabor.batch.plan import Plan
+from fastgabor.batch.plan import JobPlan
 from fastgabor.batch.settings import make_extractor, with_inputs
 from fastgabor.batch.workspace import Workspace
 from fastgabor.extraction.extractor import Extractor
@@ -159,11 +159,11 @@ def extract_to(
 
 def make_plan(
     images: Images, extractor: Extractor, mask: Images | None, chunk_size: int | None
-) -> Plan:
+) -> JobPlan:
     if is_dask_array(images):
         raise TypeError("to store a Dask array's features, use extract(images).to_zarr(path)")
     extractor, inputs = with_inputs(extractor, images, mask)
-    return Plan(inputs.listed(paths_only=True), extractor, chunk_size)
+    return JobPlan(inputs.listed(paths_only=True), extractor, chunk_size)
 
 
 def check_shard(shard: tuple[int, int] | None) -> tuple[int, int]:
@@ -218,7 +218,7 @@ def _notices(workspace: Workspace, total: int, to_do: int, client: Any) -> Itera
 
 
 def _run_here(
-    plan: Plan, numbers: list[int], progress: Progress
+    plan: JobPlan, numbers: list[int], progress: Progress
 ) -> Generator[tuple[int, Checkpoint, np.ndarray], None, None]:
     """Each chunk's number, checkpoint and rows. The next is computed while one is stored."""
     before: collections.deque[list[int] | None] = collections.deque()

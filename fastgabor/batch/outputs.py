@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fastgabor.batch.formats import format_of
 from fastgabor.batch.formats.base import VERSION, Place, Record
-from fastgabor.batch.plan import Plan
+from fastgabor.batch.plan import JobPlan
 from fastgabor.io.urls import is_url
 
 
@@ -13,7 +13,7 @@ def place_of(output: str | os.PathLike[str]) -> Place:
     return str(output).rstrip("/") if is_url(output) else Path(output)
 
 
-def verify(path: str | os.PathLike[str], plan: Plan | None = None) -> Record:
+def verify(path: str | os.PathLike[str], plan: JobPlan | None = None) -> Record:
     """The record of an output that passes its checksums, and is the plan's if there is one."""
     kind, output = format_of(path), place_of(path)
     if (record := kind.record_of(output)) is None:
@@ -29,7 +29,7 @@ def verify(path: str | os.PathLike[str], plan: Plan | None = None) -> Record:
     return record
 
 
-def mismatch(record: Record, plan: Plan) -> str | None:
+def mismatch(record: Record, plan: JobPlan) -> str | None:
     """What a finished output was made with, if that is not what the plan has."""
     if change := plan.difference(record):
         return change

@@ -22,7 +22,7 @@ class RowError(ImageError):
     """A bad image has stopped a job, which could have skipped it."""
 
 
-class Plan:
+class JobPlan:
     """Everything that decides an output's content.
 
     A chunk is a run of consecutive images: the unit of work, and of what a kill loses.

@@ -17,7 +17,7 @@ from fastgabor.features.base import Features
 from fastgabor.features.kinds import features_of
 from fastgabor.features.transformer import GaborFeatures
 from fastgabor.recognizers.base import ImageClassifier
-from fastgabor.recognizers.pca import WidePCA
+from fastgabor.recognizers.papers.pca import WidePCA
 
 
 class Projection:

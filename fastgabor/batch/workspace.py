@@ -29,7 +29,7 @@ from fastgabor.batch.formats.base import (
 )
 from fastgabor.batch.formats.zarr import MARK
 from fastgabor.batch.outputs import mismatch
-from fastgabor.batch.plan import Plan
+from fastgabor.batch.plan import JobPlan
 from fastgabor.io.background import concurrent_map
 from fastgabor.storage.folders import Folder, folder_at, read_json
 from fastgabor.storage.leases import CLAIM
@@ -73,7 +73,9 @@ class ChunkWriter:
 class Workspace:
     """One writer's view of a job. The writer does shard `index` of `count`."""
 
-    def __init__(self, output: Place, plan: Plan, shard: tuple[int, int], overwrite: bool) -> None:
+    def __init__(
+        self, output: Place, plan: JobPlan, shard: tuple[int, int], overwrite: bool
+    ) -> None:
         self.output, self.plan, self.shard, self.overwrite = output, plan, shard, overwrite
         self.numbers = share_of(plan.numbers, shard)
         self.is_remote = isinstance(output, str)

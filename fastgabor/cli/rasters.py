@@ -65,7 +65,7 @@ class Images:
     """The images that the arguments name, each with its label image if there are any."""
 
     def __init__(self, arguments: argparse.Namespace, labels: str | None = None) -> None:
-        from fastgabor.images.pixels import open_images
+        from fastgabor.images.reader import open_images
         from fastgabor.io.arrays import Layout
         from fastgabor.io.inputs import Inputs
         from fastgabor.io.masks import pair_masks
@@ -105,7 +105,8 @@ class Images:
         self, work: Callable[[int, "Raster", Any, int], Result], progress: bool = True
     ) -> Iterator[Result]:
         """`work(place, image, labels, threads)` for each image in turn, but skipped ones."""
-        from artmap_nb.runtime.threads import thread_count, thread_map, threads_across
+        from artmap_nb.runtime.cores import thread_count
+        from artmap_nb.runtime.threads import thread_map, threads_across
         from fastgabor.extraction.progress import Progress
         from fastgabor.io.errors import ImageError
 
@@ -176,7 +177,7 @@ class Images:
         return inputs.skipped_status(self.skipped, len(self))
 
     def _raster(self, item: Any) -> "Raster":
-        from fastgabor.images.files import decode_stack
+        from fastgabor.images.decoding import decode_stack
         from fastgabor.images.raster import open_raster, raster_of
         from fastgabor.io.items import content_of, is_encoded
 

@@ -21,7 +21,7 @@ def add_reporting(parser: argparse.ArgumentParser) -> None:
 
 def check_reporting(arguments: argparse.Namespace) -> None:
     """Refuse now what would fail only after the work."""
-    from artmap_nb.runtime.threads import check_n_jobs
+    from artmap_nb.runtime.cores import check_n_jobs
     from fastgabor.experiments.splits import check_seed
 
     with options.as_misuse(arguments):

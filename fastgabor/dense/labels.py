@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastgabor.images.pixels import read_stored
 from fastgabor.images.raster import Raster
+from fastgabor.images.reader import read_stored
 from fastgabor.io.arrays import as_array, is_array, is_tensor
 from fastgabor.io.errors import ImageError, naming
 from fastgabor.io.items import Source, content_of, is_encoded, name_of
@@ -65,7 +65,7 @@ def colour_numbers(values: np.ndarray) -> np.ndarray:
 def _from_file(item: Any, volume: bool) -> np.ndarray:
     if not volume:
         return stored_labels(read_stored(item))
-    from fastgabor.images.files import decode_stack
+    from fastgabor.images.decoding import decode_stack
 
     content = content_of(item)
     return stored_labels(decode_stack(content, mask=True))

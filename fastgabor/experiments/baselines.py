@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC
 
 from artmap_nb import NearestSubspaceMatcher
-from fastgabor.recognizers.pca import WidePCA
+from fastgabor.recognizers.papers.pca import WidePCA
 
 
 def nearest_neighbour() -> KNeighborsClassifier:

@@ -14,8 +14,8 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 
 from fastgabor.experiments.baselines import linear_svm
 from fastgabor.experiments.descriptors import Part
-from fastgabor.recognizers import ridge
-from fastgabor.recognizers.sampling import spread_over_classes
+from fastgabor.recognizers.kernel_ridge import ridge
+from fastgabor.recognizers.kernel_ridge.sampling import spread_over_classes
 
 _SAMPLE, _CENTRES = 1024, 4096  # Examples that choose the settings; that a query is compared with.
 _PENALTIES, _WIDTHS, _FACTORS = (0.01, 0.001, 0.1, 1.0), (1.0, 0.3, 3.0), (1.0, 0.0, 4.0, 16.0)

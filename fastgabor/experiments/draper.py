@@ -20,7 +20,7 @@ from fastgabor.features.edges import Edges
 from fastgabor.io.words import counted
 from fastgabor.pictures.charts import draw_dots
 from fastgabor.pictures.matches import draw_matches
-from fastgabor.recognizers.expert import ExpertRecognizer
+from fastgabor.recognizers.papers.expert import ExpertRecognizer
 
 DATA = CATS_AND_DOGS
 TRAINED, RUNS = 80, 25  # Of each species.

@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from artmap_nb.runtime.threads import check_n_jobs
+from artmap_nb.runtime.cores import check_n_jobs
 from fastgabor.experiments.comparison import Comparison
 from fastgabor.experiments.feature_cache import Stream, cache_features, streamer
 from fastgabor.experiments.labelled_images import LabelledImages, labelled_images
 from fastgabor.experiments.methods import Method, chosen_methods, reading_options, saved_methods
-from fastgabor.experiments.plan import Plan, check_groups
+from fastgabor.experiments.split_plan import SplitPlan, check_groups
 from fastgabor.experiments.splits import Split, leaked_copies, with_copies, without_skipped
 from fastgabor.experiments.trials import compare, fit_progress
 from fastgabor.extraction.results import OnError, check_on_error
 from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.labels import check_spelling
 from fastgabor.io.words import counted, listed
-from fastgabor.recognizers.best import Recognizer
-from fastgabor.recognizers.examples import first_copies
-from fastgabor.recognizers.similarity import as_bytes
+from fastgabor.recognizers.kernel_ridge.examples import first_copies
+from fastgabor.recognizers.kernel_ridge.recognizer import Recognizer
+from fastgabor.recognizers.kernel_ridge.similarity import as_bytes
 
 Curves = dict[int, list[Split]]  # The splits for each number of shots.
 
@@ -108,7 +108,7 @@ def evaluate(
     """
     check_on_error(on_error)
     check_n_jobs(n_jobs)
-    plan = Plan(splits, train_size, shots, part, random_state)
+    plan = SplitPlan(splits, train_size, shots, part, random_state)
     if plan.own_splits and test is not None:
         raise ValueError("test and your own splits each say what to test; give one of them")
     chosen = chosen_methods(methods, add, saved_methods(model))
@@ -121,7 +121,7 @@ def evaluate(
 def evaluate_set(
     data: LabelledImages,
     methods: Mapping[str, Method],
-    plan: Plan,
+    plan: SplitPlan,
     stream: Stream,
     reading: Mapping[str, Any],
     *,

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from fastgabor.experiments.methods import Method, View
-from fastgabor.experiments.networks import Network
+from fastgabor.experiments.pretrained import PretrainedNetwork
 from fastgabor.extraction.extractor import Extractor, open_inputs, reader_for
 from fastgabor.extraction.results import Batch, Failure, OnError
-from fastgabor.images.pixels import as_given
+from fastgabor.images.reader import as_given
 from fastgabor.io.errors import Errors
 from fastgabor.io.inputs import Inputs
 
@@ -51,7 +51,9 @@ class FeatureCache:
         """For each image, the place of the first that no view can tell from it; mostly its own."""
         # A network's last bits depend on the other images in its batch.
         pairs = zip(self.views, self.tables, strict=True)
-        tables = [table for view, table in pairs if not isinstance(view, Network)] or self.tables
+        tables = [
+            table for view, table in pairs if not isinstance(view, PretrainedNetwork)
+        ] or self.tables
         if not tables:
             return np.arange(len(self.items))
         looks = (tuple(hash(row.tobytes()) for row in rows) for rows in zip(*tables, strict=True))
@@ -81,7 +83,7 @@ def cache_features(
     failures: dict[int, Failure] = {}
     with contextlib.ExitStack() as networks:
         for view in views:
-            if isinstance(view, Network):
+            if isinstance(view, PretrainedNetwork):
                 networks.enter_context(view.on_calling_threads())
         for group in passes.values() or [[]]:
             joined = _Joined(group, reading or {})

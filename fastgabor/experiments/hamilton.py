@@ -19,7 +19,7 @@ from fastgabor.experiments.summary import mean_and_deviation, pictured_mistakes
 from fastgabor.experiments.trials import fit_progress
 from fastgabor.io.words import counted
 from fastgabor.pictures.charts import draw_dots
-from fastgabor.recognizers.artmap import ArtmapRecognizer
+from fastgabor.recognizers.papers.artmap import ArtmapRecognizer
 
 DATA = CALTECH
 POSITIVES, NEGATIVES, TESTED, RUNS = 10, 50, 100, 10

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastgabor.images.pixels import open_images
+from fastgabor.images.reader import open_images
 from fastgabor.io.inputs import Images
 from fastgabor.io.items import Source, is_path, name_of
 from fastgabor.io.labelled import read_labelled_set

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from fastgabor.experiments import baselines
 from fastgabor.experiments.classifiers import GaussianRidge, linear_probe, tuned_linear_svm
 from fastgabor.experiments.descriptors import Hog, Lbp, Pixels
-from fastgabor.experiments.networks import Network
+from fastgabor.experiments.pretrained import PretrainedNetwork
 from fastgabor.features.kinds import KINDS, features_of, make_features
 from fastgabor.features.transformer import GaborFeatures
 from fastgabor.io.errors import Errors
@@ -169,7 +169,7 @@ def _view(name: Any) -> View:
     if name in KINDS:
         return make_features(name)
     if _names_a_network(name):
-        return Network(name)
+        return PretrainedNetwork(name)
     known = ", ".join(["images", *_DESCRIPTORS, *KINDS])
     raise ValueError(f"an estimator sees {known}, {_NETWORKS}; not {name!r}")
 

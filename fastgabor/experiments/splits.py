@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from artmap_nb.validation import check_count
-from fastgabor.recognizers.sampling import places_in_class
+from fastgabor.recognizers.kernel_ridge.sampling import places_in_class
 
 MAX_SPLITS = 10_000
 

@@ -21,8 +21,8 @@ from fastgabor.features.kinds import make_features
 from fastgabor.filters.bank import GaborBank
 from fastgabor.io.words import counted
 from fastgabor.pictures.charts import draw_curves, draw_dots
-from fastgabor.recognizers.pca import WidePCA
-from fastgabor.recognizers.tuned import TunedARTMAP
+from fastgabor.recognizers.papers.pca import WidePCA
+from fastgabor.recognizers.papers.tuned_artmap import TunedARTMAP
 
 DATA = CALTECH
 RUNS = 5

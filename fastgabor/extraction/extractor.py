@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from artmap_nb.runtime.threads import check_n_jobs, thread_count, thread_map
+from artmap_nb.runtime.cores import check_n_jobs, thread_count
+from artmap_nb.runtime.threads import thread_map
 from fastgabor.extraction.prefetch import prefetched
 from fastgabor.extraction.progress import Progress
 from fastgabor.extraction.results import (
@@ -23,13 +24,12 @@ from fastgabor.extraction.results import (
     check_on_error,
 )
 from fastgabor.extraction.schedule import schedule, seconds_an_image
-from fastgabor.images.pixels import ImageReader, read_mask
-from fastgabor.io.arrays import Layout
+from fastgabor.images.reader import ImageReader, read_mask
+from fastgabor.io.arrays import Layout, check_out
 from fastgabor.io.downloads import read_ahead
 from fastgabor.io.errors import Errors, ImageError, named
 from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.items import name_of
-from fastgabor.numerics.memory import check_out
 
 Advance = Callable[[int], Any]  # Hears of finished images, from any thread.
 

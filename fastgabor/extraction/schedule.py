@@ -5,7 +5,7 @@ import math
 import os
 from typing import Any, NamedTuple
 
-from artmap_nb.runtime.threads import thread_count
+from artmap_nb.runtime.cores import thread_count
 from fastgabor.io.inputs import Inputs, held_bytes
 from fastgabor.io.items import Source
 

@@ -36,8 +36,9 @@ from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.resize import Shape
 from fastgabor.io.errors import Errors
 from fastgabor.numerics.lanes import constant, first_lanes, larger, square_root
-from fastgabor.numerics.memory import Scratch, table
 from fastgabor.numerics.pointers import Pointer, integer_record, raise_atomically
+from fastgabor.numerics.scratch import Scratch
+from fastgabor.numerics.table_cache import cached_table
 
 # S1 fades to zero where a patch's norm is below this share of the image's root mean square. In a
 # black region it would otherwise be rounding error divided by zero.
@@ -102,7 +103,7 @@ class C1(Features):
         return planes.errors()
 
 
-@table
+@cached_table
 def _filters(bank: GaborBank, shape: Shape) -> np.ndarray:
     """Records of _FILTER. Windows start at the corner, and the last may be cut short."""
     filters = np.zeros(len(bank), _FILTER)

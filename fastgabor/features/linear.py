@@ -8,14 +8,14 @@ import numpy as np
 from fastgabor.features.base import Axes, Features, as_shape, grid_axes
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import ZERO
-from fastgabor.filters.fused.maps import FusedPlan, fused_maps
-from fastgabor.filters.fused.tables import fused_cost
+from fastgabor.filters.fused.engine import FusedPlan, fused_maps
+from fastgabor.filters.fused.operators import fused_cost
 from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.planes import distinct_shapes
 from fastgabor.images.prepare import prepare
 from fastgabor.images.resize import Shape
 from fastgabor.io.errors import Errors
-from fastgabor.numerics.memory import table
+from fastgabor.numerics.table_cache import cached_table
 
 Engine = Literal["auto", "fused", "fft"]
 
@@ -65,7 +65,7 @@ class Linear(Features):
         return planes.errors()
 
 
-@table
+@cached_table
 def _plan(
     engine: Engine, bank: GaborBank, grid: Shape, height: int, width: int, turned: int
 ) -> FusedPlan | None:

@@ -19,7 +19,7 @@ from fastgabor.filters.fft.responses import respond, row_of, steps_in
 from fastgabor.images.planes import Planes
 from fastgabor.images.resize import Shape, resize_matrix, samples_reached
 from fastgabor.numerics.banded import ROWS, multiply, transpose
-from fastgabor.numerics.memory import Scratch
+from fastgabor.numerics.scratch import Scratch
 
 _patches = Scratch()
 

@@ -9,8 +9,8 @@ from numba.extending import register_jitable
 from artmap_nb.runtime.compiler import inlined, kernel, routine
 from artmap_nb.runtime.vectors import LANES, fma, load, pointer_to, store
 from fastgabor.numerics.lanes import absolute, constant, square_root
-from fastgabor.numerics.memory import Scratch
 from fastgabor.numerics.pointers import Pointer
+from fastgabor.numerics.scratch import Scratch
 
 _ROOT_STEPS = 6  # Too few to reach tiny eigenvalues, which keeps noise from being amplified.
 _POWER_FLOOR = 0.05  # Of the mean of a root's diagonal.

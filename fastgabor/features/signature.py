@@ -46,8 +46,8 @@ from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.resize import Shape
 from fastgabor.io.errors import Errors
 from fastgabor.numerics.lanes import constant
-from fastgabor.numerics.memory import Scratch
 from fastgabor.numerics.pointers import Pointer
+from fastgabor.numerics.scratch import Scratch
 
 _SIZE, _SCALES, _ANGLES = 160, 3, 6
 _MAP, _EDGE_MAP, _GRID = 40, 80, 10  # Sides of the magnitudes, the signed edges and the layout.

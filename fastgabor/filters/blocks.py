@@ -11,8 +11,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastgabor.images.raster import FAINTEST, Box, Raster, cut, slices_of
+from fastgabor.io.arrays import check_out
 from fastgabor.io.errors import ImageError
-from fastgabor.numerics.memory import check_out
 
 BLOCK_BYTES = 192 << 20  # Of working memory for one block.
 

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from artmap_nb.runtime.threads import thread_count, thread_map
+from artmap_nb.runtime.cores import thread_count
+from artmap_nb.runtime.threads import thread_map
 from fastgabor.filters import blocks
 from fastgabor.filters.bank import GaborBank, check_bank
 from fastgabor.filters.fft.borders import Border, check_border
@@ -14,9 +15,9 @@ from fastgabor.filters.fft.filtering import Filtering
 from fastgabor.filters.fft.tiling import Window
 from fastgabor.filters.fft.writing import COMPLEX, PHASES, REAL, write_maps
 from fastgabor.images.pixel_table import pixels_of
-from fastgabor.images.pixels import ImageReader, open_images
 from fastgabor.images.prepare import Contrast, Planes, prepare
 from fastgabor.images.raster import Box, Raster, open_raster, raster_of, wants_bands
+from fastgabor.images.reader import ImageReader, open_images
 from fastgabor.io.arrays import Layout, is_array, is_dask_array, is_tensor
 from fastgabor.io.errors import Errors, ImageError, named, naming
 from fastgabor.io.inputs import Images, Inputs

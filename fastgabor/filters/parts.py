@@ -14,7 +14,7 @@ import numpy as np
 
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.gabor import Separable
-from fastgabor.numerics.memory import table
+from fastgabor.numerics.table_cache import cached_table
 
 _NARROW = 65  # Kernels up to this side are kept row by row, and wider ones as a few terms.
 _MOST_TERMS = 128
@@ -37,7 +37,7 @@ class Channel(NamedTuple):
     norm: float  # To within a small factor.
 
 
-@table
+@cached_table
 def parts_of(bank: GaborBank) -> tuple[list[Part], list[Channel]]:
     """The bank's distinct parts, and each channel: two for each filter of a complex bank."""
     parts: list[Part] = []

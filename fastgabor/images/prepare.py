@@ -17,8 +17,8 @@ from fastgabor.images.planes import BAND, PLANE, Planes, part_of
 from fastgabor.images.resize import Shape, resize_matrix, with_longest_side
 from fastgabor.numerics.banded import Banded, multiply, transpose
 from fastgabor.numerics.block import WIDTH
-from fastgabor.numerics.memory import Scratch
 from fastgabor.numerics.pointers import Pointer, address_of
+from fastgabor.numerics.scratch import Scratch
 
 _SHARED_PIXELS = 1 << 19  # For each thread that an image is shared with.
 _MEASURE, _MIX, _RESIZE, _MOMENTS, _SCALE, _STEPS = range(6)

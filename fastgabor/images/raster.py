@@ -11,9 +11,9 @@ import numpy as np
 
 from fastgabor.images.grey import is_missing
 from fastgabor.images.pixel_table import pixels_of
-from fastgabor.images.pixels import open_images
 from fastgabor.images.planes import Planes
 from fastgabor.images.prepare import Contrast, prepare
+from fastgabor.images.reader import open_images
 from fastgabor.io.arrays import COLOURS, Layout, as_array, check_shape_is_known, is_array, is_tensor
 from fastgabor.io.errors import ImageError, naming
 from fastgabor.io.items import is_encoded, name_of
@@ -116,7 +116,7 @@ def open_raster(
     if volume:
         if not is_encoded(image):
             return _from_array(as_array(image), channel_axis, bands, volume)
-        from fastgabor.images.files import decode_stack
+        from fastgabor.images.decoding import decode_stack
 
         with naming(name_of(image, 0)):
             pixels = decode_stack(image, bands=bands)

@@ -132,3 +132,13 @@ def dask_stack(images: Any, layout: Layout) -> Any:
 def check_shape_is_known(shape: tuple[Any, ...]) -> None:
     if np.isnan(shape).any():
         raise ValueError("the Dask array's shape is unknown; call its compute_chunk_sizes() first")
+
+
+def check_out(out: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """A user's `out` array, if results fit it exactly."""
+    if not isinstance(out, np.ndarray) or out.shape != shape or out.dtype != dtype:
+        found = f"{out.dtype} {out.shape}" if isinstance(out, np.ndarray) else type(out).__name__
+        raise ValueError(f"out must be a {np.dtype(dtype)} array of shape {shape}, not {found}")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+    return out

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastgabor.io.folders import check_link, is_hidden, is_image_file, shared_start, walk_images
+from fastgabor.io.label_tables import read_table
 from fastgabor.io.labels import check_spelling, spoken
 from fastgabor.io.paths import ARCHIVES, expand
-from fastgabor.io.tables import read_table
 from fastgabor.io.urls import is_url, locate
 
 PARTS = ("train", "val", "test")

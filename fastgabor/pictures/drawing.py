@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fastgabor.images.pixels import read_pixels
+from fastgabor.images.reader import read_pixels
 
 BACKGROUND, INK, FAINT = "#14151a", "#eceef2", "#9aa0ad"
 

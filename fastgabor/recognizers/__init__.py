@@ -8,9 +8,9 @@ if TYPE_CHECKING:
 
 # Named, not imported, so that the command line can list them at once.
 RECOGNIZERS = {
-    "best": "fastgabor.recognizers.best:Recognizer",
-    "artmap": "fastgabor.recognizers.artmap:ArtmapRecognizer",
-    "expert": "fastgabor.recognizers.expert:ExpertRecognizer",
+    "best": "fastgabor.recognizers.kernel_ridge.recognizer:Recognizer",
+    "artmap": "fastgabor.recognizers.papers.artmap:ArtmapRecognizer",
+    "expert": "fastgabor.recognizers.papers.expert:ExpertRecognizer",
 }
 DEFAULT = "best"  # What `fastgabor train` uses.
 

@@ -10,12 +10,12 @@ use. A kind of feature is stored as its fields, which it checks itself.
 import pkgutil
 
 OWN = {
-    "Recognizer": "fastgabor.recognizers.best:Recognizer",
-    "ArtmapRecognizer": "fastgabor.recognizers.artmap:ArtmapRecognizer",
-    "ExpertRecognizer": "fastgabor.recognizers.expert:ExpertRecognizer",
+    "Recognizer": "fastgabor.recognizers.kernel_ridge.recognizer:Recognizer",
+    "ArtmapRecognizer": "fastgabor.recognizers.papers.artmap:ArtmapRecognizer",
+    "ExpertRecognizer": "fastgabor.recognizers.papers.expert:ExpertRecognizer",
     "PixelClassifier": "fastgabor:PixelClassifier",
-    "TunedARTMAP": "fastgabor.recognizers.tuned:TunedARTMAP",
-    "WidePCA": "fastgabor.recognizers.pca:WidePCA",
+    "TunedARTMAP": "fastgabor.recognizers.papers.tuned_artmap:TunedARTMAP",
+    "WidePCA": "fastgabor.recognizers.papers.pca:WidePCA",
     "FuzzyART": "artmap_nb:FuzzyART",
     "FuzzyARTMAP": "artmap_nb:FuzzyARTMAP",
     "NearestSubspaceMatcher": "artmap_nb:NearestSubspaceMatcher",
@@ -27,8 +27,8 @@ OWN = {
     "C1": "fastgabor.features.c1:C1",
     "Texture": "fastgabor.features.texture:Texture",
     "Signature": "fastgabor.features.signature:Signature",
-    "SurfaceSignature": "fastgabor.recognizers.surfaces:SurfaceSignature",
-    "TwoViews": "fastgabor.recognizers.views:TwoViews",
+    "SurfaceSignature": "fastgabor.recognizers.kernel_ridge.surfaces:SurfaceSignature",
+    "TwoViews": "fastgabor.recognizers.papers.views:TwoViews",
 }
 
 # These answer from their documented attributes alone, and with NumPy. `checks` knows their shapes.

@@ -13,14 +13,14 @@ from numpy.testing import assert_array_equal
 from sklearn.decomposition import PCA
 
 from fastgabor import GaborFeatures, extract, extract_to
-from fastgabor.batch.formats import tables
+from fastgabor.batch.formats import tabular
 from tests.batch.helpers import SMALL, all_bytes
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_a_named_row_for_each_image_and_a_named_column_for_each_feature(paths, kind, monkeypatch):
-    monkeypatch.setattr(tables, "_READ_BYTES", 1000)
-    monkeypatch.setattr(tables.tables, "ROW_GROUP_BYTES", 2000)
+    monkeypatch.setattr(tabular, "_READ_BYTES", 1000)
+    monkeypatch.setattr(tabular.tables, "ROW_GROUP_BYTES", 2000)
     names = [*paths, shutil.copy(paths[0], 'é, "2".png')]
     expected = np.insert(extract(names, kind="texture"), 1, np.nan, axis=0)
     names.insert(1, "lost.png")
@@ -60,7 +60,7 @@ def test_tables_too_wide_to_be_of_use_are_refused_before_any_work():
 
 
 def test_row_groups_grow_so_that_their_index_does_not(paths, monkeypatch):
-    monkeypatch.setattr(tables.tables, "ROW_GROUP_BYTES", 1)
-    monkeypatch.setattr(tables, "_MAX_COLUMN_CHUNKS", 3 * 576)
+    monkeypatch.setattr(tabular.tables, "ROW_GROUP_BYTES", 1)
+    monkeypatch.setattr(tabular, "_MAX_COLUMN_CHUNKS", 3 * 576)
     extract_to(paths, "out.parquet", **SMALL)
     assert pyarrow.parquet.read_metadata("out.parquet").num_row_groups == 3

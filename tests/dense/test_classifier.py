@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import fastgabor
 from fastgabor import GaborBank, ImageError, PixelClassifier
-from fastgabor.dense import classifier
+from fastgabor.dense.segmentation import classifier
 from tests.dense.mosaics import mosaic, strokes, tiles
 from tests.pictures import noise
 

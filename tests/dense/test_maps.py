@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from fastgabor import GaborBank, ImageError, convolve, feature_maps, map_names
-from fastgabor.dense.smoothing import smoothed
+from fastgabor.dense.maps.smoothing import smoothed
 from fastgabor.filters import blocks
 from tests.dense import reference
 from tests.pictures import grey_photograph, noise, photograph

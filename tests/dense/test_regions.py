@@ -8,7 +8,7 @@ from PIL import Image
 from skimage.measure import regionprops_table
 
 from fastgabor import GaborBank, ImageError, feature_maps, map_names, region_features
-from fastgabor.dense import regions
+from fastgabor.dense.regions import region_features as regions
 from tests.dense import reference
 from tests.pictures import grey_photograph, noise
 

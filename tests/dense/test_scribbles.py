@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from fastgabor import ImageError, PixelClassifier
-from fastgabor.dense.scribbles import read_scribbles
+from fastgabor.dense.segmentation.scribbles import read_scribbles
 from tests.dense.mosaics import mosaic, strokes, tiles
 
 BLACK, WHITE, RED, BLUE = (0, 0, 0), (255, 255, 255), (255, 0, 0), (0, 0, 255)

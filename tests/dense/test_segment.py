@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import stats
 
 from fastgabor import GaborBank, segment
-from fastgabor.dense import gaussians, potts
+from fastgabor.dense.segmentation import gaussians, potts
 from tests.dense.mosaics import agreement, mosaic, texture, tiles
 from tests.pictures import noise
 

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from fastgabor import evaluate
-from fastgabor.experiments import networks
-from fastgabor.experiments.networks import Network
+from fastgabor.experiments import pretrained as networks
+from fastgabor.experiments.pretrained import PretrainedNetwork
 from tests.experiments.sets import striped_set
 
 IMAGES, LABELS = striped_set({"a": 6, "b": 6})
@@ -38,7 +38,7 @@ def stored(hf, model, folder):
 
 
 def rows_of(name):
-    rows = np.empty((len(IMAGES), (network := Network(name)).count), np.float32)
+    rows = np.empty((len(IMAGES), (network := PretrainedNetwork(name)).count), np.float32)
     assert not network.fill_rows([image[..., None] for image in IMAGES], rows)
     return rows
 

@@ -5,7 +5,7 @@ from fastgabor.experiments.baselines import ClusterMajority, linear_svm
 from fastgabor.experiments.datasets import CATS_AND_DOGS
 from fastgabor.experiments.hamilton import category_splits
 from fastgabor.experiments.studies import narrowed
-from fastgabor.recognizers.pca import WidePCA
+from fastgabor.recognizers.papers.pca import WidePCA
 
 
 def test_hamiltons_splits_have_his_sizes_and_a_balanced_test():

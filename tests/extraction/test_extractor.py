@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from artmap_nb.runtime import threads
+from artmap_nb.runtime import cores
 from fastgabor import ImageError
 from fastgabor.extraction.extractor import Extractor
 from fastgabor.extraction.schedule import schedule
-from fastgabor.images import pixels
+from fastgabor.images import reader as pixels
 from fastgabor.io.inputs import Inputs
 
 
@@ -40,7 +40,7 @@ def numbered(count):
 
 @pytest.fixture
 def many_cores(monkeypatch):
-    monkeypatch.setattr(threads, "_cores", lambda: 8)
+    monkeypatch.setattr(cores, "usable_cores", lambda: 8)
 
 
 @given(
@@ -113,7 +113,7 @@ def test_a_slow_image_does_not_hold_up_the_next_chunk():
             assert images[0, 0, 0, 0] != 3 or next_began.wait(60)
             return super().fill_rows(images, rows)
 
-    if threads.thread_count(2) < 2:
+    if cores.thread_count(2) < 2:
         pytest.skip("needs two cores")
     parts = Extractor(Straggler(1), n_jobs=2).fill_each(Inputs(numbered(8)).chunks(4))
     assert_array_equal(np.vstack([rows for _, rows, _ in parts])[:, 0], range(8))

@@ -13,7 +13,7 @@ import joblib
 import numpy as np
 import pytest
 
-from artmap_nb.runtime.threads import thread_count
+from artmap_nb.runtime.cores import thread_count
 from fastgabor import extract
 from fastgabor.images.resize import resize_matrix
 from tests.pictures import noise

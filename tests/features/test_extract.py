@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from fastgabor import GaborBank, GaborFeatures, ImageError, extract
-from fastgabor.numerics import memory
+from fastgabor.numerics import table_cache
 from tests.pictures import noise
 
 
@@ -20,7 +20,7 @@ from tests.pictures import noise
 def test_rows_depend_on_neither_batch_nor_threads(kind):
     images = [noise(20 + 9 * index, 90 - 7 * index, seed=index) for index in range(10)]
     expected = np.vstack([extract(image, kind=kind, n_jobs=1) for image in images])
-    memory.forget_tables()
+    table_cache.forget_tables()
     np.testing.assert_array_equal(extract(images[::-1], kind=kind, n_jobs=2)[::-1], expected)
 
 
@@ -77,8 +77,8 @@ def test_progress(capsys):
 
 
 def test_tables_keep_to_their_budget(monkeypatch):
-    monkeypatch.setattr(memory, "_TABLE_BYTES", 8 << 20)
-    memory.forget_tables()
+    monkeypatch.setattr(table_cache, "_TABLE_BYTES", 8 << 20)
+    table_cache.forget_tables()
     extract(noise(150, 150), n_jobs=1)
     tracemalloc.start()
     for width in range(50, 150):

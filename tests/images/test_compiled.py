@@ -15,7 +15,7 @@ from PIL import Image
 from fastgabor import ImageError, extract
 from fastgabor.images.compiled import runs
 from fastgabor.images.compiled.runs import decode_run
-from fastgabor.images.files import decode
+from fastgabor.images.decoding import decode
 from tests.images.test_files import encoded
 from tests.images.test_tiffs import no_data, samples, tiff
 from tests.pictures import grey_photograph, noise, photograph

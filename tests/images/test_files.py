@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps, ImageSequence
 
 from fastgabor import ImageError, extract
-from fastgabor.images.files import decode
+from fastgabor.images.decoding import decode
 from tests.pictures import grey_photograph, noise, photograph
 
 

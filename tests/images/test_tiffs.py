@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from fastgabor import ImageError
-from fastgabor.images.files import decode, decode_stack
+from fastgabor.images.decoding import decode, decode_stack
 from tests.pictures import photograph
 
 packings = pytest.mark.parametrize("compression", [None, "lzw"])

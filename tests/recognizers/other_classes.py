@@ -15,8 +15,9 @@ from sklearn.svm import SVC
 
 import fastgabor
 from artmap_nb import FuzzyARTMAP
-from fastgabor.recognizers import tuned, tuning
-from fastgabor.recognizers.pca import WidePCA
+from fastgabor.recognizers.papers import tuned_artmap as tuned
+from fastgabor.recognizers.papers import vigilance_search as tuning
+from fastgabor.recognizers.papers.pca import WidePCA
 
 REPORTED = ("airplanes", "Faces", "Faces_easy", "Motorbikes", "BACKGROUND_Google")
 

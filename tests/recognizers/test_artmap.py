@@ -8,8 +8,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import fastgabor
-from fastgabor.recognizers import artmap
-from fastgabor.recognizers.tuned import TunedARTMAP
+from fastgabor.recognizers.papers import artmap
+from fastgabor.recognizers.papers.tuned_artmap import TunedARTMAP
 from tests.recognizers.helpers import digits, small_artmap
 
 IMAGES, LABELS = digits()

@@ -11,8 +11,9 @@ from sklearn.base import clone
 
 from fastgabor import Recognizer
 from fastgabor.features.signature import BLOCKS, mirroring
-from fastgabor.recognizers import memory, ridge, similarity, weighting
-from fastgabor.recognizers.sampling import spread_over_classes
+from fastgabor.recognizers.kernel_ridge import model as memory
+from fastgabor.recognizers.kernel_ridge import ridge, similarity, weighting
+from fastgabor.recognizers.kernel_ridge.sampling import spread_over_classes
 from tests.pictures import grey_photograph, noise
 from tests.recognizers.helpers import digits
 

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import ndimage
 
 from fastgabor import Recognizer
-from fastgabor.recognizers import ridge
-from fastgabor.recognizers.posterior import Posterior
+from fastgabor.recognizers.kernel_ridge import ridge
+from fastgabor.recognizers.kernel_ridge.posterior import Posterior
 
 LABELS = np.arange(72) % 3
 COPIES = {"cropped": np.s_[:, 1:, 1:], "mirrored": np.s_[:, :, ::-1]}

@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 
 import fastgabor
 from fastgabor import Recognizer
-from fastgabor.recognizers import ridge
-from fastgabor.recognizers.posterior import Posterior
+from fastgabor.recognizers.kernel_ridge import ridge
+from fastgabor.recognizers.kernel_ridge.posterior import Posterior
 from tests.pictures import grey_photograph, noise
 from tests.recognizers.helpers import WORDS, digits, quick_best
 from tests.recognizers.test_best import LABELS, described, fitted, small_problem

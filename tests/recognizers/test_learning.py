@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastgabor
 from fastgabor import Recognizer
-from fastgabor.recognizers import memory
-from fastgabor.recognizers.growing import Growing
+from fastgabor.recognizers.kernel_ridge import model as memory
+from fastgabor.recognizers.kernel_ridge.growing_array import Growing
 from tests.recognizers.helpers import WORDS, digits, quick_best, write_digits
 from tests.recognizers.test_best import LABELS, described, first, fitted
 from tests.storage.models import STORED, examples

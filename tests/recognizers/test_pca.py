@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastgabor.recognizers.pca import WidePCA
+from fastgabor.recognizers.papers.pca import WidePCA
 
 
 def table(rows, columns, decay=0.8, seed=0):

@@ -13,7 +13,8 @@ def test_a_fork_waits_for_a_thread_that_plans_or_compiles():
         import logging, os, signal, threading, time
         import numba
         from numba.extending import overload
-        from artmap_nb.runtime.threads import fork_guard, thread_map
+        from artmap_nb.runtime.threads import fork_guard
+        from artmap_nb.runtime.threads import thread_map
 
         inside, planner = threading.Event(), threading.Lock()
 

@@ -3,8 +3,10 @@ import threading
 import joblib
 import pytest
 
+from artmap_nb.runtime import cores as core_counts
 from artmap_nb.runtime import threads
-from artmap_nb.runtime.threads import thread_count, thread_map
+from artmap_nb.runtime.cores import thread_count
+from artmap_nb.runtime.threads import thread_map
 
 
 def test_results_keep_their_order_in_nested_calls():
@@ -43,7 +45,7 @@ def test_bad_counts(n_jobs):
 
 @pytest.mark.parametrize("cores", [2, 9])
 def test_every_helper_joins_call_after_call(cores, monkeypatch):
-    monkeypatch.setattr(threads, "_cores", lambda: cores)
+    monkeypatch.setattr(core_counts, "usable_cores", lambda: cores)
     monkeypatch.setattr(threads, "_pool", threads._Pool())
     for _ in range(30):
         assert thread_map(abs, range(3), -1) == [0, 1, 2]  # Over before a helper wakes.
@@ -75,4 +77,4 @@ def test_a_containers_quota(files, cores, tmp_path):
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert min(threads._quota(tmp_path), 64) == cores
+    assert min(core_counts._quota(tmp_path), 64) == cores

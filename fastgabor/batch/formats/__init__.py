@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from fastgabor.batch.formats.base import Format
 from fastgabor.batch.formats.npy import Npy
-from fastgabor.batch.formats.tables import Csv, Parquet
+from fastgabor.batch.formats.tabular import Csv, Parquet
 from fastgabor.batch.formats.zarr import Zarr
 from fastgabor.io.urls import is_url, locate
 

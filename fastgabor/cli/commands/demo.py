@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from artmap_nb.runtime.threads import check_n_jobs
+    from artmap_nb.runtime.cores import check_n_jobs
 
     check_n_jobs(arguments.jobs)
     with _step("1. Features"):
@@ -59,7 +59,7 @@ def _extract(n_jobs: int | None) -> None:
     from sklearn.datasets import load_sample_images
 
     import fastgabor
-    from artmap_nb.runtime.threads import thread_count
+    from artmap_nb.runtime.cores import thread_count
 
     photographs, (height, width) = load_sample_images().images, _CROP_SHAPE
     room = np.subtract(photographs[0].shape[:2], _CROP_SHAPE)

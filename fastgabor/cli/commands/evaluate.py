@@ -57,11 +57,11 @@ def run(arguments: argparse.Namespace) -> int:
     from fastgabor.experiments.comparison import result_format, write_results
     from fastgabor.experiments.evaluation import evaluate_set
     from fastgabor.experiments.labelled_images import labelled_images
-    from fastgabor.experiments.plan import Plan
+    from fastgabor.experiments.split_plan import SplitPlan
     from fastgabor.experiments.summary import summarise
 
     with options.as_misuse(arguments):
-        plan = Plan(
+        plan = SplitPlan(
             arguments.splits, arguments.train, arguments.shots, arguments.part, arguments.seed
         )
         methods.standard_methods(arguments.methods or [])

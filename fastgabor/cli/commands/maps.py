@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastgabor.dense.mapping import MapPlan
-    from fastgabor.dense.scales import map_names
+    from fastgabor.dense.maps.plan import MapPlan
+    from fastgabor.dense.maps.scales import map_names
     from fastgabor.extraction.progress import Progress
     from fastgabor.filters import blocks
     from fastgabor.storage.arrays import ENDINGS, new_maps

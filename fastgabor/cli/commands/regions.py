@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from fastgabor.dense.labels import open_labels
-    from fastgabor.dense.regions import measure_regions
+    from fastgabor.dense.regions.region_features import measure_regions
     from fastgabor.io.errors import ImageError
     from fastgabor.storage import tables
 

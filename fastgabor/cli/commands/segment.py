@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     import fastgabor
-    from fastgabor.dense.segmentation import segment_raster
+    from fastgabor.dense.segmentation.unsupervised import segment_raster
 
     bank = options.chosen_bank(arguments)
     if (arguments.save or arguments.scribbled) and not arguments.scribbles:
@@ -116,7 +116,7 @@ def _overlay_names(arguments: argparse.Namespace, outputs: list[str]) -> list[st
 
 def _examples(arguments: argparse.Namespace, images: rasters.Images) -> tuple[Any, Any]:
     """The scribbled images and their scribbles, as `Inputs` in the same order."""
-    from fastgabor.images.pixels import open_images
+    from fastgabor.images.reader import open_images
     from fastgabor.io.inputs import Inputs
     from fastgabor.io.masks import pair_masks
     from fastgabor.io.resolve import resolve

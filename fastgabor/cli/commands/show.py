@@ -75,7 +75,7 @@ def _default(picture: str) -> str:
 
 
 def _filters(arguments: argparse.Namespace) -> "Image":
-    from fastgabor.images.pixels import read_pixels
+    from fastgabor.images.reader import read_pixels
     from fastgabor.io.errors import naming
     from fastgabor.pictures.filters import draw_bank, draw_responses
 
@@ -97,7 +97,7 @@ def _bank(arguments: argparse.Namespace) -> "GaborBank":
 
 
 def _matches(arguments: argparse.Namespace, reader: inputs.Reader) -> "Image":
-    from fastgabor.images.pixels import open_images
+    from fastgabor.images.reader import open_images
     from fastgabor.pictures.matches import check_size, draw_matches
 
     queries = list(open_images(arguments.inputs)[1].images)

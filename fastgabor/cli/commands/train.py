@@ -92,7 +92,7 @@ def setting(text: str) -> tuple[str, Any]:
 
 def _new_model(arguments: argparse.Namespace) -> "ImageClassifier | None":
     """The recogniser that the command line asks for; None if it is to come from MODEL."""
-    from artmap_nb.runtime.threads import check_n_jobs
+    from artmap_nb.runtime.cores import check_n_jobs
 
     check_n_jobs(arguments.jobs)
     given = options.chosen_features(arguments) | dict(arguments.set)

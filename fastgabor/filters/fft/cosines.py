@@ -15,8 +15,8 @@ from artmap_nb.runtime.vectors import LANES, aligned_empty, fma, load, padded, s
 from fastgabor.filters.fft.transforms import BATCH
 from fastgabor.numerics.block import WIDTH
 from fastgabor.numerics.lanes import backwards, constant, every, first_lanes, interleaved, shuffle
-from fastgabor.numerics.memory import table
 from fastgabor.numerics.pointers import Pointer, pointer_at
+from fastgabor.numerics.table_cache import cached_table
 
 BINS = 16  # Spectra are padded to a multiple of this, which is also the shortest line.
 
@@ -36,7 +36,7 @@ def spectrum_pitch(length: int) -> int:
     return padded(length + 1, BINS) | BINS
 
 
-@table
+@cached_table
 def twiddles(length: int) -> np.ndarray:
     """(2, padded length): the cosine and sine of a quarter turn times bin / length; then zeros."""
     out, angles = aligned_empty((2, padded(length, BINS))), np.arange(length) * (np.pi / 2 / length)

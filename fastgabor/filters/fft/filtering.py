@@ -14,7 +14,7 @@ from fastgabor.filters.fft.groups import group_table
 from fastgabor.filters.fft.plans import joined, one_group_each, plan_for
 from fastgabor.filters.fft.tiling import Window
 from fastgabor.images.planes import Planes, distinct_shapes
-from fastgabor.numerics.memory import Scratch
+from fastgabor.numerics.scratch import Scratch
 
 # Nanoseconds of work in one call: enough to be worth a thread, and little enough for Ctrl-C.
 _SHORTEST_CALL, _LONGEST_CALL = 1_200_000, 100_000_000

@@ -8,7 +8,7 @@ import numpy as np
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.gabor import Separable
 from fastgabor.filters.parts import Part, parts_of
-from fastgabor.numerics.memory import table
+from fastgabor.numerics.table_cache import cached_table
 
 PARTS = 4  # That are summed at once. A group may have twice as many, if one filter needs them.
 MAPS = 4  # The most channels in a group.
@@ -35,7 +35,7 @@ class FilterGroup(NamedTuple):
     indices: list[int]  # Of the parts, in the bank; -1 for one that only makes up the number.
 
 
-@table
+@cached_table
 def filter_groups(bank: GaborBank) -> list[FilterGroup]:
     """The bank's channels, from the smallest kernels to the largest."""
     (parts, channels), sides = parts_of(bank), bank.shapes.max(axis=1).tolist()
@@ -66,7 +66,7 @@ def filter_groups(bank: GaborBank) -> list[FilterGroup]:
     return result
 
 
-@table
+@cached_table
 def group_table(bank: GaborBank, modulus: bool) -> np.ndarray:
     """The groups as records of GROUP. With `modulus`, a complex filter gives one map."""
     groups, channels = filter_groups(bank), parts_of(bank)[1]

@@ -16,8 +16,8 @@ from fastgabor.filters.fft.tiling import STAGE, STRIP, Window, choose_stages, cu
 from fastgabor.filters.fft.transforms import BATCH, line_pitch, transform
 from fastgabor.images.resize import Shape
 from fastgabor.numerics.block import WIDTH
-from fastgabor.numerics.memory import table
 from fastgabor.numerics.pointers import address_of, integer_record, pointer_at
+from fastgabor.numerics.table_cache import cached_table
 
 _ADDRESSES = (
     "execute",
@@ -39,14 +39,16 @@ class Tables:
         self.addresses, self.held = addresses, held
 
 
-class Plan(NamedTuple):
+class TilePlan(NamedTuple):
     tiles: np.ndarray  # int64 (tile, field of TILE), for plane 0.
     summary: tuple[int, ...]  # Their address and number, and then the sizes of their `Work`.
     tables: list[Tables]
 
 
-@table
-def plan_for(bank: GaborBank, shape: Shape, window: Window, border: int, together: bool) -> Plan:
+@cached_table
+def plan_for(
+    bank: GaborBank, shape: Shape, window: Window, border: int, together: bool
+) -> TilePlan:
     """Tiles that between them give every filter's response at each pixel of the window, once."""
     groups = group_table(bank, False)
     stages = choose_stages(groups, shape, window, border, together)
@@ -70,7 +72,7 @@ def plan_for(bank: GaborBank, shape: Shape, window: Window, border: int, togethe
         np.concatenate(blocks),
         (padded(max(field), BINS) for field in zip(*needs, strict=True)),
     )
-    return Plan(tiles, (tiles.ctypes.data, len(tiles), *sizes), tables)
+    return TilePlan(tiles, (tiles.ctypes.data, len(tiles), *sizes), tables)
 
 
 @kernel
@@ -94,7 +96,7 @@ def joined(summaries: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, int, W
     return tiles, cost, Work(most[0], most[1], most[2], most[3], most[4], most[5], most[6])
 
 
-@table
+@cached_table
 def fft_cost(bank: GaborBank, shape: Shape, border: int) -> float:
     """About how many nanoseconds an image takes."""
     whole = Window(0, shape[0], 0, shape[1])
@@ -113,7 +115,7 @@ def one_group_each(tiles: np.ndarray) -> np.ndarray:
     return split
 
 
-@table
+@cached_table
 def _most_parts(bank: GaborBank) -> int:
     return padded(int(group_table(bank, False)["parts"].max()), PARTS)
 
@@ -132,7 +134,7 @@ def _needs(height: int, width: int, radius: int, length: int, depth: int, parts:
     )
 
 
-@table
+@cached_table
 def _tables_for(
     bank: GaborBank, first: int, count: int, extent: spectra.Extent, length: int, depth: int
 ) -> Tables:

@@ -12,7 +12,7 @@ from fastgabor.filters.fft.groups import PARTS, filter_groups
 from fastgabor.filters.gabor import Separable
 from fastgabor.filters.parts import Part
 from fastgabor.numerics.block import WIDTH
-from fastgabor.numerics.memory import table
+from fastgabor.numerics.table_cache import cached_table
 
 
 class Extent(NamedTuple):
@@ -23,7 +23,7 @@ class Extent(NamedTuple):
     width: int
 
 
-@table
+@cached_table
 def column_taps(
     bank: GaborBank, group: int, extent: Extent, length: int, radius: int
 ) -> np.ndarray:
@@ -39,7 +39,7 @@ def column_taps(
     return out
 
 
-@table
+@cached_table
 def separable_spectra(
     bank: GaborBank, group: int, extent: Extent, length: int, depth: int
 ) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fused.chains import Term, chain, smoothness, unfolded
 from fastgabor.filters.parts import Part, parts_of
-from fastgabor.numerics.memory import table
 from fastgabor.numerics.pointers import integer_record
+from fastgabor.numerics.table_cache import cached_table
 
 GROUP = 6  # Terms that are mixed at once.
 _TOLERANCE = 7e-7
@@ -35,7 +35,7 @@ class Terms(NamedTuple):
     weights: np.ndarray  # (channel, 4, half): each part's weight, and that when mirrored; then 0.
 
 
-@table
+@cached_table
 def separable_terms(bank: GaborBank, turned: bool) -> Terms:
     """The terms of the bank's kernels, or of their transposes."""
     parts, channels = parts_of(bank)

@@ -20,7 +20,7 @@ from fastgabor.images.compiled.common import (
 from fastgabor.images.compiled.jpeg import decode_jpeg, warning_statuses
 from fastgabor.images.compiled.png import decode_png
 from fastgabor.images.compiled.tiff import decode_tiff
-from fastgabor.images.stored import pixel_limit
+from fastgabor.images.formats.common import pixel_limit
 
 SMALL = 1 << 20  # Pixels. Beside a larger image, the time in Python is nothing.
 SMALL_BYTES = 1 << 22

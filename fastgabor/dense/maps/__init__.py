@@ -1,0 +1,1 @@
+"""Feature maps: a value of each filter at each pixel."""

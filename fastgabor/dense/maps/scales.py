@@ -1,0 +1,100 @@
+"""A bank as runs of filters of one wavelength and envelope, and the names of the maps they give."""
+
+import itertools
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fastgabor.filters.bank import GaborBank, require_bank
+from fastgabor.numerics.table_cache import cached_table
+
+Pool = Literal["mean", "max"] | None
+
+
+class Scale(NamedTuple):
+    """Filters that differ in orientation and phase alone."""
+
+    bank: GaborBank
+    wavelength: float  # NaN if unknown.
+    maps: range  # Among all of the bank's.
+    targets: np.ndarray  # (filter, 1): which of these maps each filter counts for.
+
+
+def bank_or_default(bank: Any) -> GaborBank:
+    """The user's bank, which need not fit the pixels until their spacing is known."""
+    return GaborBank.energy() if bank is None else require_bank(bank)
+
+
+def check_pool(pool: Any, bank: GaborBank) -> None:
+    if pool not in (None, "mean", "max"):
+        raise ValueError(f"pool must be None, 'mean' or 'max', not {pool!r}")
+    if pool:
+        require_wavelengths(bank, "pool")
+
+
+def require_wavelengths(bank: GaborBank, user: str) -> None:
+    if np.isnan(bank.parameters.wavelength).any():
+        raise ValueError(f"{user} needs the filters' wavelengths, which bare kernels do not have")
+
+
+@cached_table
+def scales_of(bank: GaborBank, pooled: bool) -> list[Scale]:
+    """If `pooled`, a scale gives one map for each phase; otherwise one for each filter."""
+    rows, scales, count = np.nan_to_num(bank.parameters.tolist()).tolist(), [], 0
+    for _, run in itertools.groupby(range(len(bank)), lambda at: (rows[at][0], *rows[at][2:4])):
+        filters = list(run)
+        keys = [rows[at][4] if pooled else at for at in filters]
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        wavelength = float(bank.parameters.wavelength[filters[0]])
+        maps, targets = range(count, count + len(numbers)), [[numbers[key]] for key in keys]
+        scales.append(Scale(bank.subset(filters), wavelength, maps, np.array(targets)))
+        count = maps.stop
+    return scales
+
+
+@cached_table
+def gain_of(scale: GaborBank) -> float:
+    """The largest response that a scale's first filter can give to pixels from −1 to 1."""
+    return float(abs(scale.kernel(0)).sum())
+
+
+def map_names(bank: GaborBank | None = None, *, pool: Pool = None, bands: int = 0) -> list[str]:
+    """The name of each map that `feature_maps` gives. No two are alike.
+
+    Parameters
+    ----------
+    bank, pool
+        As for `feature_maps`.
+    bands
+        The number of bands, if the image has any.
+
+    Returns
+    -------
+    list of str
+        Angles and phases are in degrees. Filters that nothing else tells apart are numbered.
+
+    Examples
+    --------
+    >>> map_names(GaborBank(4, orientations=2))
+    ['wavelength4_angle0', 'wavelength4_angle90']
+    >>> map_names(GaborBank([4, 8]), pool="max", bands=2)
+    ['band0_wavelength4', 'band0_wavelength8', 'band1_wavelength4', 'band1_wavelength8']
+    """
+    check_pool(pool, bank := bank_or_default(bank))
+    names = _names(bank, bool(pool))
+    return [f"band{band}_{name}" for band in range(bands) for name in names] or list(names)
+
+
+@cached_table
+def _names(bank: GaborBank, pooled: bool) -> list[str]:
+    phased, names = len(np.unique(bank.parameters.phase)) > 1, []
+    for scale in scales_of(bank, pooled):
+        firsts = np.unique(scale.targets, return_index=True)[1]
+        for wavelength, angle, _, _, phase in scale.bank.parameters[firsts].tolist():
+            parts = [f"wavelength{wavelength:.4g}"]
+            parts += [] if pooled else [f"angle{np.degrees(angle) + 0:.4g}"]
+            parts += [f"phase{np.degrees(phase) + 0:.4g}"] if phased else []
+            names.append("" if np.isnan(wavelength) else "_".join(parts))
+    if "" in names or len(set(names)) < len(names):
+        return [f"filter{number}_{name}".rstrip("_") for number, name in enumerate(names)]
+    return names

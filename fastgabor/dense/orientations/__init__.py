@@ -1,0 +1,1 @@
+"""The direction and spacing of ridges and fibres."""

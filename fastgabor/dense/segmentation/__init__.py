@@ -1,0 +1,1 @@
+"""Dividing an image into regions, by itself or from scribbles."""

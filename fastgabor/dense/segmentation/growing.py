@@ -1,0 +1,116 @@
+"""Learning textures from a few strokes, by growing them into whole regions."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import ndimage
+from scipy.cluster import hierarchy
+
+from fastgabor.dense.labels import scribbled
+from fastgabor.dense.segmentation import textures
+from fastgabor.dense.segmentation.cells import Cells, blurred, steady_directions
+from fastgabor.dense.segmentation.gaussians import projected
+from fastgabor.dense.segmentation.potts import relabel
+
+_BLUR, _DIRECTIONS = 2.0, 24
+_PIECE = 8  # Strokes are cut into pieces by squares of this many cells.
+_MOST_PIECES, _MOST_TEXTURES = 300, 6  # Of one class.
+_UNLIKE = 12.0  # The distance in steady features at which pieces of one class are two textures.
+_DISTANCE_COST, _FARTHEST = 0.1, 40  # For each cell between a place and a texture's strokes.
+_STIFFNESSES = (6.0, 6.0, 4.0, 4.0)
+
+
+def grow_textures(
+    images: Sequence[Cells],
+    scribbles: Sequence[np.ndarray],
+    count: int,
+    hopeless: Callable[[float], bool],
+    threads: int,
+) -> textures.Textures | None:
+    """From each image's cells and its pixels' labels, from 0 to below `count` or −1 for none.
+
+    None if the share of the strokes that a first, linear model gets wrong is `hopeless`.
+    """
+    smooth = [blurred(cells, _BLUR, threads) for cells in images]
+    directions = steady_directions(smooth, _DIRECTIONS)
+    places = _scribbled_cells(scribbles, images[0].side)
+    values = np.empty((places.shape[1], len(directions)))
+    for number, samples in enumerate(smooth):
+        _, y, x, _ = places[:, places[0] == number]
+        rows = samples.rows[y * samples.shape[1] + x, : directions.shape[1]]
+        values[places[0] == number] = np.einsum("sf,df->sd", rows, directions)
+    kinds, classes = _split_classes(places, values, count)
+    weights, offsets = _discriminants(values, kinds)
+    guesses = classes[np.argmin(np.einsum("sd,td->st", values, weights) + offsets, axis=1)]
+    if hopeless(float(np.mean(guesses != places[3]))):
+        return None
+    discriminants = weights @ directions
+    discriminants[:, 0] += offsets
+
+    seeds, labels = [], []
+    for number, samples in enumerate(smooth):
+        _, y, x, _ = places[:, places[0] == number]
+        seeds.append(np.full(samples.shape, -1, np.int32))
+        seeds[-1][y, x] = kinds[places[0] == number]
+        costs = projected(samples, discriminants)
+        for kind, own in enumerate(costs):
+            away = ndimage.distance_transform_cdt(seeds[-1] != kind)  # −1 if it has no seeds.
+            own += _DISTANCE_COST * np.where(away < 0, _FARTHEST, away.clip(max=_FARTHEST))
+        labels.append(relabel(costs, _STIFFNESSES[0], seeds[-1]))
+    for stiffness in _STIFFNESSES[1:]:
+        gaussians = textures.fit_cells(images, labels, len(classes))
+        labels = [
+            relabel(textures.cell_costs(cells, gaussians, threads), stiffness, fixed, sweeps=2)
+            for cells, fixed in zip(images, seeds, strict=True)
+        ]
+    return textures.fit_textures(images, labels, classes)
+
+
+def _scribbled_cells(scribbles: Sequence[np.ndarray], side: int) -> np.ndarray:
+    """(image, row, column, label) for each cell and each label in it."""
+    found = []
+    for number, labels in enumerate(scribbles):
+        y, x = scribbled(labels)
+        sizes = *labels.shape, int(labels.max()) + 1
+        keys = np.unique(np.ravel_multi_index((y // side, x // side, labels[y, x]), sizes))
+        found.append([np.full(len(keys), number), *np.unravel_index(keys, sizes)])
+    return np.hstack(found)
+
+
+def _split_classes(
+    places: np.ndarray, values: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The texture of each scribbled cell, and the class of each texture."""
+    kinds, classes = np.empty(len(values), np.int32), []  # type: ignore[var-annotated]
+    for label in range(count):
+        number, y, x, _ = places[:, (own := places[3] == label)]
+        side = _PIECE
+        while True:
+            keys = number << 40 | y // side << 20 | x // side
+            pieces = np.unique(keys, return_inverse=True)[1]
+            if pieces.max() < _MOST_PIECES + number.max():
+                break
+            side *= 2
+        groups = np.zeros(pieces.max() + 1, int)
+        if len(groups) > 1:
+            tree = hierarchy.linkage(_means(values[own], pieces), "average")
+            height = max(_UNLIKE, tree[-_MOST_TEXTURES, 2] if len(tree) >= _MOST_TEXTURES else 0)
+            groups = hierarchy.fcluster(tree, height, "distance") - 1
+        kinds[own] = len(classes) + groups[pieces]
+        classes += [label] * (groups.max() + 1)
+    return kinds, np.array(classes)
+
+
+def _discriminants(values: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each texture's linear cost. Strokes are too few to trust their covariance alone."""
+    means = _means(values, kinds)
+    rest = values - means[kinds]
+    covariance = (np.einsum("sd,se->de", rest, rest) / len(rest) + np.eye(values.shape[1])) / 2
+    weights = np.linalg.solve(covariance, means.T).T
+    return -weights, (weights * means).sum(axis=1) / 2
+
+
+def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    sums = np.zeros((groups.max() + 1, values.shape[1]))
+    np.add.at(sums, groups, values)
+    return sums / np.bincount(groups)[:, None]

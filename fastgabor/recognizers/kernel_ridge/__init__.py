@@ -1,0 +1,1 @@
+"""`Recognizer`, which learns by kernel ridge regression, and its parts."""

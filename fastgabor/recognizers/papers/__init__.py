@@ -1,0 +1,1 @@
+"""The recognisers of Hamilton's and Draper's papers, and their parts."""

@@ -3,6 +3,7 @@ from .batch.jobs import extract_to as extract_to
 from .batch.streams import stream as stream
 from .dense.maps.feature_maps import feature_maps as feature_maps
 from .dense.maps.scales import map_names as map_names
+from .dense.orientations.enhancement import enhance as enhance
 from .dense.orientations.field import OrientationField as OrientationField
 from .dense.orientations.field import orientation as orientation
 from .dense.regions.region_features import region_features as region_features
@@ -17,8 +18,10 @@ from .features.kinds import feature_index as feature_index
 from .features.transformer import GaborFeatures as GaborFeatures
 from .filters.bank import GaborBank as GaborBank
 from .filters.convolution import convolve as convolve
+from .flaws.inspector import Inspector as Inspector
 from .io.errors import ImageError as ImageError
 from .io.labelled import read_labelled as read_labelled
+from .objects.detector import Detector as Detector
 from .recognizers.kernel_ridge.recognizer import Recognizer as Recognizer
 from .recognizers.papers.artmap import ArtmapRecognizer as ArtmapRecognizer
 from .recognizers.papers.expert import ExpertRecognizer as ExpertRecognizer

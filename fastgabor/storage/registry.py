@@ -14,6 +14,8 @@ OWN = {
     "ArtmapRecognizer": "fastgabor.recognizers.papers.artmap:ArtmapRecognizer",
     "ExpertRecognizer": "fastgabor.recognizers.papers.expert:ExpertRecognizer",
     "PixelClassifier": "fastgabor:PixelClassifier",
+    "Inspector": "fastgabor:Inspector",
+    "Detector": "fastgabor:Detector",
     "TunedARTMAP": "fastgabor.recognizers.papers.tuned_artmap:TunedARTMAP",
     "WidePCA": "fastgabor.recognizers.papers.pca:WidePCA",
     "FuzzyART": "artmap_nb:FuzzyART",

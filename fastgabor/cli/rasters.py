@@ -2,13 +2,26 @@
 
 import argparse
 import dataclasses
+import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from fastgabor.cli import inputs, options
+from fastgabor.cli.outputs import check_output
+from fastgabor.io.arrays import Layout
+from fastgabor.io.errors import ImageError
+from fastgabor.io.extras import require
+from fastgabor.io.folders import file_and_page, shared_start
+from fastgabor.io.inputs import Inputs
+from fastgabor.io.items import content_of, is_encoded
+from fastgabor.io.masks import pair_masks
+from fastgabor.io.resolve import resolve
+from fastgabor.io.urls import is_url
 
 if TYPE_CHECKING:
     from fastgabor.images.raster import Raster
@@ -27,30 +40,17 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     options.add_jobs(parser)
 
 
-def add_map_options(parser: argparse.ArgumentParser) -> Any:
-    """Add the options of `feature_maps` that `region_features` has too, and give their group."""
-    group = parser.add_argument_group("maps")
-    add = group.add_argument
+def add_map_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `feature_maps` and `region_features` share."""
+    add = parser.add_argument_group("maps").add_argument
     add("--pool", choices=("mean", "max"), help="over each wavelength's orientations")
     add("--log", action="store_true", help="take the logarithm")
     add("--smooth", type=float, default=0, metavar="S", help="a deviation, in wavelengths")
     borders = ("mirror", "mirror101", "edge", "wrap", "zero")
     add("--border", choices=borders, default="mirror", help="default: mirror")
-    add(
-        "--spacing",
-        type=options.numbers,
-        default=1,
-        metavar="D,...",
-        help="between pixels, in the units of the filters' lengths",
-    )
-    add(
-        "--slice-axis",
-        type=axes,
-        metavar="A,...",
-        help="read volumes, and filter their slices across these axes",
-    )
+    add("--spacing", type=options.numbers, default=1, metavar="D,...", help="the pixels' sides")
+    add("--slice-axis", type=axes, metavar="A,...", help="filter a volume's slices across these")
     options.add_bank(parser)
-    return group
 
 
 def axes(text: str) -> list[int]:
@@ -65,38 +65,26 @@ class Images:
     """The images that the arguments name, each with its label image if there are any."""
 
     def __init__(self, arguments: argparse.Namespace, labels: str | None = None) -> None:
-        from fastgabor.images.reader import open_images
-        from fastgabor.io.arrays import Layout
-        from fastgabor.io.inputs import Inputs
-        from fastgabor.io.masks import pair_masks
-        from fastgabor.io.resolve import resolve
+        from fastgabor.images.reader import ImageReader, open_images
 
         self.arguments, self.skipped = arguments, 0
         self.volume = getattr(arguments, "slice_axis", None) is not None
         given, layout = arguments.inputs, Layout(arguments.channel_axis, arguments.bands)
-        self.reader: Any
+        self.reader: ImageReader | None = None
         array = stored_array(given[0]) if len(given) == 1 else None
-        stored = None if labels is None else stored_array(labels)
-        if array is not None and (self.volume or not layout.is_stack(array.shape)):
-            self.names, self.reader = [given[0].rstrip("/")], None
-            self.inputs = Inputs(
-                [array], None if labels is None else [labels if stored is None else stored]
-            )
-        elif self.volume:
-            self.reader, self.inputs = None, resolve(given)
-            self.names = self.inputs.names()
-            if labels is not None:
-                found = resolve(labels) if stored is None else Inputs([stored], single=True)
-                self.inputs = pair_masks(self.inputs, labels, found)
+        alone = array is not None and (self.volume or not layout.is_stack(array.shape))
+        if alone or self.volume:
+            self.inputs = Inputs([array]) if alone else resolve(given)
         else:
-            zarr = array is not None and not given[0].lower().endswith(".npy")
-            self.reader, self.inputs = open_images(
-                array if zarr else given,
-                labels if stored is None else stored,
-                layout.channel_axis,
-                layout.bands,
-            )
-            self.names = self.inputs.names()
+            source = array if is_zarr(given[0]) and array is not None else given
+            self.reader, self.inputs = open_images(source, None, layout.channel_axis, layout.bands)
+        self.names = [given[0].rstrip("/")] if alone else self.inputs.names()
+        if labels is not None:
+            stored = stored_array(labels)
+            whole = stored is not None and (alone or self.volume)
+            found = Inputs([stored], single=True) if whole else None
+            found = found or resolve(labels if stored is None else stored)
+            self.inputs = pair_masks(self.inputs, labels, found)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -104,11 +92,10 @@ class Images:
     def each(
         self, work: Callable[[int, "Raster", Any, int], Result], progress: bool = True
     ) -> Iterator[Result]:
-        """`work(place, image, labels, threads)` for each image in turn, but skipped ones."""
+        """Call `work(place, image, labels, threads)` for each image, and yield the results."""
         from artmap_nb.runtime.cores import thread_count
         from artmap_nb.runtime.threads import thread_map, threads_across
         from fastgabor.extraction.progress import Progress
-        from fastgabor.io.errors import ImageError
 
         threads = thread_count(self.arguments.jobs)
         across = threads_across(len(self), threads)
@@ -137,9 +124,7 @@ class Images:
                         raise ImageError(f"{result} (--skip-errors goes on without it)")
 
     def outputs(self, endings: Sequence[str], ending: str) -> list[str]:
-        """-o itself if it has one of `endings`; or else a name like each image's, inside it."""
-        from fastgabor.io.folders import shared_start
-
+        """Each image's output: -o itself if it has one of `endings`, or else a file inside it."""
         output = self.arguments.output
         if output.rstrip("/").lower().endswith(tuple(endings)):
             if len(self) > 1:
@@ -157,11 +142,7 @@ class Images:
         raise ValueError("two of the images have the same name, and so would their outputs")
 
     def check(self, outputs: Sequence[str], *others: str | None) -> None:
-        """Refuse outputs that cannot be written, or are images or `others` that are read."""
-        from fastgabor.cli.outputs import check_output
-        from fastgabor.io.folders import file_and_page
-        from fastgabor.io.urls import is_url
-
+        """Refuse an output that cannot be written, or would replace an image or one of `others`."""
         names = [*self.names, *filter(None, others)]
         read = {os.path.realpath(file_and_page(name)[0]) for name in names}
         folder = self.arguments.output
@@ -179,7 +160,6 @@ class Images:
     def _raster(self, item: Any) -> "Raster":
         from fastgabor.images.decoding import decode_stack
         from fastgabor.images.raster import open_raster, raster_of
-        from fastgabor.io.items import content_of, is_encoded
 
         if self.reader:
             return raster_of(self.reader.read(item), self.reader.bands)
@@ -192,8 +172,6 @@ class Images:
 
 def is_zarr(name: str) -> bool:
     """Whether it is a folder that holds one Zarr array."""
-    import json
-
     if (metadata := Path(name, "zarr.json")).is_file():
         return bool(json.loads(metadata.read_bytes()).get("node_type") == "array")
     return Path(name, ".zarray").is_file()
@@ -201,10 +179,6 @@ def is_zarr(name: str) -> bool:
 
 def stored_array(name: str) -> Any:
     """A .npy file or a Zarr array, which is not read yet."""
-    import numpy as np
-
-    from fastgabor.io.extras import require
-
     if name.lower().endswith(".npy") and Path(name).is_file():
         try:
             return np.load(name, "r")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastgabor.images.decoding import decode_stack
 from fastgabor.images.raster import Raster
 from fastgabor.images.reader import read_stored
 from fastgabor.io.arrays import as_array, is_array, is_tensor
@@ -15,7 +16,8 @@ def open_labels(labels: Any, what: str, volume: bool = False) -> Raster:
     """A 2-D or 3-D array, which is not read yet, or a file. `what` names it in errors."""
     if is_encoded(labels) or isinstance(labels, Source):
         with naming(f"the {what} ({name_of(labels, 0)})"):
-            labels = _from_file(labels, volume)
+            stored = decode_stack(content_of(labels), mask=True) if volume else read_stored(labels)
+            labels = stored_labels(stored)
     elif isinstance(labels, np.ma.MaskedArray):
         labels = labels.filled(0)
     elif is_tensor(labels) or not is_array(labels) or not hasattr(labels, "dtype"):
@@ -24,9 +26,7 @@ def open_labels(labels: Any, what: str, volume: bool = False) -> Raster:
     if labels.dtype.kind not in "buif":
         raise ImageError(f"the {what} must be whole numbers, not {labels.dtype}")
     if len(shape) not in ((3,) if volume else (2, 3)):
-        raise ImageError(
-            f"the {what} have shape {shape}, which is no {'volume' if volume else 'image'}'s"
-        )
+        raise ImageError(f"the {what} have shape {shape}, not ({'D, ' * volume}H, W)")
     return Raster(labels, shape)
 
 
@@ -60,12 +60,3 @@ def colour_numbers(values: np.ndarray) -> np.ndarray:
     red, green, blue = np.moveaxis(values[..., :3].astype(np.int64), -1, 0)
     shown, bits = values[..., 3] > 0 if values.shape[-1] == 4 else True, 8 * values.itemsize
     return np.asarray((red << 2 * bits | green << bits | blue) * shown)
-
-
-def _from_file(item: Any, volume: bool) -> np.ndarray:
-    if not volume:
-        return stored_labels(read_stored(item))
-    from fastgabor.images.decoding import decode_stack
-
-    content = content_of(item)
-    return stored_labels(decode_stack(content, mask=True))

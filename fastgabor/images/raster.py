@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fastgabor.images.alpha import require_alpha
+from fastgabor.images.decoding import decode_stack
 from fastgabor.images.grey import is_missing
 from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.planes import Planes
@@ -20,9 +22,9 @@ from fastgabor.io.items import is_encoded, name_of
 
 Box = tuple[range, ...]  # The pixels along each spatial axis.
 
-FAINTEST = 1e-15
+FAINTEST = 1e-15  # An image whose largest value is below this cannot be filtered in float32.
 _MISSING = "holds NaN, infinity or no-data pixels; fill them first"
-_SCANNED_AT_ONCE = 1 << 22
+_SCANNED_SIDE = 2048
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ class Raster:
         for place, error in planes.errors().items():
             number, band = divmod(place, self.bands or 1)
             faulty = slices[number, ..., band] if self.bands else slices[number]
-            # The far tail of a smooth function is as good as zero, which its plane now is.
+            # A part that is nearly zero, in an image that is not, is filtered as zeros.
             if not (abs(faulty).max() < FAINTEST and self.peaks[band] > FAINTEST):
                 raise self._error(_MISSING if is_missing(faulty).any() else str(error))
         return planes
@@ -71,14 +73,13 @@ class Raster:
     @functools.cached_property
     def peaks(self) -> np.ndarray:
         """The largest absolute value, or each band's."""
-        sides = self._sides()
-        held = tuple(
-            range(at, at + n)
-            for at, n in zip(self.origin or itertools.repeat(0), sides, strict=False)
-        )
-        steps = [1] * (len(sides) - 2) + [round(_SCANNED_AT_ONCE**0.5)] * 2
-        parts = map(self.read, cut(held, steps)) if not self.in_memory else [self.read(held)]
-        peaks = np.max([_peaks_of(part, self.bands) for part in parts], axis=0)
+        corner = self.origin or (0,) * len(self.shape)
+        held = tuple(range(at, at + side) for at, side in zip(corner, self._sides(), strict=True))
+        parts = map(self.read, cut(held, [1] * (len(held) - 2) + [_SCANNED_SIDE] * 2))
+        peaks = np.zeros(self.bands or 1)
+        for part in parts:
+            bands = np.moveaxis(part, -1, 0) if self.bands else [part[..., :3]]
+            peaks = np.maximum(peaks, [max(float(b.max()), -float(b.min())) for b in bands])
         if is_missing(peaks).any():
             raise self._error(_MISSING)
         return peaks
@@ -107,17 +108,13 @@ class Raster:
 
 
 def open_raster(
-    image: Any, channel_axis: int | None = None, color: Any = False, volume: bool = False
+    image: Any, channel_axis: int | None = None, color: object = False, volume: bool = False
 ) -> Raster:
     """One image in any form, or a volume as an array or a TIFF. Arrays are not read yet."""
     bands = wants_bands(color)
-    if is_array(image):
+    if is_array(image) or (volume and not is_encoded(image)):
         return _from_array(image, channel_axis, bands, volume)
     if volume:
-        if not is_encoded(image):
-            return _from_array(as_array(image), channel_axis, bands, volume)
-        from fastgabor.images.decoding import decode_stack
-
         with naming(name_of(image, 0)):
             pixels = decode_stack(image, bands=bands)
         return raster_of(pixels, bands, name_of(image, 0))
@@ -129,11 +126,11 @@ def open_raster(
 
 
 def raster_of(pixels: np.ndarray, bands: bool, name: str = "") -> Raster:
-    """Of pixels that have been read and checked, with their channels last."""
+    """A raster of pixels that have been read and checked, and have their channels last."""
     return Raster(pixels, pixels.shape[:-1], -1, pixels.shape[-1] * bands, name)
 
 
-def wants_bands(color: Any) -> bool:
+def wants_bands(color: object) -> bool:
     if color is not False and color != "bands":
         raise ValueError(f"color must be False or 'bands', not {color!r}")
     return color == "bands"
@@ -148,12 +145,6 @@ def cut(box: Box, sides: Sequence[int]) -> list[Box]:
 
 def slices_of(box: Sequence[range]) -> tuple[slice, ...]:
     return tuple(slice(span.start, span.stop) for span in box)
-
-
-def _peaks_of(pixels: np.ndarray, bands: int) -> np.ndarray:
-    """`Raster.peaks` for pixels with their channels last."""
-    parts = np.moveaxis(pixels, -1, 0) if bands else [pixels[..., :3]]
-    return np.array([max(float(part.max()), -float(part.min())) for part in parts])
 
 
 def _from_array(array: Any, channel_axis: int | None, bands: bool, volume: bool) -> Raster:
@@ -174,8 +165,6 @@ def _from_array(array: Any, channel_axis: int | None, bands: bool, volume: bool)
     if channels == 4 and not bands:
         if not isinstance(array, np.ndarray):
             raise ImageError("the image has 4 channels; if they are bands, pass channel_axis=-1")
-        from fastgabor.images.alpha import require_alpha
-
         with naming("the image"):
             require_alpha(array[len(array) // 2] if volume else array)
     sides = shape[:axis] + shape[len(shape) + axis + 1 :]

@@ -13,7 +13,7 @@ from fastgabor.io.paths import is_list
 Key = tuple[int | str, ...]  # The numbers and words of a name.
 
 _BY_ORDER = "to pair them by their order, give the masks as a list"
-_NAMELESS = re.compile(r"image \d+|.*\[\d+\]", re.DOTALL)  # In memory, or in a stack.
+_NAMELESS = re.compile(r"image \d+|.*\[\d+\]", re.DOTALL)  # An image in memory or a stack.
 
 
 def is_shared(given: Images, masks: Inputs) -> bool:
@@ -22,7 +22,7 @@ def is_shared(given: Images, masks: Inputs) -> bool:
 
 
 def _go_by_name(given: Images, masks: Inputs) -> bool:
-    """Whether they are those of a folder, an archive or a pattern."""
+    """Whether masks are paired by name, as those of a folder, an archive or a pattern are."""
     return is_path(given) and not is_list(given) and not _NAMELESS.fullmatch(masks[:1].names()[0])
 
 
@@ -32,7 +32,7 @@ def pair_masks(inputs: Inputs, given: Images, masks: Inputs) -> Inputs:
     if is_shared(given, masks):
         paired = itertools.repeat(paired[0]) if inputs.count is None else paired * len(inputs)
     elif _go_by_name(given, masks):
-        if inputs.count is None:  # One too many shows a fault, even in an endless generator.
+        if inputs.count is None:  # A generator may be endless, so read only one image too many.
             inputs = Inputs(list(itertools.islice(inputs.images, len(masks) + 1)))
             if len(inputs) > len(masks):
                 raise ValueError(f"there are only {len(masks)} masks, but more images")
@@ -59,7 +59,7 @@ def _places(images: list[str], masks: list[str]) -> Sequence[int]:
             )
         return range(len(masks))
     best: list[int | None] = []
-    folders = _telling_folders(images, masks)
+    folders = _distinguishing_folders(images, masks)
     for wanted, offered in _keys(images, masks):
         places = _matched(images, wanted, offered, *folders)
         if None not in places:
@@ -73,7 +73,7 @@ def _places(images: list[str], masks: list[str]) -> Sequence[int]:
 def _matched(
     images: list[str], wanted: list[Key], offered: list[Key], own: list[Key], theirs: list[Key]
 ) -> list[int | None]:
-    """For each image, the one mask that has its key and, among namesakes, its folders."""
+    """For each image, the one mask that has its key. If several have, folders are compared too."""
     found: dict[tuple[Key, Key], int | None] = {}
     for place, (key, folders) in enumerate(zip(offered, theirs, strict=True)):
         for entry in {(key, folders), (key, ())}:
@@ -88,21 +88,21 @@ def _matched(
     ]
 
 
-def _telling_folders(images: list[str], masks: list[str]) -> tuple[list[Key], list[Key]]:
-    """Each one's folders, leaving out those that do not tell one mask from another."""
+def _distinguishing_folders(images: list[str], masks: list[str]) -> tuple[list[Key], list[Key]]:
+    """The folders of each image and each mask, without those that all masks have in common."""
     own, theirs = ([re.split(r"[/\\]", name)[:-1] for name in names] for names in (images, masks))
     shared = shared_start(theirs)
     theirs = [folders[shared:] for folders in theirs]
-    telling = set().union(*theirs) - set(theirs[0]).intersection(*theirs)
+    varying = set().union(*theirs) - set(theirs[0]).intersection(*theirs)
     own_keys, their_keys = (
-        [tuple(filter(telling.__contains__, folders)) for folders in paths]
+        [tuple(filter(varying.__contains__, folders)) for folders in paths]
         for paths in (own, theirs)
     )
     return own_keys, their_keys
 
 
 def _keys(images: list[str], masks: list[str]) -> Iterator[tuple[list[Key], list[Key]]]:
-    """Ever looser ways to compare names: at last without words that all on one side share."""
+    """Keys for the images and the masks, strictest first. The last ones leave out shared words."""
 
     def trimmings(keys: list[Key], numbers_too: bool) -> list[list[Key]]:
         shared = keys[0][: shared_start(keys)]

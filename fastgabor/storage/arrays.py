@@ -41,7 +41,6 @@ def new_maps(path: str, shape: tuple[int, ...], names: Sequence[str]) -> Iterato
         _reserve(new)
         yield array
         array.flush()
-        del array
     if ending == ".npy":
         with replacing(f"{path}.json", "t", encoding="utf-8") as file:
             json.dump({"names": names}, file, indent=1)
@@ -59,7 +58,7 @@ def _new_zarr(path: str, shape: tuple[int, ...], names: Sequence[str]) -> Iterat
             shape=shape,
             dtype=np.float32,
             chunks=(1, *map(min, _CHUNK_SIDES[len(shape) - 1], shape[1:])),
-            compressors=None,  # Such floats shrink by a tenth, for several times the work.
+            compressors=None,  # Compression saves a tenth, and takes several times as long.
             dimension_names=("map", *"zyx"[1 - len(shape) :]),
             attributes={"names": list(names)},
         )
@@ -67,13 +66,13 @@ def _new_zarr(path: str, shape: tuple[int, ...], names: Sequence[str]) -> Iterat
             target.rename(work / "old")
         (work / "new").rename(target)
     finally:
-        if (work / "old").exists() and not target.exists():  # Stopped between the two.
+        if (work / "old").exists() and not target.exists():  # Stopped between the renames.
             (work / "old").rename(target)
         shutil.rmtree(work)
 
 
 def _reserve(path: Path) -> None:
-    """A full disk must be an error now: in a memory map it would kill the process."""
+    """Claim the space now. If the disk filled up under a memory map, the process would die."""
     if hasattr(os, "posix_fallocate"):
         with path.open("r+b") as file:
             try:

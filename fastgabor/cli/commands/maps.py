@@ -10,7 +10,6 @@ The maps' names are the TIFF's channel names, the Zarr array's attribute
 """
 
 import argparse
-from typing import Any
 
 from fastgabor.cli import inputs, options, rasters
 from fastgabor.io.words import counted
@@ -19,14 +18,10 @@ from fastgabor.io.words import counted
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_inputs(parser)
     add = parser.add_argument
-    add(
-        "-o", "--output", required=True, help="a name that ends in .tif, .npy or .zarr; or a folder"
-    )
-    add(
-        "--format", choices=("tif", "npy", "zarr"), default="tif", help="in a folder (default: tif)"
-    )
+    add("-o", "--output", required=True, help="a .tif, .npy or .zarr to write; or a folder")
+    add("--format", choices=("tif", "npy", "zarr"), default="tif", help="default: tif")
     rasters.add_shared(parser)
-    add = rasters.add_map_options(parser).add_argument
+    rasters.add_map_options(parser)
     add("--stride", type=rasters.axes, default=1, metavar="N", help="keep every Nth pixel")
 
 
@@ -35,13 +30,14 @@ def run(arguments: argparse.Namespace) -> int:
     from fastgabor.dense.maps.scales import map_names
     from fastgabor.extraction.progress import Progress
     from fastgabor.filters import blocks
+    from fastgabor.images.raster import Raster
     from fastgabor.storage.arrays import ENDINGS, new_maps
 
     bank, images = options.chosen_bank(arguments), rasters.Images(arguments)
     outputs = images.outputs(ENDINGS, f".{arguments.format}")
     images.check([*outputs, *(f"{name}.json" for name in outputs if name.lower().endswith(".npy"))])
 
-    def write(place: int, raster: Any, _: None, threads: int) -> tuple[int, ...]:
+    def write(place: int, raster: Raster, _: None, threads: int) -> tuple[int, ...]:
         plan = MapPlan(
             raster, bank, stride=arguments.stride, **rasters.chosen_map_options(arguments)
         )
@@ -57,10 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     shapes = list(images.each(write, progress=len(images) > 1))
     if shapes and not arguments.quiet:
         count, *sides = shapes[0]
-        each = (
-            f"of {'x'.join(map(str, sides))}"
-            if len(images) == 1
-            else f"for each of {len(shapes):,} images"
-        )
+        size = "x".join(map(str, sides))
+        each = f"of {size}" if len(images) == 1 else f"for each of {len(shapes):,} images"
         print(f"{arguments.output}: {counted(count, 'map')} {each}")
     return images.status()

@@ -21,17 +21,8 @@ from fastgabor.io.words import counted
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_inputs(parser)
     add = parser.add_argument
-    add(
-        "--labels",
-        required=True,
-        metavar="INPUT",
-        help="one label image for all images, or one for each",
-    )
-    add(
-        "-o",
-        "--output",
-        help="a name that ends in .csv or .parquet (default: CSV to standard output)",
-    )
+    add("--labels", required=True, metavar="INPUT", help="one label image, or one for each image")
+    add("-o", "--output", help="a .csv or .parquet to write (default: CSV to standard output)")
     rasters.add_shared(parser)
     rasters.add_map_options(parser)
 
@@ -39,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from fastgabor.dense.labels import open_labels
     from fastgabor.dense.regions.region_features import measure_regions
+    from fastgabor.images.raster import Raster
     from fastgabor.io.errors import ImageError
     from fastgabor.storage import tables
 
@@ -49,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
         images.check([arguments.output], arguments.labels)
         writer = tables.table_writer(arguments.output)
 
-    def measure(place: int, raster: Any, labels: Any, threads: int) -> dict[str, Any]:
+    def measure(place: int, raster: Raster, labels: Any, threads: int) -> dict[str, Any]:
         regions = open_labels(labels, "labels", images.volume)
         table = measure_regions(
             raster, regions, bank, rasters.chosen_map_options(arguments), threads

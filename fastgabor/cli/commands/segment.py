@@ -12,11 +12,21 @@ transparent layer, and are the same in all images.
 
 import argparse
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+import fastgabor
 from fastgabor.cli import inputs, options, rasters
-from fastgabor.cli.startup import import_scikit_learn
+from fastgabor.io.inputs import Images, Inputs
+from fastgabor.io.masks import pair_masks
+from fastgabor.io.resolve import resolve
 from fastgabor.io.words import counted
+from fastgabor.storage.atomic import replacing
+
+if TYPE_CHECKING:
+    from fastgabor import GaborBank, PixelClassifier
+    from fastgabor.images.raster import Raster
 
 _ENDINGS = (".png", ".tif", ".tiff", ".npy")
 _OVERLAY_SIDE = 2048
@@ -40,14 +50,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import fastgabor
     from fastgabor.dense.segmentation.unsupervised import segment_raster
 
     bank = options.chosen_bank(arguments)
     if (arguments.save or arguments.scribbled) and not arguments.scribbles:
         arguments.misuse("--save and --scribbled go with --scribbles")
-    if arguments.model or arguments.scribbles:
-        import_scikit_learn()
     model = _loaded(arguments, bank) if arguments.model else None
     images = rasters.Images(arguments)
     outputs = images.outputs(_ENDINGS, f".{arguments.format}")
@@ -65,13 +72,13 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.save:
             fastgabor.save(model.set_params(n_jobs=None), arguments.save)
 
-    def write(place: int, raster: Any, _: None, threads: int) -> None:
+    def write(place: int, raster: "Raster", _: None, threads: int) -> None:
         labels = (
             model._labels(raster, threads)
             if model
             else segment_raster(raster, arguments.n, bank, threads)
         )
-        classes = model.classes_ if model else range(1, arguments.n + 1)
+        classes = model.classes_ if model else np.arange(1, arguments.n + 1)
         _write_labels(labels, int(classes[0]), int(classes[-1]), outputs[place])
         if overlays:
             _write_overlay(raster, labels, classes, overlays[place])
@@ -85,9 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
     return images.status()
 
 
-def _loaded(arguments: argparse.Namespace, bank: Any) -> Any:
-    import fastgabor
-
+def _loaded(arguments: argparse.Namespace, bank: "GaborBank | None") -> "PixelClassifier":
     if bank is not None:
         arguments.misuse("a model has its own filters")
     model = fastgabor.load(arguments.model)
@@ -101,12 +106,8 @@ def _loaded(arguments: argparse.Namespace, bank: Any) -> Any:
 
 def _overlay_names(arguments: argparse.Namespace, outputs: list[str]) -> list[str]:
     if arguments.overlay is None:
-        stems = (
-            []
-            if arguments.no_overlay
-            else [name.removesuffix(PurePath(name).suffix) for name in outputs]
-        )
-        return [f"{stem}.overlay.jpg" for stem in stems]
+        stems = [name.removesuffix(PurePath(name).suffix) for name in outputs]
+        return [] if arguments.no_overlay else [f"{stem}.overlay.jpg" for stem in stems]
     if len(outputs) > 1 or arguments.no_overlay or arguments.overlay in outputs:
         arguments.misuse("--overlay names a further file, for one image")
     if not arguments.overlay.lower().endswith((".png", ".jpg", ".jpeg")):
@@ -114,14 +115,11 @@ def _overlay_names(arguments: argparse.Namespace, outputs: list[str]) -> list[st
     return [arguments.overlay]
 
 
-def _examples(arguments: argparse.Namespace, images: rasters.Images) -> tuple[Any, Any]:
+def _examples(arguments: argparse.Namespace, images: rasters.Images) -> tuple[Inputs, Inputs]:
     """The scribbled images and their scribbles, as `Inputs` in the same order."""
     from fastgabor.images.reader import open_images
-    from fastgabor.io.inputs import Inputs
-    from fastgabor.io.masks import pair_masks
-    from fastgabor.io.resolve import resolve
 
-    def opened(names: list[str]) -> Any:
+    def opened(names: list[str]) -> Images:
         return rasters.stored_array(names[0]) if rasters.is_zarr(names[0]) else names
 
     scribbles, pool = resolve(opened([arguments.scribbles])), images.inputs
@@ -141,13 +139,10 @@ def _examples(arguments: argparse.Namespace, images: rasters.Images) -> tuple[An
     )
 
 
-def _write_labels(labels: Any, least: int, most: int, name: str) -> None:
-    """In the narrowest type for all classes. What PNG has no grey for is a colour."""
-    import numpy as np
+def _write_labels(labels: np.ndarray, least: int, most: int, name: str) -> None:
+    """Write them in the narrowest type that holds all classes. In a PNG, large ones are colours."""
     import tifffile
     from PIL import Image
-
-    from fastgabor.storage.atomic import replacing
 
     labels = labels.astype(np.min_scalar_type(min(least, -most - 1) if least < 0 else most))
     with replacing(name) as file:
@@ -164,9 +159,8 @@ def _write_labels(labels: Any, least: int, most: int, name: str) -> None:
             Image.fromarray(labels).save(file, "PNG")
 
 
-def _write_overlay(raster: Any, labels: Any, classes: Any, name: str) -> None:
+def _write_overlay(raster: "Raster", labels: np.ndarray, classes: np.ndarray, name: str) -> None:
     from fastgabor.pictures.segments import draw_segments
-    from fastgabor.storage.atomic import replacing
 
     pixels = raster.read(raster.whole)
     pixels = pixels.mean(axis=2, keepdims=True) if raster.bands else pixels

@@ -16,15 +16,15 @@ _WHITE = 0xFFFFFF
 class _Layer(NamedTuple):
     """One image's scribbles."""
 
-    labels: np.ndarray  # As they are read alone.
+    labels: np.ndarray  # The classes' numbers, if this were the only file.
     colours: np.ndarray | None = None  # 0xRRGGBB, if they are colours or a palette's indices.
 
 
 def read_scribbles(items: Sequence[Any]) -> list[np.ndarray]:
     """Integers of one type for each array or file; 0 is unlabelled.
 
-    Alone, a file with only white strokes reads as grey, and each palette has its own order. Where
-    that would give a colour two numbers, or a number two colours, all classes are colours.
+    A file with only white strokes reads as grey, and each palette has its own order. If that
+    would give one colour two numbers, or one number two colours, the colours number all classes.
     """
     layers = list(map(_layer, items))
     marks = [layer.labels for layer in layers]
@@ -62,7 +62,7 @@ def _from_file(content: Any) -> _Layer:
 
 
 def _disagree(layers: list[tuple[np.ndarray, np.ndarray]]) -> bool:
-    """Whether the files' labels and colours fail to pair off."""
+    """Whether some label has two colours in these files, or some colour has two labels."""
     if len(layers) < 2:
         return False
     pairs = set()

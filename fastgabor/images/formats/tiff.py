@@ -6,12 +6,12 @@ import logging
 import math
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO
+from xml.etree import ElementTree
 
-import imagecodecs
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage
 
 from fastgabor.images.alpha import opaque_level, require_alpha
 from fastgabor.images.formats import common
@@ -20,19 +20,16 @@ from fastgabor.io.errors import ImageError
 _ORIENTATION, _PROFILE, _NO_DATA, _DNG_VERSION = 274, 34675, 42113, 50706
 _LAYOUT_TAGS = {254, 256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 317, 320, 322, 323}
 _VITAL_TAGS = _LAYOUT_TAGS | {324, 325, 330, 339, 347, _NO_DATA}
-# Without these, tifffile would open the other files that a microscope's metadata names.
-_THIS_FILE_ONLY: Any = {"name": "", "_multifile": False, "is_mmstack": False, "is_ndtiff": False}
 _RAW = "holds a camera's raw sensor data; develop it, as with rawpy, and pass the array"
 _LOSSY = (6, 7, 33007, 34892)  # The compressions that are JPEG.
-_LOSSLESS = (5, 8, 32773, 32946)  # LZW, Deflate and PackBits.
 _COLOURS = {0: 1, 1: 1, 2: 3, 3: 1, 5: 4, 6: 3, 8: 3}  # Samples, by photometric interpretation.
+
+Plane = tuple[TiffPage, int]  # A page, and the number of a slice in it.
 
 
 def read(file: IO[bytes], page: int | None, stack: bool = False, **reading: bool) -> np.ndarray:
     """One (H, W, C) image, or with `stack` all of them as (n, H, W, C)."""
-    with common.captured_log() as log, tifffile.TiffFile(file, **_THIS_FILE_ONLY) as tiff:
-        if not tiff.pages:
-            raise ImageError("is truncated or damaged: it has no pages")
+    with common.captured_log() as log, _opened(file) as tiff:
         planes, axes = _planes(tiff, page)
         as_bands = reading["bands"] and axes == "C"
         if len(planes) > 1 and not (stack or as_bands):
@@ -47,30 +44,44 @@ def read(file: IO[bytes], page: int | None, stack: bool = False, **reading: bool
         images = []
         for part, z in planes:
             common.require_within_limit(len(planes) * _area(part), part.samplesperpixel)
-            _require_sound(log)
+            _refuse_logged_damage(log)
             images.append(_picture(part, _samples(part, z, volumes), **reading))
     if as_bands:
         images = [np.concatenate(images, axis=2)]
     return np.stack(images) if stack else images[0]
 
 
-def _planes(tiff: Any, index: int | None) -> tuple[list[tuple[Any, int]], str]:
-    """The chosen images, each as a page and a slice of it; and the letters of their axes."""
+def _opened(file: IO[bytes]) -> TiffFile:
+    """The file, with any metadata switched off that would make tifffile open other files."""
+    tiff = TiffFile(file, is_mmstack=False, is_ndtiff=False)
+    if not tiff.pages:
+        raise ImageError("is truncated or damaged: it has no pages")
+    with contextlib.suppress(ElementTree.ParseError):
+        if tiff.ome_metadata and len(root := ElementTree.fromstring(tiff.ome_metadata)):
+            files = {(link.text, link.get("FileName")) for link in root.iterfind(".//{*}UUID")}
+            own = root.get("UUID") or next((id for id, name in files if name == tiff.filename), "")
+            tiff.is_ome = all(id == own for id, _ in files)
+    return tiff
+
+
+def _planes(tiff: TiffFile, index: int | None) -> tuple[list[Plane], str]:
+    """The chosen images, and the letters of the axes along which they lie."""
     first, axes, alone = tiff.pages.first, "", not tiff.pages.is_multipage
     tiff.filehandle.seek(8)
     is_cr2 = tiff.filehandle.read(3) == b"CR\x02"
     if is_cr2 or (_DNG_VERSION in first.tags and _full_size(first).is_reduced):
         raise ImageError(_RAW)
-    # A writer may list one page, and only count the rest. But descriptions outlive cropping.
+    # Some writers list only a stack's first page, and count the others in its description.
+    # A page that was cut out of a stack keeps that description, so the file's size must agree.
     depth, has_room = first.imagedepth, tiff.filehandle.size >= 2 * first.nbytes
     counts = first.is_imagej or first.is_stk or '"truncated": true' in first.description
     if alone and counts and has_room and tiff.series[0].is_truncated:
         depth = tiff.series[0].size // first.size
     if index is None:
-        pages = [_full_size(page) for page in _chain(tiff.pages)]
+        pages = [_full_size(page) for page in _each_once(tiff.pages)]
         pages = [page for page in pages if not page.is_reduced and not page.is_mask] or [first]
     else:
-        pages = [_full_size(page) for page in _from(tiff, 0 if alone else index, 1)]
+        pages = [_full_size(page) for page in _pages_from(tiff, 0 if alone else index, 1)]
     for page in pages:
         common.require_within_limit(page.imagedepth * _area(page))
     planes = [
@@ -85,8 +96,8 @@ def _planes(tiff: Any, index: int | None) -> tuple[list[tuple[Any, int]], str]:
     return planes, axes
 
 
-def _chain(pages: Iterable[Any]) -> Iterator[Any]:
-    """Each page once. tifffile would follow a damaged link round and round."""
+def _each_once(pages: Iterable[TiffPage | TiffFrame]) -> Iterator[TiffPage]:
+    """The pages. In a damaged file they can form a loop, which tifffile would follow for ever."""
     seen = set()
     for page in pages:
         if page.offset in seen:
@@ -95,23 +106,23 @@ def _chain(pages: Iterable[Any]) -> Iterator[Any]:
         yield page.aspage()
 
 
-def _from(tiff: Any, start: int, count: int) -> Iterator[Any]:
+def _pages_from(tiff: TiffFile, start: int, count: int) -> Iterator[TiffPage]:
     """Up to `count` pages. A slice would read the place of every page in the file."""
     with contextlib.suppress(IndexError):
-        yield from _chain(tiff.pages[index] for index in range(start, start + count))
+        yield from _each_once(tiff.pages[index] for index in range(start, start + count))
 
 
-def _full_size(page: Any) -> Any:
+def _full_size(page: TiffPage) -> TiffPage:
     """A thumbnail may keep the image itself in a sub-directory."""
-    children = _chain(page.pages) if page.is_reduced and page.subifds else ()
+    children = _each_once(page.pages or ()) if page.is_reduced else ()
     return next((child for child in children if not (child.is_reduced or child.is_mask)), page)
 
 
-def _area(page: Any) -> int:
+def _area(page: TiffPage) -> int:
     return int(max(page.imagelength * page.imagewidth, page.tilelength * page.tilewidth))
 
 
-def _require_sound(log: list[logging.LogRecord]) -> None:
+def _refuse_logged_damage(log: list[logging.LogRecord]) -> None:
     for record in log:
         tag = re.search(r"TiffTag (\d+) ", message := record.getMessage())
         grave = record.levelno >= logging.ERROR or "corrupted file" in message
@@ -119,8 +130,8 @@ def _require_sound(log: list[logging.LogRecord]) -> None:
             raise ImageError(f"is truncated or damaged: {message}")
 
 
-def _samples(page: Any, z: int, volumes: dict[int, np.ndarray]) -> np.ndarray:
-    """Slice `z` of a page as (H, W, samples). `volumes` keeps what was decoded for the next."""
+def _samples(page: TiffPage, z: int, volumes: dict[int, np.ndarray]) -> np.ndarray:
+    """Slice `z` of a page as (H, W, samples). `volumes` keeps each decoded page."""
     file, stated = page.parent.filehandle, zip(page.dataoffsets, page.databytecounts, strict=False)
     if page.dtype is None or page.dtype.kind == "c":
         raise ImageError("holds complex numbers, or samples of an unknown kind")
@@ -139,25 +150,14 @@ def _samples(page: Any, z: int, volumes: dict[int, np.ndarray]) -> np.ndarray:
         held = sum(start + count <= file.size and (sparse or count > 0) for start, count in stated)
         if held < math.prod(page.chunked) and not page.is_contiguous:
             raise ImageError("is truncated or damaged: a part of its pixels is not in the file")
-        block = volumes[page.offset] = _decompressed(page)
+        block = volumes[page.offset] = page.asarray(maxworkers=1)
     planes = block.reshape(page.shaped)[:, z]
     return np.asarray(planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1))
 
 
-def _decompressed(page: Any) -> np.ndarray:
-    """tifffile holds the GIL for every strip, so libtiff takes an ordinary file in one call."""
-    file, counts = page.parent.filehandle, page.databytecounts
-    plain = page.compression in _LOSSLESS and page.photometric <= PHOTOMETRIC.PALETTE
-    whole = page.treeindex == (0,) and all(counts) and 2 * sum(counts) > file.size
-    if plain and whole and page.bitspersample == 8 * page.dtype.itemsize and page.imagedepth == 1:
-        file.seek(0)
-        return np.asarray(
-            imagecodecs.tiff_decode(file.read(), out=np.empty(page.shape, page.dtype))
-        )
-    return np.asarray(page.asarray(maxworkers=1))
-
-
-def _picture(page: Any, samples: np.ndarray, mask: bool, bands: bool, alpha: bool) -> np.ndarray:
+def _picture(
+    page: TiffPage, samples: np.ndarray, mask: bool, bands: bool, alpha: bool
+) -> np.ndarray:
     if page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
         raise ImageError(_RAW)
     missing = _missing(page, samples, bands)
@@ -176,7 +176,7 @@ def _picture(page: Any, samples: np.ndarray, mask: bool, bands: bool, alpha: boo
     return common.upright(pixels, page.tags.valueof(_ORIENTATION))
 
 
-def _missing(page: Any, samples: np.ndarray, bands: bool) -> np.ndarray | None:
+def _missing(page: TiffPage, samples: np.ndarray, bands: bool) -> np.ndarray | None:
     """(H, W, 1), or for bands (H, W, C): where the no-data value or a mask page says so."""
     missing = np.zeros((1, 1, 1), bool)
     if text := str(page.tags.valueof(_NO_DATA, "")).strip():
@@ -189,16 +189,16 @@ def _missing(page: Any, samples: np.ndarray, bands: bool) -> np.ndarray | None:
             combine = np.all if samples.itemsize == 1 else np.any
             missing = combine(missing[..., : _COLOURS.get(page.photometric)], axis=2, keepdims=True)
     # An image's mask is in a sub-directory, or among its reduced copies, which follow it.
-    following = _from(page.parent, page.treeindex[0] + 1, 64)
+    following = _pages_from(page.parent, page.treeindex[0] + 1, 64)
     copies = itertools.takewhile(lambda other: other.is_reduced or other.is_mask, following)
-    for other in (*_chain(page.pages or ()), *copies):
+    for other in (*_each_once(page.pages or ()), *copies):
         if other.is_mask and other.shaped[2:4] == page.shaped[2:4]:
             common.require_within_limit(other.imagedepth * _area(other), other.samplesperpixel)
             missing = missing | (_samples(other, 0, {})[..., :1] == 0)
     return missing if missing.any() else None
 
 
-def _colours(page: Any, samples: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
+def _colours(page: TiffPage, samples: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
     """Grey or RGB, without any further samples."""
     kind, bits = page.photometric, page.bitspersample
     colours = samples[..., : _COLOURS.get(kind, 0)]
@@ -218,21 +218,23 @@ def _colours(page: Any, samples: np.ndarray, missing: np.ndarray | None) -> np.n
     if colours.dtype.kind != "f":
         return colours.dtype.type(2**bits - 1) - colours if colours.dtype.kind == "u" else ~colours
     known = np.isfinite(colours) & (True if missing is None else ~missing)
-    return np.asarray(colours.max(where=known, initial=-np.inf) - colours)  # Floats have no black.
+    return np.asarray(colours.max(where=known, initial=-np.inf) - colours)  # The largest is black.
 
 
-def _with_alpha(page: Any, colours: np.ndarray, samples: np.ndarray, sure: bool) -> np.ndarray:
+def _with_alpha(
+    page: TiffPage, colours: np.ndarray, samples: np.ndarray, is_alpha: bool
+) -> np.ndarray:
     """RGBA if the one further sample is an alpha; without it if it is only padding."""
     extra, roles = samples[..., _COLOURS[page.photometric] :], page.extrasamples
     declared = len(roles) == 1 and roles[0] in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
     if extra.shape[2] == 1 and not declared and extra.min() == extra.max():
         return colours
-    if extra.shape[2] > 1 or not (declared or sure or colours.shape[2] == 3):
+    if extra.shape[2] > 1 or not (declared or is_alpha or colours.shape[2] == 3):
         raise ImageError(
             f'has {samples.shape[2]} bands; pass color="bands" (--bands) for each, or '
             "choose from them and pass the array"
         )
-    if colours.shape[2] == 3 and not sure:
+    if colours.shape[2] == 3 and not is_alpha:
         require_alpha(samples)
     if roles[:1] == (EXTRASAMPLE.ASSOCALPHA,):  # Already multiplied, so only the white is missing.
         ground = np.asarray(opaque_level(extra), extra.dtype) - extra

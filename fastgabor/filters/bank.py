@@ -14,6 +14,7 @@ from fastgabor.filters import checks
 from fastgabor.filters.gabor import NORMALISATIONS, Gabor, GaborKernel, sigma_for_bandwidth
 
 _PARAMETERS = np.dtype([(name, float) for name in Gabor._fields])
+_Rows = Sequence[Sequence[float]]  # Each filter's parameters.
 
 
 class GaborBank:
@@ -61,7 +62,7 @@ class GaborBank:
     8.0
     """
 
-    _filters: tuple[Any, ...]  # Each a `GaborKernel`, or each an array.
+    _filters: tuple[Any, ...]  # Either all are recipes (`GaborKernel`), or all are arrays.
     parameters: np.recarray
 
     def __init__(
@@ -92,7 +93,7 @@ class GaborBank:
         checks.filter_count(len(scales) * len(angles) * len(phases))
         options = phase is None, bool(zero_mean), normalize
         by_scale = np.transpose([scales, sigmas, ratios, reaches]).tolist()
-        self._hold_recipes(
+        self._set_recipes(
             GaborKernel(Gabor(length, angle, width, ratio, shift), (reach, reach), *options)
             for length, width, ratio, reach in by_scale
             for angle, shift in itertools.product(angles.tolist(), phases.tolist())
@@ -105,7 +106,7 @@ class GaborBank:
         >>> GaborBank.from_kernels([[[1, 0, -1]], np.ones((5, 5))])
         <GaborBank of 2 real filters, 1×3 to 5×5>
         """
-        return cls.__new__(cls)._hold(kernels)
+        return cls.__new__(cls)._set_values(kernels)
 
     @classmethod
     @functools.cache
@@ -133,7 +134,7 @@ class GaborBank:
             kernel -= kernel.mean()
             kernels.append(kernel / np.linalg.norm(kernel))
             filters.append(gabor)
-        return cls.__new__(cls)._hold(kernels, filters)
+        return cls.__new__(cls)._set_values(kernels, filters)
 
     @classmethod
     @functools.cache
@@ -156,7 +157,7 @@ class GaborBank:
         sigma = 0.56 * checks.wavelengths(wavelength, None)
         angles = -checks.angles(orientations)
         bank = cls(wavelength, orientations=angles, sigma=sigma, zero_mean=True)
-        return bank._hold_recipes(
+        return bank._set_recipes(
             recipe._replace(reach=(round(2.5 * recipe.gabor.sigma / 0.5, 9),) * 2)
             for recipe in bank._filters
         )
@@ -187,7 +188,7 @@ class GaborBank:
             x = max(3 * along * cosine, 3 * (along / ratio) * sine)
             y = max(3 * (along / ratio) * cosine, 3 * along * sine)
             recipes.append(recipe._replace(reach=(y, x)))
-        return full._hold_recipes(recipes)
+        return full._set_recipes(recipes)
 
     def sampled(self, spacing: Sequence[float] = (1, 1)) -> "GaborBank":
         """The bank for pixels that are `spacing` apart, down and along, in the bank's own units.
@@ -201,7 +202,7 @@ class GaborBank:
         bank = self
         if self.recipes and steps != self.recipes[0].spacing:
             recipes = (recipe._replace(spacing=steps) for recipe in self.recipes)
-            bank = GaborBank.__new__(GaborBank)._hold_recipes(recipes)
+            bank = GaborBank.__new__(GaborBank)._set_recipes(recipes)
         return bank._checked
 
     def subset(self, filters: Iterable[int]) -> "GaborBank":
@@ -209,8 +210,8 @@ class GaborBank:
         indices, bank = list(filters), GaborBank.__new__(GaborBank)
         chosen = [self._filters[index] for index in indices]
         if self.recipes:
-            return bank._hold_recipes(chosen)
-        return bank._hold(chosen, self.parameters[indices].tolist())
+            return bank._set_recipes(chosen)
+        return bank._set_values(chosen, self.parameters[indices].tolist())
 
     @property
     def recipes(self) -> tuple[GaborKernel, ...]:
@@ -284,32 +285,34 @@ class GaborBank:
         parameters = state["parameters"].reshape(-1, len(Gabor._fields)).tolist()
         if "recipes" in state:
             rows = zip(parameters, state["recipes"].tolist(), strict=True)
-            self._hold_recipes(itertools.starmap(GaborKernel.from_numbers, rows))
+            self._set_recipes(itertools.starmap(GaborKernel.from_numbers, rows))
         else:
             pieces = np.split(state["values"], np.cumsum(state["shapes"].prod(axis=1))[:-1])
-            self._hold(map(np.reshape, pieces, state["shapes"]), parameters)
+            self._set_values(map(np.reshape, pieces, state["shapes"]), parameters)
 
     @functools.cached_property
     def _checked(self) -> "GaborBank":
         checks.fit_pixels(self.recipes)
         return self
 
-    def _hold(self, kernels: Iterable[ArrayLike], parameters: Any = None) -> "GaborBank":
+    def _set_values(
+        self, kernels: Iterable[ArrayLike], parameters: _Rows | None = None
+    ) -> "GaborBank":
         arrays = list(itertools.starmap(checks.kernel_array, enumerate(kernels)))
         dtype = complex if any(map(np.iscomplexobj, arrays)) else float
         arrays = [np.array(array, dtype, order="C") for array in arrays]
         for array in arrays:
             array.flags.writeable = False
         unknown = [(np.nan,) * len(Gabor._fields)] * len(arrays)
-        return self._become(arrays, unknown if parameters is None else parameters)
+        return self._set_filters(arrays, unknown if parameters is None else parameters)
 
-    def _hold_recipes(self, recipes: Iterable[GaborKernel]) -> "GaborBank":
+    def _set_recipes(self, recipes: Iterable[GaborKernel]) -> "GaborBank":
         members = list(recipes)
         if len({recipe.is_complex for recipe in members}) > 1:
             raise ValueError("a bank's kernels must be all real or all complex")
-        return self._become(members, [recipe.gabor for recipe in members])
+        return self._set_filters(members, [recipe.gabor for recipe in members])
 
-    def _become(self, filters: Sequence[Any], parameters: Sequence[Any]) -> "GaborBank":
+    def _set_filters(self, filters: Sequence[Any], parameters: _Rows) -> "GaborBank":
         if not filters:
             raise ValueError("kernels must hold at least one kernel")
         self._filters = tuple(filters)
@@ -319,13 +322,13 @@ class GaborBank:
         return self
 
 
-def check_bank(bank: Any) -> GaborBank:
-    """`bank`, if it is one and can be sampled on its pixels."""
+def check_bank(bank: object) -> GaborBank:
+    """Return `bank`, or raise unless it is a bank whose waves and kernels fit its pixels."""
     return require_bank(bank)._checked
 
 
-def require_bank(bank: Any) -> GaborBank:
-    """`bank`, if it is one."""
+def require_bank(bank: object) -> GaborBank:
+    """Return `bank`, or raise unless it is a bank."""
     if not isinstance(bank, GaborBank):
         raise TypeError(
             f"bank must be a GaborBank, not {type(bank).__name__}; "
@@ -334,7 +337,7 @@ def require_bank(bank: Any) -> GaborBank:
     return bank
 
 
-def _sigmas(scales: np.ndarray, sigma: Any, bandwidth: Any) -> np.ndarray:
+def _sigmas(scales: np.ndarray, sigma: ArrayLike | None, bandwidth: ArrayLike | None) -> np.ndarray:
     if sigma is None:
         octaves = checks.numbers("bandwidth", 1 if bandwidth is None else bandwidth, len(scales))
         return sigma_for_bandwidth(scales, octaves)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastgabor.images.raster import FAINTEST, Box, Raster, cut, slices_of
 from fastgabor.io.arrays import check_out
@@ -23,13 +24,13 @@ class Operation(Protocol):
     """Makes `count` values at every `stride`-th pixel from the pixels within `halo` of it."""
 
     count: int
-    dtype: Any
+    dtype: type[np.generic]
     halo: tuple[int, ...]
     stride: tuple[int, ...]
-    wraps: bool  # The halo goes on at the opposite edge.
-    spare_bytes: int  # Of working memory for each pixel read.
-    proportional: bool  # Twice the pixels give twice the results.
-    writes_in_place: bool  # It needs little but `out`, however large the box.
+    wraps: bool  # Whether the halo continues at the image's opposite edge.
+    spare_bytes: int  # The working memory that it needs for each pixel read.
+    proportional: bool  # Whether doubling the pixels' values doubles the results.
+    writes_in_place: bool  # Whether it needs little memory beside `out`, however large the box.
 
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
         """Write a box that starts at a multiple of the stride to `out`, (count, *shape)."""
@@ -51,13 +52,13 @@ def grown(box: Box, halo: Sequence[int], shape: Sequence[int], wraps: bool = Fal
 
 
 def within(box: Box, outer: Box) -> Box:
-    """A box, counted from the corner of one around it."""
+    """The coordinates of `box`, counted from the corner of the `outer` box."""
     pairs = zip(box, outer, strict=True)
     return tuple(range(span.start - base.start, span.stop - base.start) for span, base in pairs)
 
 
-def checked_out(out: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-    """A new array, or the user's if results fit it: NumPy's, or any that takes slices."""
+def checked_out(out: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+    """Check the user's `out`, which may be any array that can be sliced, or make a new one."""
     if out is None:
         return np.empty(shape, dtype)
     if isinstance(out, np.ndarray) or not all(hasattr(out, name) for name in ("shape", "dtype")):
@@ -70,15 +71,15 @@ def checked_out(out: Any, shape: tuple[int, ...], dtype: Any) -> Any:
     return out
 
 
-def is_plain(out: Any) -> bool:
-    """Whether kernels can write to it."""
+def is_contiguous(out: object) -> bool:
+    """Whether it is a contiguous NumPy array, which kernels can write to directly."""
     return isinstance(out, np.ndarray) and out.flags.c_contiguous
 
 
 def block_sides(
     operation: Operation, shape: Sequence[int], budget: int, chunks: Sequence[int] | None = None
 ) -> list[int]:
-    """Blocks that take about `budget` bytes: whole `chunks` of the result, if those are small."""
+    """The sides of blocks that take about `budget` bytes, and cover whole `chunks` if they can."""
     result_bytes = operation.count * np.dtype(operation.dtype).itemsize
 
     def size(sides: Sequence[int]) -> float:
@@ -110,8 +111,8 @@ def block_sides(
 
 
 def blocks_for(operation: Operation, raster: Raster, out: Any) -> list[Box]:
-    """The boxes in which an image goes to `out`. The first is the largest."""
-    if is_plain(out) and raster.in_memory and operation.writes_in_place:
+    """Cut an image into the boxes in which `out` is filled. The first box is the largest."""
+    if is_contiguous(out) and raster.in_memory and operation.writes_in_place:
         return [raster.whole]
     chunks = getattr(out, "shards", None) or getattr(out, "chunks", None)
     chunks = chunks and chunks[-len(raster.shape) :]
@@ -128,7 +129,7 @@ def fill_by_blocks(
 ) -> None:
     """Fill `out[index]` for a whole image, and call `advance` after each block."""
     boxes = blocks_for(operation, raster, out)
-    if is_plain(out) and len(boxes) == 1:
+    if is_contiguous(out) and len(boxes) == 1:
         operation.fill(raster, raster.whole, np.asarray(out)[index], threads)
         advance()
         return
@@ -144,7 +145,7 @@ def fill_by_blocks(
 
 
 def lazily(operation: Operation, raster: Raster, threads: int, peaks: bool = False) -> Any:
-    """The result for a Dask array as another. With `peaks`, blocks know the whole image's."""
+    """The lazy result for a Dask array. With `peaks`, each block knows the whole image's peaks."""
     import dask.array as da
 
     values, rank = raster.values, len(raster.shape)
@@ -179,7 +180,7 @@ def lazily(operation: Operation, raster: Raster, threads: int, peaks: bool = Fal
 
 
 def _chunks_for(given: tuple[int, ...], largest: int, reach: int, step: int) -> tuple[int, ...]:
-    """Chunks that are multiples of the stride and no shorter than the halo; `given` if they are."""
+    """Chunks that are multiples of the stride and cover the halo. Suitable ones are kept."""
     whole = sum(given)
     if (
         min(given) >= max(reach, 1)
@@ -194,7 +195,7 @@ def _chunks_for(given: tuple[int, ...], largest: int, reach: int, step: int) -> 
 
 @dataclasses.dataclass
 class _Task:
-    """One block of a lazy result, with its features last."""
+    """Computes one block of a lazy result, with the features on its last axis."""
 
     operation: Operation
     raster: Raster
@@ -202,7 +203,9 @@ class _Task:
     depths: list[int]
     threads: int
 
-    def __call__(self, values: np.ndarray, peaks: Any, block_id: Any = None) -> np.ndarray:
+    def __call__(
+        self, values: np.ndarray, peaks: np.ndarray | None, block_id: tuple[int, ...] = ()
+    ) -> np.ndarray:
         places = zip(self.chunks, block_id, strict=False)
         box = tuple(range(sum(own[:at]), sum(own[: at + 1])) for own, at in places)
         held = grown(box, self.depths, self.raster.shape, self.operation.wraps)
@@ -216,11 +219,11 @@ class _Task:
         except ImageError:
             if peaks is not None or not (faint := raster.peaks < FAINTEST).any():
                 raise
-            # The far tail of a smooth function is no fault of the image's, so it is scaled up.
+            # This block is too faint for float32, though the whole image may not be. Scale it up.
             scales = np.where(faint & (raster.peaks > 0), raster.peaks, 1)
-            louder = values.astype(float)
-            louder[..., : raster.bands or 3] /= scales
-            self.operation.fill(dataclasses.replace(raster, values=louder), box, out, self.threads)
+            scaled = values.astype(float)
+            scaled[..., : raster.bands or 3] /= scales
+            self.operation.fill(dataclasses.replace(raster, values=scaled), box, out, self.threads)
             if self.operation.proportional:
                 out.reshape(len(scales), -1)[:] *= scales[:, None]
         return np.moveaxis(out, 0, -1)

@@ -1,9 +1,9 @@
 """Checks of the numbers that describe a bank. Every message names the parameter."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastgabor.filters.gabor import GaborKernel
 
@@ -11,7 +11,9 @@ MAX_KERNEL_SIDE = 8191
 MAX_FILTERS = 1 << 16
 
 
-def numbers(name: str, value: Any, count: int | None = None, positive: bool = True) -> np.ndarray:
+def numbers(
+    name: str, value: object, count: int | None = None, positive: bool = True
+) -> np.ndarray:
     """One or more finite numbers as a vector; one number is repeated `count` times."""
     try:
         values = np.atleast_1d(np.asarray(value, dtype=float))
@@ -26,7 +28,7 @@ def numbers(name: str, value: Any, count: int | None = None, positive: bool = Tr
     return np.broadcast_to(values, count or len(values))
 
 
-def wavelengths(wavelength: Any, frequency: Any) -> np.ndarray:
+def wavelengths(wavelength: ArrayLike | None, frequency: ArrayLike | None) -> np.ndarray:
     """Wavelengths, from whichever of the two is given."""
     if (wavelength is None) == (frequency is None):
         raise ValueError("give either wavelength or frequency")
@@ -35,7 +37,7 @@ def wavelengths(wavelength: Any, frequency: Any) -> np.ndarray:
     return 1 / numbers("frequency", frequency)
 
 
-def angles(orientations: Any) -> np.ndarray:
+def angles(orientations: ArrayLike) -> np.ndarray:
     """Angles in radians, from a count or from the angles themselves."""
     if isinstance(orientations, int | np.integer):
         if not 1 <= orientations <= 3600:
@@ -73,8 +75,8 @@ def fit_pixels(recipes: Sequence[GaborKernel]) -> None:
             )
 
 
-def kernel_array(index: int, kernel: Any) -> np.ndarray:
-    """A user's kernel."""
+def kernel_array(index: int, kernel: ArrayLike) -> np.ndarray:
+    """Check one of the user's own kernels, and return it as an array."""
     values = np.asarray(kernel)
     if values.ndim != 2 or values.dtype.kind not in "buifc" or not np.isfinite(values).all():
         raise ValueError(f"kernels[{index}] must be a 2-D array of finite numbers")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -132,9 +133,11 @@ class _Responses:
     def __init__(
         self, bank: GaborBank, border: Border, output: Output, bands: int, stacked: bool = False
     ) -> None:
-        self.how = bank, border, output
+        self.options = bank, border, output
         self.count = len(bank) * (bands or 1)
-        self.dtype: Any = np.complex64 if bank.is_complex and output == "response" else np.float32
+        self.dtype: type[np.generic] = (
+            np.complex64 if bank.is_complex and output == "response" else np.float32
+        )
         self.halo = (0,) * stacked + tuple((bank.shapes.max(axis=0) // 2).tolist())
         self.stride = (1,) * len(self.halo)
         self.wraps = border == "wrap"
@@ -142,19 +145,21 @@ class _Responses:
         self.writes_in_place, self.proportional = not stacked, output != "phase"
 
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
-        wraps = self.wraps and box[-2:] != raster.whole[-2:]  # Or the engine does it.
+        wraps = self.wraps and box[-2:] != raster.whole[-2:]  # The engine wraps whole images.
         read = blocks.grown(box, self.halo, raster.shape, wraps)
         pixels = raster.read(read)
         planes = raster.planes(pixels.reshape(-1, *pixels.shape[-3:]), threads)
         results = out if out.ndim == 3 else np.empty(out.swapaxes(0, 1).shape, out.dtype)
         by_plane = results.reshape(len(planes.layout), -1, *out.shape[-2:])
-        write_responses(planes, *self.how, by_plane, window=window_of(box, read), threads=threads)
+        write_responses(
+            planes, *self.options, by_plane, window=window_of(box, read), threads=threads
+        )
         if results is not out:
             out[:] = results.swapaxes(0, 1)
 
 
 def _is_stored(images: Any, out: Any) -> bool:
-    """Whether they are an array that is best read by boxes."""
+    """Whether the images are a large array on disk, or a lazy one, and so are read by boxes."""
     if not is_array(images) or is_tensor(images) or type(images) is np.ndarray:
         return False
     if is_dask_array(images) and out is None:
@@ -165,21 +170,22 @@ def _is_stored(images: Any, out: Any) -> bool:
 def _convolve_items(
     reader: ImageReader,
     inputs: Inputs,
-    how: tuple[GaborBank, Border, Output],
+    options: tuple[GaborBank, Border, Output],
     out: Any,
     threads: int,
 ) -> Any:
+    """`convolve` for images that are read whole. Small ones are filtered a run at a time."""
     if not len(inputs):
         raise ImageError("there are no images, so the result has no shape")
     with naming(name_of(inputs.images[0], 0)):
         first = reader.read(inputs.images[0])
-    responses = _Responses(*how, first.shape[2] * reader.bands)
+    responses = _Responses(*options, first.shape[2] * reader.bands)
     shape, compared = (responses.count, *first.shape[:2]), slice(2 + reader.bands)
     out = blocks.checked_out(
         out, shape if inputs.single else (len(inputs), *shape), responses.dtype
     )
 
-    def fill(start: int, images: Any, threads: int) -> Errors:
+    def fill(start: int, images: Sequence[np.ndarray] | np.ndarray, threads: int) -> Errors:
         if len(images) == 1:
             raster, index = raster_of(images[0], reader.bands), () if inputs.single else (start,)
             try:
@@ -188,10 +194,10 @@ def _convolve_items(
                 return {0: error}
             return {}
         planes = prepare(pixels_of(images, reader.bands), contrast=Contrast.UNCHANGED)
-        span, plain = slice(start, start + len(images)), blocks.is_plain(out)
+        span, plain = slice(start, start + len(images)), blocks.is_contiguous(out)
         results = out[span] if plain else np.empty((len(images), *shape), out.dtype)
         by_plane = results.reshape(len(planes.layout), -1, *shape[1:])
-        write_responses(planes, *how, by_plane, threads=threads)
+        write_responses(planes, *options, by_plane, threads=threads)
         if not plain:
             out[span] = results
         bands = len(planes.layout) // len(images)
@@ -216,7 +222,7 @@ def _convolve_items(
             start += len(images)
 
     # Runs that share a chunk of a Zarr array would overwrite each other.
-    across_runs = blocks.is_plain(out) and len(inputs) >= 4 * threads
+    across_runs = blocks.is_contiguous(out) and len(inputs) >= 4 * threads
     length = min(_RUN_PIXELS // math.prod(shape[1:]), blocks.BLOCK_BYTES // (8 * math.prod(shape)))
     length = max(1, min(length, len(inputs) // (4 * threads)) if across_runs else length)
     worthwhile = across_runs and len(inputs) * math.prod(shape) > 2 * _RUN_PIXELS

@@ -110,7 +110,7 @@ class GaborKernel(NamedTuple):
         return [Separable(part.down / divisor, part.along) for part in parts]
 
     def numbers(self) -> list[float]:
-        """All but `gabor`, as a row of a table."""
+        """Every field except `gabor`, as the row of numbers that is stored."""
         flags = self.is_complex, self.zero_mean, NORMALISATIONS.index(self.normalize)
         return [*self.reach, *self.spacing, *flags]
 
@@ -142,7 +142,7 @@ def sigma_for_bandwidth(wavelength: np.ndarray, octaves: np.ndarray) -> np.ndarr
 
 
 def _hermite_functions(x: np.ndarray, count: int) -> np.ndarray:
-    """The first `count`, each scaled by π^¼."""
+    """The first `count` Hermite functions at `x`, each scaled by π^¼."""
     rows = [np.zeros_like(x), np.exp(-0.5 * x * x)]
     for n in range(1, count):
         rows.append(math.sqrt(2 / n) * x * rows[-1] - math.sqrt((n - 1) / n) * rows[-2])

@@ -18,7 +18,7 @@ from fastgabor.numerics.table_cache import cached_table
 
 _NARROW = 65  # Kernels up to this side are kept row by row, and wider ones as a few terms.
 _MOST_TERMS = 128
-_FAINT = 1e-9  # A share of a kernel that is rounding error.
+_FAINT = 1e-9  # Anything below this share of a kernel is rounding error.
 
 
 class Part(NamedTuple):
@@ -33,8 +33,8 @@ class Part(NamedTuple):
 
 
 class Channel(NamedTuple):
-    weights: dict[int, float]  # By the parts' indices.
-    norm: float  # To within a small factor.
+    weights: dict[int, float]  # The weight of each part that it uses, by the part's index.
+    norm: float  # An estimate of the channel's norm, which is right to within a small factor.
 
 
 @cached_table
@@ -77,7 +77,7 @@ def _split(channel: Separable | np.ndarray) -> Iterator[Part]:
         else:
             quarter = _folded(_folded(channel, odd_along).T, odd_down).T
             terms = (
-                _eliminated(quarter, abs(channel).max())
+                _low_rank_terms(quarter, abs(channel).max())
                 if len(channel) > _NARROW
                 else _by_rows(quarter)
             )
@@ -96,8 +96,8 @@ def _by_rows(values: np.ndarray) -> Separable:
     return Separable(np.eye(len(values)), values)
 
 
-def _eliminated(values: np.ndarray, peak: float) -> Separable:
-    """A few terms by Gaussian elimination, which unlike LAPACK's SVD ignores BLAS's threads."""
+def _low_rank_terms(values: np.ndarray, peak: float) -> Separable:
+    """Find a few terms by Gaussian elimination. An SVD's bits would depend on BLAS's threads."""
     rest, terms = values.copy(), []
     for _ in range(min(len(values) // 2, _MOST_TERMS // 2)):
         y, x = np.unravel_index(abs(rest).argmax(), rest.shape)
@@ -119,7 +119,7 @@ def _fingerprint(terms: Separable) -> np.ndarray:
 
 @functools.cache
 def _probes() -> np.ndarray:
-    return np.random.RandomState(0).standard_normal((2, 8, 4096))  # A stream that never changes.
+    return np.random.RandomState(0).standard_normal((2, 8, 4096))  # NumPy freezes this stream.
 
 
 def _compacted(terms: Separable, weight: float) -> Separable:

@@ -2,10 +2,12 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from artmap_nb.runtime.threads import thread_map
 from fastgabor.dense.maps import smoothing
 from fastgabor.dense.maps.pooling import pool_maps
 from fastgabor.dense.maps.scales import (
@@ -33,7 +35,7 @@ from fastgabor.numerics.table_cache import cached_table
 ROUNDING = 1e-6  # Magnitudes below this share of the largest possible one are rounding error.
 
 _TINY = 1e-30  # Keeps the logarithm of an empty image finite.
-_WIDEST = 100_000  # A smoothing's deviation, in pixels.
+_WIDEST = 100_000  # The largest deviation of a smoothing, in pixels.
 
 _unsmoothed = Scratch()
 
@@ -51,20 +53,20 @@ class _Slicing(NamedTuple):
 class MapPlan:
     """`feature_maps` as a `blocks.Operation`. It checks the options."""
 
-    dtype: Any = np.float32
+    dtype: type[np.generic] = np.float32
 
     def __init__(
         self,
         raster: Raster,
         bank: GaborBank | None,
         *,
-        spacing: Any = 1,
-        slice_axis: Any = None,
+        spacing: float | Sequence[float] = 1,
+        slice_axis: int | Sequence[int] | None = None,
         border: Border = "mirror",
         pool: Pool = None,
         smooth: float = 0,
         log: bool = False,
-        stride: Any = 1,
+        stride: int | Sequence[int] = 1,
         squared: bool = False,
         default: GaborBank | None = None,
     ) -> None:
@@ -78,9 +80,8 @@ class MapPlan:
             raise ValueError(f"stride must be a whole number of pixels, not {stride!r}")
         self.stride = tuple(map(int, steps))
         self.border, self.pool, self.wraps = border, pool, border == "wrap"
-        self.is_logged, otherwise = bool(log), smoothing.SQUARE if squared else smoothing.UNCHANGED
-        self.first = smoothing.LOGARITHM if log else otherwise
-        self.proportional = self.first == smoothing.UNCHANGED
+        self.is_logged, self.is_squared = bool(log), squared
+        self.proportional = not (log or squared)
 
         axes = _slice_axes(slice_axis) if rank == 3 else [None]
         in_planes = [[self.spacing[a] for a in range(rank) if a != axis] for axis in axes]
@@ -125,52 +126,55 @@ class MapPlan:
         planes = raster.planes(slices, threads)
         box, read = _without(axis, box), _without(axis, read)
         shape, stride = _without(axis, raster.shape), _without(axis, self.stride)
-        results, size = out.reshape(-1), out[0, 0].size
-        number, band = np.divmod(np.arange(len(planes.layout)), raster.bands or 1)
-        targets = band * (out.size // (raster.bands or 1)) + number * size
+        bands, results = raster.bands or 1, out.reshape(-1)
+        by_plane = out.reshape(bands, -1, *out.shape[1:]).transpose(2, 0, 1, 3, 4)
         border = MIRROR if self.border in ("zero", "wrap") else BORDERS.index(self.border)
-
-        def batch(scale: Scale, sigmas: Any, area: Box, sources: Any) -> smoothing.Batch:
-            axes = zip(sigmas, area, within(box, area), stride, strict=True)
-            down, along = (
-                smoothing.Axis(sigma, len(span), wanted[::step], span.start, border)
-                for sigma, span, wanted, step in axes
-            )
-            places = (targets[:, None] + np.array(scale.maps) * out[0].size).ravel()
-            floors = np.full(len(places), _TINY)
-            if self.is_logged:
-                floors += (ROUNDING * gain_of(scale.bank) * raster.peaks[band]).repeat(
-                    len(scale.maps)
-                )
-            sources = places if sources is None else sources
-            return smoothing.Batch(down, along, sources, places, floors)
-
         areas = [grown(box, _reach(sigmas), shape, wraps) for sigmas in slicing.sigmas]
-        parts = list(zip(slicing.scales, slicing.sigmas, areas, strict=True))
-        if len(slices) == max(stride) == 1 and set(areas) == {box}:  # No room is needed but `out`.
-            window = window_of(box, read)
-            if not self.pool:
-                self._filter(planes, slicing.bank, None, window, results, targets, threads)
-            for scale in slicing.scales if self.pool else ():
-                starts = targets + scale.maps.start * size
-                self._filter(planes, scale.bank, scale.targets, window, results, starts, threads)
-            if self.first != smoothing.UNCHANGED or any(slicing.sigmas[0]):
-                batches = [batch(*part, None) for part in parts]
-                smoothing.smooth_maps(results, results, batches, self.first, threads)
-            return
-        for scale, sigmas, area in parts:
-            count, area_size = len(targets) * len(scale.maps), math.prod(map(len, area))
-            maps, sources = _unsmoothed(count * area_size), np.arange(count) * area_size
-            window, starts = window_of(area, read), sources[:: len(scale.maps)].copy()
-            self._filter(planes, scale.bank, scale.targets, window, maps, starts, threads)
-            batches = [batch(scale, sigmas, area, sources)]
-            smoothing.smooth_maps(maps, results, batches, self.first, threads)
+        in_place = max(stride) == 1 and set(areas) == {box}
+        if in_place and not self.pool:  # All scales then share the image's transforms.
+            starts = _starts(by_plane[:, :, 0])
+            self._filter(
+                planes, slicing.bank, starts, window_of(box, read), results, starts, threads
+            )
+        for scale, sigmas, area in zip(slicing.scales, slicing.sigmas, areas, strict=True):
+            wanted = by_plane[:, :, scale.maps.start : scale.maps.stop]
+            maps = wanted if in_place else _unsmoothed.shaped(*wanted.shape[:3], *map(len, area))
+            first = scale.maps.start * out[0].size
+            flat = results[first:] if in_place else maps.reshape(-1)
+            if self.pool or not in_place:
+                starts, window = _starts(maps[:, :, 0]), window_of(area, read)
+                self._filter(planes, scale.bank, scale.targets, window, flat, starts, threads)
+            if not sigmas[0] and not in_place:
+                wanted[:] = maps[..., :: stride[0], :: stride[1]]
+            self._convert(maps if sigmas[0] else wanted, raster, scale, threads)
+            if sigmas[0]:
+                axes = zip(sigmas, area, within(box, area), stride, strict=True)
+                down, along = (
+                    smoothing.Axis(sigma, len(span), kept[::step], span.start, border)
+                    for sigma, span, kept, step in axes
+                )
+                batch = smoothing.Batch(down, along, _starts(maps), _starts(wanted))
+                smoothing.smooth_maps(flat, results[first:], [batch], threads)
+
+    def _convert(self, maps: np.ndarray, raster: Raster, scale: Scale, threads: int) -> None:
+        """Take the logarithm or the square of (slice, band, map, row, column), if asked to."""
+
+        def convert(place: tuple[int, ...]) -> None:
+            own = maps[:, *place]
+            if self.is_logged:
+                floor = _TINY + ROUNDING * gain_of(scale.bank) * raster.peaks[place[0]]
+                np.log(np.maximum(own, np.float32(floor), out=own), out=own)
+            elif self.is_squared:
+                np.square(own, out=own)
+
+        if not self.proportional:
+            thread_map(convert, list(np.ndindex(maps.shape[1:3])), threads)
 
     def _filter(
         self,
         planes: Planes,
         bank: GaborBank,
-        targets: Any,
+        targets: np.ndarray,
         window: Window,
         out: np.ndarray,
         starts: np.ndarray,
@@ -202,7 +206,12 @@ def _slicing(
     return _Slicing(axis, bank, scales, sigmas, tuple(halo))
 
 
-def _check_smooth(smooth: Any, bank: GaborBank) -> None:
+def _starts(maps: np.ndarray) -> np.ndarray:
+    """Where each (row, column) plane of a float32 view starts, counted from the first."""
+    return np.array(maps.strides[:-2]) // 4 @ np.indices(maps.shape[:-2]).reshape(maps.ndim - 2, -1)
+
+
+def _check_smooth(smooth: float, bank: GaborBank) -> None:
     if not isinstance(smooth, numbers.Real) or not 0 <= float(smooth) < math.inf:
         raise ValueError(f"smooth must be a number of wavelengths, 0 or more, not {smooth!r}")
     if smooth:
@@ -213,11 +222,11 @@ def _without(axis: int | None, values: tuple[Any, ...]) -> tuple[Any, ...]:
     return values if axis is None else values[:axis] + values[axis + 1 :]
 
 
-def _reach(sigmas: Any) -> list[int]:
+def _reach(sigmas: Sequence[float]) -> list[int]:
     return [math.ceil(smoothing.REACH * sigma) for sigma in sigmas]
 
 
-def _for_each_axis(name: str, value: Any, rank: int) -> list[float]:
+def _for_each_axis(name: str, value: float | Sequence[float], rank: int) -> list[float]:
     if type(value) is int and value > 0:
         return [float(value)] * rank
     values = checks.numbers(name, value).tolist()
@@ -226,7 +235,7 @@ def _for_each_axis(name: str, value: Any, rank: int) -> list[float]:
     return values * (rank // len(values))
 
 
-def _slice_axes(given: Any) -> list[Any]:
+def _slice_axes(given: int | Sequence[int] | None) -> list[Any]:
     axes = np.atleast_1d(given)
     usable = axes.ndim == 1 and axes.dtype.kind in "iu" and ((axes >= -3) & (axes < 3)).all()
     if not usable or len(set(axes % 3)) < len(axes):

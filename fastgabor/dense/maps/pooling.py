@@ -24,8 +24,9 @@ def pool_maps(
 ) -> None:
     """Write each plane's (map, row, column) over `window` to the flat `out`, from its `starts`.
 
-    `targets`, (filter, n), are the maps that a filter counts for, with `weights` of that shape. A
-    map is the sum of its weighted responses, or their `maximum` and 0. Tiles must have all filters.
+    `targets`, of shape (filter, n), name the maps into which each filter is pooled, with `weights`
+    of the same shape. A map is the sum of its weighted responses or, with `maximum`, the largest of
+    them and 0. Every tile must hold all the filters.
     """
     height, pitch = window[1] - window[0], window[3] - window[2]
     for index in range(first, last):

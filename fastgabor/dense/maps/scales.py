@@ -1,7 +1,7 @@
 """A bank as runs of filters of one wavelength and envelope, and the names of the maps they give."""
 
 import itertools
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,25 +16,25 @@ class Scale(NamedTuple):
 
     bank: GaborBank
     wavelength: float  # NaN if unknown.
-    maps: range  # Among all of the bank's.
-    targets: np.ndarray  # (filter, 1): which of these maps each filter counts for.
+    maps: range  # The numbers of its maps among all of the bank's maps.
+    targets: np.ndarray  # (filter, 1): the map of this scale into which each filter is pooled.
 
 
-def bank_or_default(bank: Any) -> GaborBank:
-    """The user's bank, which need not fit the pixels until their spacing is known."""
+def bank_or_default(bank: GaborBank | None) -> GaborBank:
+    """The user's bank or the default. It is checked against the pixels once spacing is known."""
     return GaborBank.energy() if bank is None else require_bank(bank)
 
 
-def check_pool(pool: Any, bank: GaborBank) -> None:
+def check_pool(pool: Pool, bank: GaborBank) -> None:
     if pool not in (None, "mean", "max"):
         raise ValueError(f"pool must be None, 'mean' or 'max', not {pool!r}")
     if pool:
         require_wavelengths(bank, "pool")
 
 
-def require_wavelengths(bank: GaborBank, user: str) -> None:
+def require_wavelengths(bank: GaborBank, option: str) -> None:
     if np.isnan(bank.parameters.wavelength).any():
-        raise ValueError(f"{user} needs the filters' wavelengths, which bare kernels do not have")
+        raise ValueError(f"{option} needs the filters' wavelengths, which bare kernels do not have")
 
 
 @cached_table

@@ -14,21 +14,18 @@ import numpy as np
 from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.threads import runs, thread_map
 from artmap_nb.runtime.vectors import LANES, load, padded, pointer_to, store
-from fastgabor.dense.maps.logarithm import logarithm
 from fastgabor.filters.fft.borders import MIRROR, source_of
 from fastgabor.numerics.banded import ROWS, Banded, banded, multiply, transpose
 from fastgabor.numerics.block import WIDTH
-from fastgabor.numerics.lanes import constant
 from fastgabor.numerics.pointers import Pointer
 from fastgabor.numerics.scratch import Scratch
 from fastgabor.numerics.table_cache import cached_table
 
-UNCHANGED, LOGARITHM, SQUARE = range(3)  # What is done to each value first.
-REACH = 4.5  # In deviations. Beyond lies 3e-6 of the weight.
+REACH = 4.5  # In deviations. Only 3e-6 of the weight lies beyond.
 
 _COARSE_STEP = 0.7  # In deviations.
 _STRIP = 16
-_SHARED_VALUES = 1 << 19  # For each thread that maps are shared with.
+_SHARED_VALUES = 1 << 19  # Fewer values than this are not worth another thread.
 
 _work = Scratch()
 
@@ -39,18 +36,17 @@ class Axis(NamedTuple):
     sigma: float
     length: int
     wanted: range
-    start: int = 0  # Where the map lies in a larger one, whose coarse samples it then shares.
+    start: int = 0  # The block's place in the image, so that all blocks share one coarse grid.
     border: int = MIRROR
 
 
 class Batch(NamedTuple):
-    """Maps that are treated alike, by where they start in two flat arrays. These may be one."""
+    """Maps of one shape and smoothing, given by where they start in the source and the result."""
 
     down: Axis
     along: Axis
     sources: np.ndarray
     targets: np.ndarray
-    floors: np.ndarray  # Smaller values are raised to these before their logarithm is taken.
 
 
 class _Matrices(NamedTuple):
@@ -62,9 +58,9 @@ class _Matrices(NamedTuple):
 
 
 def smooth_maps(
-    source: np.ndarray, out: np.ndarray, batches: Sequence[Batch], first: int, threads: int
+    source: np.ndarray, out: np.ndarray, batches: Sequence[Batch], threads: int
 ) -> None:
-    """Apply `first` to the maps in `source`, smooth them, and write the wanted samples to `out`."""
+    """Smooth the maps in the flat `source`, and write the wanted samples to the flat `out`."""
     values = sum(len(batch.sources) * batch.down.length * batch.along.length for batch in batches)
     threads = max(1, min(threads, values // _SHARED_VALUES))
     pieces = []
@@ -74,12 +70,8 @@ def smooth_maps(
         pieces += [(batch, some) for some in runs(len(batch.sources), step)]
 
     def run(piece: tuple[Batch, slice]) -> None:
-        (down, along, sources, targets, floors), some = piece
-        maps = source, out, sources[some], targets[some], floors[some], first
-        if not down.sigma:
-            rows, columns = ((a.wanted.start, a.wanted.step, len(a.wanted)) for a in (down, along))
-            _sample(*maps, rows, columns, along.length, _work(padded(along.length)))
-            return
+        (down, along, sources, targets), some = piece
+        maps = source, out, sources[some], targets[some]
         by_rows, by_columns = _matrices(down), _matrices(along)
         lines = padded(by_rows.coarse) + 2 * WIDTH + _STRIP
         _smooth(*maps, by_rows, by_columns, _work(lines * _pitch(by_columns)))
@@ -93,8 +85,8 @@ def smoothed(maps: np.ndarray, sigmas: float | Sequence[float], threads: int = 1
     for sigma in set(widths.tolist()) - {0}:
         down, along = (Axis(sigma, side, range(side)) for side in maps.shape[1:])
         starts = np.flatnonzero(widths == sigma) * maps[0].size
-        batches.append(Batch(down, along, starts, starts, np.zeros(len(starts))))
-    smooth_maps(maps.reshape(-1), maps.reshape(-1), batches, UNCHANGED, threads)
+        batches.append(Batch(down, along, starts, starts))
+    smooth_maps(maps.reshape(-1), maps.reshape(-1), batches, threads)
     return maps
 
 
@@ -127,7 +119,7 @@ def _gaussian(offsets: np.ndarray, sigma: float) -> np.ndarray:
 def _folded(
     centres: np.ndarray, taps: np.ndarray, length: int, border: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each centre's first pixel and its weights, (centre, tap), with those outside folded in."""
+    """Each centre's first pixel and its weights. Taps outside the map are folded back in."""
     count, radius = min(len(taps), length), len(taps) // 2
     first, weights = np.empty(len(centres), np.int64), np.zeros((len(centres), count))
     for row in range(len(centres)):
@@ -142,7 +134,7 @@ def _folded(
 
 @kernel
 def _pitch(along: _Matrices) -> int:
-    """Room for a row at any stage; no power of two, whose rows would evict each other."""
+    """The room for a row. It avoids powers of two, at which rows evict each other from cache."""
     return padded(max(along.length, along.coarse)) + LANES
 
 
@@ -152,13 +144,11 @@ def _smooth(
     out: np.ndarray,
     sources: np.ndarray,
     targets: np.ndarray,
-    floors: np.ndarray,
-    first: int,
     down: _Matrices,
     along: _Matrices,
     work: np.ndarray,
 ) -> None:
-    """From (down.length, along.length) at each of `sources` to the wanted shape at `targets`."""
+    """Smooth the map at each of `sources`, and write its wanted samples at `targets`."""
     pitch = _pitch(along)
     strip = pointer_to(work, 0), pitch
     lying = pointer_to(work, _STRIP * pitch), WIDTH
@@ -170,7 +160,7 @@ def _smooth(
             for y in range(top, bottom):
                 row = pointer_to(source, sources[index] + y * along.length)
                 line = pointer_to(strip[0], (y - top) * pitch)
-                _convert(row, along.length, first, floors[index], line)
+                _copy(row, along.length, line)
             blocks = 0, len(down.shrink.spans)
             multiply(down.shrink, blocks, (top, bottom), strip, coarse, along.length, top > 0)
 
@@ -189,40 +179,6 @@ def _smooth(
             for y in range(block * ROWS, min((block + 1) * ROWS, down.wanted)):
                 row = pointer_to(out, targets[index] + y * along.wanted)
                 _copy(pointer_to(strip[0], y % ROWS * pitch), along.wanted, row)
-
-
-@kernel
-def _sample(
-    source: np.ndarray,
-    out: np.ndarray,
-    sources: np.ndarray,
-    targets: np.ndarray,
-    floors: np.ndarray,
-    first: int,
-    rows: tuple[int, int, int],
-    columns: tuple[int, int, int],
-    width: int,
-    work: np.ndarray,
-) -> None:
-    """`_smooth` with no smoothing. `rows` and `columns` are (start, step, count)."""
-    line, (left, step, count) = pointer_to(work, 0), columns
-    for index in range(len(sources)):
-        for y in range(rows[2]):
-            row = pointer_to(source, sources[index] + (rows[0] + y * rows[1]) * width + left)
-            for x in range(count if step > 1 else 0):
-                line[x] = row[x * step]
-            _convert(line if step > 1 else row, count, first, floors[index], line)
-            _copy(line, count, pointer_to(out, targets[index] + y * count))
-
-
-@routine
-def _convert(row: Pointer, width: int, first: int, floor: float, line: Pointer) -> None:
-    """Copy a row to a padded line, through `first`."""
-    _copy(row, width, line)
-    for x in range(0, width if first == LOGARITHM else 0, LANES):
-        store(line, x, logarithm(max(load(line, x, LANES), constant(floor))))
-    for x in range(0, width if first == SQUARE else 0, LANES):
-        store(line, x, load(line, x, LANES) * load(line, x, LANES))
 
 
 @routine

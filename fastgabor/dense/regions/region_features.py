@@ -13,7 +13,7 @@ from artmap_nb.runtime.vectors import LANES, padded
 from fastgabor.dense.labels import as_integers, open_labels
 from fastgabor.dense.maps.plan import MapPlan
 from fastgabor.dense.maps.scales import Pool, map_names
-from fastgabor.dense.regions.moments import RegionMoments, combine, moments_by_label
+from fastgabor.dense.regions.moments import RegionSums, Runs, runs_of
 from fastgabor.filters import blocks
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import Border
@@ -25,8 +25,9 @@ from fastgabor.numerics.scratch import Scratch
 
 # Blocks of an image in memory stay in the cache; those of a stored one hold several chunks.
 _BLOCK_BYTES, _STORED_BLOCK_BYTES = 14 << 20, 96 << 20
-_SHORT_HALO = 32  # A longer one, or that of a smoothing, is filtered once for each block.
-_SHORTEST_SIDE = 8  # In such halos.
+# A block's halo is filtered too. Where it is smoothed, or longer than _SHORT_HALO pixels, blocks
+# are _SHORTEST_SIDE halos long at least, so that little is filtered twice.
+_SHORT_HALO, _SHORTEST_SIDE = 32, 8
 
 _maps = Scratch()
 
@@ -94,27 +95,25 @@ def region_features(
 def measure_regions(
     raster: Raster, regions: Raster, bank: GaborBank | None, options: dict[str, Any], threads: int
 ) -> dict[str, np.ndarray]:
-    """`region_features` for an image and labels that are open. `options` are `MapPlan`'s."""
+    """`region_features` for an open image and its labels. The `options` go to `MapPlan`."""
     if raster.shape != regions.shape:
         raise ImageError(f"the image is {raster.shape}, but the labels are {regions.shape}")
     plan = MapPlan(raster, bank, **options)
     boxes = cut(raster.whole, _block_sides(plan, raster, options["smooth"]))
     try:
-        parts = _measure(plan, raster, regions, boxes, threads)
-    except ImageError:  # Any other fault than missing pixels comes again.
+        sums = _measure(plan, raster, regions, boxes, threads)
+    except ImageError:  # If missing pixels were not the cause, the same error comes again.
         raster = dataclasses.replace(raster, filling=_mean_inside(raster, regions, boxes))
-        parts = _measure(plan, raster, regions, boxes, threads)
+        sums = _measure(plan, raster, regions, boxes, threads)
 
-    dtype = regions.values.dtype if regions.values.dtype.kind in "iu" else np.int64
-    found, areas, columns = combine(parts, plan.count, np.dtype(dtype).newbyteorder("="))
     names = map_names(plan.bank, pool=plan.pool, bands=raster.bands)
     titles = [f"{name}_{statistic}" for name in names for statistic in ("mean", "std")]
-    table = {"label": found, "area": areas * math.prod(plan.spacing)}
-    return table | dict(zip(titles, columns, strict=True))
+    table = {"label": sums.labels, "area": sums.areas * math.prod(plan.spacing)}
+    return table | dict(zip(titles, sums.columns(), strict=True))
 
 
 def _block_sides(plan: MapPlan, raster: Raster, smooth: float) -> list[int]:
-    """They depend on the shape alone, so the sums do not depend on the threads."""
+    """The blocks' sides. They do not depend on the threads, so neither do the sums."""
     if not isinstance(raster.values, np.ndarray):
         return blocks.block_sides(plan, raster.shape, _STORED_BLOCK_BYTES)
     small, large = (
@@ -129,21 +128,42 @@ def _block_sides(plan: MapPlan, raster: Raster, smooth: float) -> list[int]:
 
 def _measure(
     plan: MapPlan, raster: Raster, regions: Raster, boxes: list[Box], threads: int
-) -> list[RegionMoments]:
-    """The moments in each box that has a region."""
+) -> RegionSums:
+    """Threads make the maps of one box each, and then add one group of maps each, box by box."""
 
-    def measure(box: Box) -> RegionMoments | None:
-        labels = np.ascontiguousarray(as_integers(regions.read(box), "labels"), np.int64).ravel()
-        if not labels.any():
-            return None
-        maps = _maps(padded(plan.count, LANES) * len(labels) + LANES)
-        shaped = maps[: plan.count * len(labels)].reshape(plan.count, *map(len, box))
-        plan.fill(raster, box, shaped, max(1, threads // len(boxes)))
-        return moments_by_label(maps, plan.count, labels)
+    def runs_in(box: Box) -> Runs:
+        return runs_of(as_integers(regions.read(box), "labels").ravel())
+
+    dtype = regions.values.dtype if regions.values.dtype.kind in "iu" else np.int64
+    found, used = np.empty(0, np.dtype(dtype).newbyteorder("=")), []
+    pending: list[np.ndarray] = []
+    for box in boxes:
+        labels = np.unique(runs_in(box).labels)
+        if labels.any():
+            used.append(box)
+            pending.append(labels[labels != 0])
+        if box is boxes[-1] or sum(map(len, pending)) > len(found):
+            found, pending = np.unique(np.concatenate([found, *pending])), []
+    sums, across = RegionSums(found, plan.count), max(1, min(threads, len(used)))
+    size = padded(plan.count, LANES) * math.prod(map(len, boxes[0])) + LANES
+    buffers = _maps.shaped(across, size)
+
+    def make(task: tuple[Box, np.ndarray]) -> tuple[np.ndarray, Runs]:
+        box, maps = task
+        shape = plan.count, *map(len, box)
+        plan.fill(raster, box, maps[: math.prod(shape)].reshape(shape), threads // across)
+        return maps, sums.numbered(runs_in(box))
+
+    def add(group: int) -> None:
+        for maps, runs in made:
+            sums.add(group, maps, runs)
 
     if plan.is_logged:
-        raster.peaks  # noqa: B018 (found once, and not by every thread)
-    return [part for part in thread_map(measure, boxes, threads) if part]
+        raster.peaks  # noqa: B018 (found once here, or every thread would look for it)
+    for first in range(0, len(used), across):
+        made = thread_map(make, list(zip(used[first:], buffers, strict=False)), across)
+        thread_map(add, range(sums.groups), threads)
+    return sums
 
 
 def _mean_inside(raster: Raster, regions: Raster, boxes: list[Box]) -> np.ndarray:

@@ -100,9 +100,8 @@ def test_costs_are_those_of_students_t():
         rng.normal(size=(19, 30, 41)).cumsum(0).astype("f4"),
         rng.integers(0, 3, (30, 41), "i4"),
     )
-    samples, weights = gaussians.samples_of(maps), np.ones((30, 41), "f4")
-    moments = gaussians.moments_of(gaussians.products(samples, labels, weights, 3))
-    found = gaussians.costs(samples, gaussians.fit_gaussians(moments, 0, 0), 7.0, 1)
+    moments = gaussians.moments_of([maps], [labels], [np.ones((30, 41), "f4")])
+    found = gaussians.costs(maps, gaussians.fit_gaussians(moments, 0, 0), 7.0, 1)
     models = [
         stats.multivariate_t(own.mean(1), np.cov(own, ddof=0), df=7)
         for own in (maps[:, labels == k] for k in range(3))

@@ -2,38 +2,29 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from artmap_nb.runtime.compiler import kernel
 from fastgabor.dense.maps.scales import gain_of, scales_of
 from fastgabor.dense.maps.smoothing import smoothed
-from fastgabor.dense.segmentation.gaussians import (
-    Samples,
-    new_samples,
-    products,
-    projected,
-    samples_of,
-)
 from fastgabor.features.pooling import pool_to_grid
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.prepare import Contrast, prepare
 
-# Short kernels keep boundaries sharp.
-_SHORT_KERNELS: Any = {"bandwidth": 1.5, "aspect_ratio": 1, "zero_mean": True}
-_PATCH = 4
-_FLOOR = 0.005  # Beside the image's deviation, magnitudes below this are all alike.
+_PATCH = 4  # The side of a patch, which covers as much as a cell does.
+_FLOOR = 0.005  # Magnitudes below this share of the image's deviation count as alike.
 # Variances of what drifts across one material, with the lighting and the angle of view.
 _NOISE, _TURNING, _CONTRAST, _BRIGHTNESS, _COLOUR = 0.0006, 0.05, 0.012, 0.3, 0.01
-_LAG = 4  # In cells: far enough that smoothed features have changed, if only by chance.
+_LAG = 4  # Smoothed features this many cells apart no longer share their noise.
 
 
 class Cells(NamedTuple):
-    maps: np.ndarray  # (feature, rows, columns): log magnitudes, and each channel's mean.
-    samples: Samples  # The same.
-    patches: Samples  # The pixels around each quarter of a cell.
+    samples: np.ndarray  # (feature, rows, columns): log magnitudes, and each channel's mean.
+    patches: np.ndarray  # (feature, 2 × rows, 2 × columns): the pixels around each quarter cell.
     side: int  # In pixels.
     nuisance: np.ndarray  # (feature, feature): the covariance of drift within one material.
 
@@ -48,9 +39,9 @@ def cell_side(shape: tuple[int, ...]) -> int:
 
 @functools.cache
 def default_bank(side: int, orientations: int) -> GaborBank:
-    """For cells of this side."""
+    """The filters for cells of this side."""
     wavelengths = np.geomspace(2.3, 3.25 * max(side, 3), 5 + (side > 4))
-    return GaborBank(wavelengths, orientations=orientations, **_SHORT_KERNELS)
+    return _short_kernels(wavelengths, orientations)
 
 
 def describe(
@@ -63,7 +54,7 @@ def describe(
     grid = channels.shape[1] // side, channels.shape[2] // side
     minor = _minor_bank(side)
     banks = [bank] + [minor] * int(textured[1:].sum())
-    features, patch_features = feature_counts(textured, side, bank)
+    features, _ = feature_counts(textured, side, bank)
     maps = np.empty((features, *grid), np.float32)
     start, nuisance = 0, _NOISE * np.eye(features)
     for channel, own in zip(np.flatnonzero(textured), banks, strict=True):
@@ -78,100 +69,75 @@ def describe(
     nuisance[start:, start:] += np.diag([_BRIGHTNESS] + [_COLOUR] * (len(channels) - 1))
     magnitudes = maps[:start]
     np.log(np.add(np.abs(magnitudes, out=magnitudes), 1, out=magnitudes), out=magnitudes)
-    magnitudes -= 3  # Near 0, where sums of squares in float32 lose least.
+    magnitudes -= 3  # This brings them near 0, where float32 is most precise.
     maps[start:] = _averaged(channels, side)
-    patches = new_samples((2 * grid[0], 2 * grid[1]), patch_features)
-    base = (
-        _averaged(channels, side // 4)
-        if side >= 4
-        else channels.repeat(4 // side, 1).repeat(4 // side, 2)
-    )
-    _cut_patches(base, patches.rows)
-    return Cells(maps, samples_of(maps), patches, side, nuisance)
+    return Cells(maps, _patches(channels, side), side, nuisance)
 
 
 def feature_counts(textured: np.ndarray, side: int, bank: GaborBank) -> tuple[int, int]:
-    """Of a cell, and of a patch."""
+    """The number of features of a cell, and of a patch."""
     minor = _minor_bank(side)
     magnitudes = len(bank) + len(minor) * int(textured[1:].sum())
     return magnitudes + len(textured), _PATCH**2 + len(textured) - 1
 
 
-def blurred(cells: Cells, sigma: float, threads: int) -> Samples:
+def blurred(cells: Cells, sigma: float, threads: int) -> np.ndarray:
     """The cells' samples, smoothed over `sigma` cells."""
-    return samples_of(smoothed(cells.maps.copy(), sigma, threads))
+    return smoothed(cells.samples.copy(), sigma, threads)
 
 
-def steady_directions(images: list[Samples], count: int) -> np.ndarray:
-    """(count, 1 + feature): what differs most across images, for how little it does nearby.
+def slow_features(images: Sequence[np.ndarray], count: int) -> list[np.ndarray]:
+    """Each image's samples along the `count` directions that vary most slowly from place to place.
 
-    Samples that are a few cells apart differ by about 1 along each direction.
+    These differ most across the images, compared with how much they differ between nearby samples
+    (slow feature analysis). Samples that are a few cells apart differ by about 1 along each.
     """
-    size = images[0].features + 1
-    whole, near = np.zeros((size, size)), np.zeros((size, size))
-    pairs = 0
+    size, differences = len(images[0]), []
     for samples in images:
-        grid = samples.rows[: math.prod(samples.shape)].reshape(*samples.shape, -1)
-        lag = max(1, min(_LAG, *(length // 4 for length in samples.shape)))
-        whole += _products_of(grid[::2, ::2], size)
-        for ahead, behind in (grid[lag:], grid[:-lag]), (grid[:, lag:], grid[:, :-lag]):
-            near += _products_of(steps := ahead[::2, ::2] - behind[::2, ::2], size)
-            pairs += math.prod(steps.shape[:2])
-    mean = whole[0, 1:] / whole[0, 0]
-    spread = whole[1:, 1:] / whole[0, 0] - np.outer(mean, mean)
-    noise = near[1:, 1:] / (2 * max(pairs, 1)) + 5e-4 * np.eye(size - 1)
+        lag = max(1, min(_LAG, *(length // 4 for length in samples.shape[1:])))
+        differences.append(samples[:, lag::2, ::2] - samples[:, :-lag:2, ::2])
+        differences.append(samples[:, ::2, lag::2] - samples[:, ::2, :-lag:2])
+    values = np.hstack([samples[:, ::2, ::2].reshape(size, -1) for samples in images], dtype=float)
+    steps = np.hstack([part.reshape(size, -1) for part in differences], dtype=float)
+    values -= (mean := values.mean(axis=1, keepdims=True))
+    noise = steps @ steps.T / (2 * max(steps.shape[1], 1)) + 5e-4 * np.eye(size)
     whitening = np.linalg.inv(np.linalg.cholesky(noise))
-    directions = np.linalg.eigh(whitening @ spread @ whitening.T)[1][:, -count:].T @ whitening
-    return np.column_stack([-directions @ mean, directions])
-
-
-def steady_features(samples: Samples, directions: np.ndarray) -> Samples:
-    return samples_of(projected(samples, directions))
-
-
-def _products_of(grid: np.ndarray, size: int) -> np.ndarray:
-    rows = np.ascontiguousarray(grid).reshape(-1, grid.shape[-1])
-    alike = np.zeros(len(rows), np.int32), np.ones(len(rows), np.float32)
-    return products(Samples(rows, size - 1, grid.shape[:2]), *alike, 1)[0]
+    spread = whitening @ (values @ values.T) @ whitening.T
+    directions = (np.linalg.eigh(spread)[1][:, -count:].T @ whitening).astype(np.float32)
+    centre = (directions @ mean).astype(np.float32)[..., None]
+    return [np.tensordot(directions, samples, 1) - centre for samples in images]
 
 
 @functools.cache
 def _minor_bank(side: int) -> GaborBank:
-    """For channels other than the first."""
-    return GaborBank(np.geomspace(3.5, 2.25 * max(side, 3), 2), **_SHORT_KERNELS)
+    """The filters for channels other than the first."""
+    return _short_kernels(np.geomspace(3.5, 2.25 * max(side, 3), 2), 4)
 
 
-@kernel
-def _averaged(channels: np.ndarray, side: int) -> np.ndarray:
-    """The means of squares of (channel, H, W)."""
-    count, height, width = channels.shape
-    out, share = (
-        np.zeros((count, height // side, width // side), np.float32),
-        np.float32(side**-2.0),
+def _short_kernels(wavelengths: np.ndarray, orientations: int) -> GaborBank:
+    """Short kernels keep boundaries sharp."""
+    return GaborBank(
+        wavelengths, orientations=orientations, bandwidth=1.5, aspect_ratio=1, zero_mean=True
     )
-    for channel in range(count):
-        for y in range(height):
-            row, sums = channels[channel, y], out[channel, y // side]
-            for offset in range(side):
-                for x in range(len(sums)):
-                    sums[x] += row[x * side + offset] * share
+
+
+def _averaged(channels: np.ndarray, side: int) -> np.ndarray:
+    """The mean of each square of `side` pixels in (channel, H, W)."""
+    if side == 1:
+        return channels
+    rows = channels.reshape(len(channels), -1, side, channels.shape[2]).sum(axis=2)
+    return np.mean([rows[..., offset::side] for offset in range(side)], axis=0) / side
+
+
+def _patches(channels: np.ndarray, side: int) -> np.ndarray:
+    """For each quarter of a cell: the first channel around it, and the others' sums within it."""
+    if side >= _PATCH:
+        fine = _averaged(channels, side // _PATCH)
+    else:
+        fine = channels.repeat(_PATCH // side, 1).repeat(_PATCH // side, 2)
+    windows = sliding_window_view(np.pad(fine[0], 1, "reflect"), (_PATCH, _PATCH))[::2, ::2]
+    out = np.empty((_PATCH**2 + len(fine) - 1, *windows.shape[:2]), np.float32)
+    out[: _PATCH**2].reshape(_PATCH, _PATCH, *out.shape[1:])[:] = windows.transpose(2, 3, 0, 1)
+    if len(fine) > 1:
+        out[_PATCH**2 :] = 4 * _averaged(fine[1:], 2)
     return out
-
-
-@kernel
-def _cut_patches(base: np.ndarray, rows: np.ndarray) -> None:
-    """For each 2×2 of (channel, H, W): the first channel around it, and the others' sums in it."""
-    count, height, width = base.shape
-    for y in range(0, height, 2):
-        for x in range(0, width, 2):
-            row = rows[y // 2 * (width // 2) + x // 2]
-            row[0] = 1
-            for down in range(_PATCH):
-                line = base[0, min(abs(y + down - 1), 2 * height - 1 - y - down)]
-                for along in range(_PATCH):
-                    row[1 + down * _PATCH + along] = line[
-                        min(abs(x + along - 1), 2 * width - 1 - x - along)
-                    ]
-            for channel in range(1, count):
-                square = base[channel, y, x] + base[channel, y, x + 1] + base[channel, y + 1, x]
-                row[_PATCH**2 + channel] = square + base[channel, y + 1, x + 1]

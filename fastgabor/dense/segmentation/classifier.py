@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb.runtime.cores import thread_count
+from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import thread_map, threads_across
 from artmap_nb.validation import require, stored_array, stored_integer
 from fastgabor.dense.maps.smoothing import REACH
@@ -31,9 +32,9 @@ from fastgabor.io.resolve import resolve
 MOST_CLASSES = 64
 
 _BLOCK, _HALO_CELLS = 1280, 32
-_WIDEST = 100  # A smoothing, in pixels.
+_WIDEST = 100  # The widest smoothing, in pixels.
 _ORIENTATIONS = 6
-_OTHER_UNITS = 16  # The ratio of two peaks, from which on another dtype means another scale.
+_OTHER_UNITS = 16  # Images of two dtypes are on two scales if their peaks differ by this factor.
 
 
 class PixelClassifier(BaseEstimator):
@@ -115,7 +116,8 @@ class PixelClassifier(BaseEstimator):
             cells.default_bank(side, _ORIENTATIONS) if self.bank is None else check_bank(self.bank)
         )
         examples = Examples(channels, mixing.textured, labels, len(classes), side, bank)
-        self.smooth_, arrays = learn(examples, self.smooth, threads)
+        with serial_libraries():
+            self.smooth_, arrays = learn(examples, self.smooth, threads)
         self.classes_, self.arrays_, self.mixing_ = classes, list(arrays), list(mixing)
         self.bank_, self.cell_, self.bands_ = bank, side, rasters[0].bands
         self.dtype_ = np.dtype(rasters[0].values.dtype).name
@@ -138,9 +140,9 @@ class PixelClassifier(BaseEstimator):
         out = np.empty(raster.shape, self.classes_.dtype)
         for box, inside, shape, shares in self._blocks(raster, threads):
             if self.smooth_ == "regions":
-                best = textures.winners(shares, self.cell_, shape, threads)
+                best = textures.winners(shares, self.cell_, shape)
             else:
-                best = textures.strongest(shares)
+                best = shares.argmax(axis=0)
             out[slices_of(box)] = self.classes_[best[slices_of(inside)]]
         return out
 
@@ -152,12 +154,15 @@ class PixelClassifier(BaseEstimator):
             out[slices_of(box)] = np.moveaxis(shares, 0, -1)[slices_of(inside)]
         return out.clip(0, 1, out=out)
 
-    def _examples(self, images: Any, scribbles: Any, threads: int) -> tuple[list[Any], ...]:
+    def _examples(
+        self, images: Any, scribbles: Any, threads: int
+    ) -> tuple[list[Raster], list[np.ndarray], list[np.ndarray]]:
         """Each scribbled image's raster, planes and scribbles."""
         reader, inputs = open_images(images, scribbles, self.channel_axis, wants_bands(self.color))
         if scribbles is None or (len(inputs := inputs.listed()) > 1 and _is_one(scribbles)):
             raise ValueError("each image needs scribbles of its own")
-        rasters, planes, marks = [], [], []
+        rasters: list[Raster] = []
+        planes, marks = [], []
         pairs = zip(inputs.images, read_scribbles(inputs.masks), strict=True)
         for index, (image, own) in enumerate(pairs):
             with naming(name_of(image, index)):
@@ -189,19 +194,22 @@ class PixelClassifier(BaseEstimator):
         answers = thread_map(read_and_answer, range(len(items)), across)
         return answers[0] if inputs.single else np.array(answers) if is_array(images) else answers
 
-    def _blocks(self, raster: Raster, threads: int) -> Iterator[tuple[Box, Box, Any, np.ndarray]]:
+    def _blocks(
+        self, raster: Raster, threads: int
+    ) -> Iterator[tuple[Box, Box, tuple[int, ...], np.ndarray]]:
         """Each block, its place in what was read, the shape of that, and the classes' shares."""
         _require_units(raster, self.dtype_, self.peak_)
         mixing, regions = Mixing(*self.mixing_), self.smooth_ == "regions"
         unit = self.cell_ if regions else 1
-        halo = _HALO_CELLS * unit if regions else pixel_model.HALO + math.ceil(REACH * self.smooth_)
+        smoothing = 0.0 if regions else float(self.smooth_)
+        halo = _HALO_CELLS * unit if regions else pixel_model.HALO + math.ceil(REACH * smoothing)
         longest = _BLOCK * max(1, unit // 4)
         sides = [-(-side // (-(-side // longest) * unit)) * unit for side in raster.shape]
         for box in cut(raster.whole, sides):
             read = grown(box, (halo, halo), raster.shape)
             planes = read_planes(raster, read, threads)
             if len(planes) == 1 and len(mixing.centre) == 3 and not raster.bands:
-                planes = np.pad(planes, [(0, 2), (0, 0), (0, 0)])  # Grey is a colour.
+                planes = np.pad(planes, [(0, 2), (0, 0), (0, 0)])  # Grey has no opponent colours.
             if len(planes) == 3 and len(mixing.centre) == 1 and not raster.bands:
                 planes = planes[:1]
             _require_alike(raster, len(planes), self.bands_, len(mixing.centre))
@@ -210,9 +218,8 @@ class PixelClassifier(BaseEstimator):
                 described = cells.describe(channels, mixing.textured, unit, self.bank_, threads)
                 shares = textures.votes(described, textures.Textures(*self.arrays_), threads)
             else:
-                shares = pixel_model.probabilities(
-                    channels, Perceptron(*self.arrays_), self.smooth_, threads
-                )
+                network = Perceptron(*self.arrays_)
+                shares = pixel_model.probabilities(channels, network, smoothing, threads)
             yield box, within(box, read), channels.shape[1:], shares
 
     def _check_state(self) -> None:
@@ -246,7 +253,7 @@ class PixelClassifier(BaseEstimator):
         require(rising and classes[-1] == count - 1, "its textures do not fit classes_")
 
 
-def _is_smoothing(value: Any) -> bool:
+def _is_smoothing(value: object) -> bool:
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         return 0 <= float(value) <= _WIDEST
     return isinstance(value, str) and value == "regions"
@@ -293,7 +300,7 @@ def _require_units(raster: Raster, dtype: str, peak: float) -> None:
         )
 
 
-def _require_arrays(arrays: Any, *forms: tuple[Any, ...]) -> None:
+def _require_arrays(arrays: list[np.ndarray], *forms: tuple[Any, ...]) -> None:
     """Each form is a dtype and a shape."""
     found = [(array.dtype, *array.shape) for array in arrays if isinstance(array, np.ndarray)]
     fit = found == [(np.dtype(dtype), *shape) for dtype, *shape in forms]

@@ -8,15 +8,14 @@ from scipy.cluster import hierarchy
 
 from fastgabor.dense.labels import scribbled
 from fastgabor.dense.segmentation import textures
-from fastgabor.dense.segmentation.cells import Cells, blurred, steady_directions
-from fastgabor.dense.segmentation.gaussians import projected
+from fastgabor.dense.segmentation.cells import Cells, blurred, slow_features
 from fastgabor.dense.segmentation.potts import relabel
 
 _BLUR, _DIRECTIONS = 2.0, 24
 _PIECE = 8  # Strokes are cut into pieces by squares of this many cells.
-_MOST_PIECES, _MOST_TEXTURES = 300, 6  # Of one class.
-_UNLIKE = 12.0  # The distance in steady features at which pieces of one class are two textures.
-_DISTANCE_COST, _FARTHEST = 0.1, 40  # For each cell between a place and a texture's strokes.
+_MOST_PIECES, _MOST_TEXTURES = 300, 6  # These limits are for each class.
+_UNLIKE = 12.0  # The distance in slow features at which pieces of one class are two textures.
+_DISTANCE_COST, _FARTHEST = 0.1, 40  # A texture costs more for each cell from its strokes.
 _STIFFNESSES = (6.0, 6.0, 4.0, 4.0)
 
 
@@ -27,38 +26,34 @@ def grow_textures(
     hopeless: Callable[[float], bool],
     threads: int,
 ) -> textures.Textures | None:
-    """From each image's cells and its pixels' labels, from 0 to below `count` or −1 for none.
+    """Learn from each image's cells and its pixels' labels, which are −1 where there is no stroke.
 
-    None if the share of the strokes that a first, linear model gets wrong is `hopeless`.
+    It gives up, with None, if the share of the strokes that a linear model gets wrong is
+    `hopeless`.
     """
-    smooth = [blurred(cells, _BLUR, threads) for cells in images]
-    directions = steady_directions(smooth, _DIRECTIONS)
+    slow = slow_features([blurred(cells, _BLUR, threads) for cells in images], _DIRECTIONS)
     places = _scribbled_cells(scribbles, images[0].side)
-    values = np.empty((places.shape[1], len(directions)))
-    for number, samples in enumerate(smooth):
-        _, y, x, _ = places[:, places[0] == number]
-        rows = samples.rows[y * samples.shape[1] + x, : directions.shape[1]]
-        values[places[0] == number] = np.einsum("sf,df->sd", rows, directions)
+    values = np.vstack(
+        [samples[:, *places[1:3, places[0] == number]].T for number, samples in enumerate(slow)]
+    )
     kinds, classes = _split_classes(places, values, count)
     weights, offsets = _discriminants(values, kinds)
-    guesses = classes[np.argmin(np.einsum("sd,td->st", values, weights) + offsets, axis=1)]
+    guesses = classes[np.argmin(values @ weights.T + offsets, axis=1)]
     if hopeless(float(np.mean(guesses != places[3]))):
         return None
-    discriminants = weights @ directions
-    discriminants[:, 0] += offsets
 
     seeds, labels = [], []
-    for number, samples in enumerate(smooth):
+    for number, samples in enumerate(slow):
         _, y, x, _ = places[:, places[0] == number]
-        seeds.append(np.full(samples.shape, -1, np.int32))
+        seeds.append(np.full(samples.shape[1:], -1, np.int32))
         seeds[-1][y, x] = kinds[places[0] == number]
-        costs = projected(samples, discriminants)
+        costs = np.tensordot(weights.astype("f4"), samples, 1) + offsets.astype("f4")[:, None, None]
         for kind, own in enumerate(costs):
             away = ndimage.distance_transform_cdt(seeds[-1] != kind)  # −1 if it has no seeds.
             own += _DISTANCE_COST * np.where(away < 0, _FARTHEST, away.clip(max=_FARTHEST))
         labels.append(relabel(costs, _STIFFNESSES[0], seeds[-1]))
     for stiffness in _STIFFNESSES[1:]:
-        gaussians = textures.fit_cells(images, labels, len(classes))
+        gaussians = textures.fit_cells(images, labels)
         labels = [
             relabel(textures.cell_costs(cells, gaussians, threads), stiffness, fixed, sweeps=2)
             for cells, fixed in zip(images, seeds, strict=True)
@@ -81,7 +76,8 @@ def _split_classes(
     places: np.ndarray, values: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The texture of each scribbled cell, and the class of each texture."""
-    kinds, classes = np.empty(len(values), np.int32), []  # type: ignore[var-annotated]
+    kinds = np.empty(len(values), np.int32)
+    classes: list[int] = []
     for label in range(count):
         number, y, x, _ = places[:, (own := places[3] == label)]
         side = _PIECE
@@ -105,7 +101,7 @@ def _discriminants(values: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, n
     """Each texture's linear cost. Strokes are too few to trust their covariance alone."""
     means = _means(values, kinds)
     rest = values - means[kinds]
-    covariance = (np.einsum("sd,se->de", rest, rest) / len(rest) + np.eye(values.shape[1])) / 2
+    covariance = (rest.T @ rest / len(rest) + np.eye(values.shape[1])) / 2
     weights = np.linalg.solve(covariance, means.T).T
     return -weights, (weights * means).sum(axis=1) / 2
 

@@ -11,17 +11,17 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.vectors import LANES, fma, load, padded, store
-from fastgabor.dense.segmentation.gaussians import Samples, moments_of, products
+from fastgabor.dense.segmentation.gaussians import moments_of
 from fastgabor.numerics.lanes import constant
 
-_PRIOR = 40.0  # Samples of the pooled covariance that each region gets.
-_RIDGE = 0.02  # The same, as a share that does not fade.
+_PRIOR = 40.0  # Each region's covariance includes this many samples of the pooled one.
+_RIDGE = 0.02  # It also includes this share of the pooled one, however large the region is.
 _LEAST_PIVOT = 1e-4
-_LARGE = 1500  # In cells. From here on, size is no more evidence, and touching less of a hint.
+_LARGE = 1500  # Beyond this many cells, a region's size and its neighbours count for less.
 _TOUCH = 2.4  # How much a shared boundary lowers the logarithm of the cost.
-_ONE_SIDE = 0.35  # Of a perimeter. Being enclosed says no more, but being interlocked does.
+_ONE_SIDE = 0.35  # A small region gains nothing by sharing more than this much of its perimeter.
 _LEAST_CHANGE = 0.1
-_FEW = 48  # Regions, from which on those that do not touch are compared too.
+_FEW = 48  # Once this few regions are left, those that do not touch are compared too.
 
 
 class _Regions(NamedTuple):
@@ -42,50 +42,52 @@ def compacted(labels: np.ndarray) -> np.ndarray:
 
 
 def merged(
-    samples: Samples, labels: np.ndarray, weights: np.ndarray, wanted: int, nuisance: np.ndarray
+    samples: np.ndarray, labels: np.ndarray, weights: np.ndarray, wanted: int, nuisance: np.ndarray
 ) -> np.ndarray:
     """Labels from 0 for at most `wanted` regions. Each cell counts with its weight.
 
     `nuisance` is the covariance of differences that mean little.
     """
     labels = compacted(labels)
-    count, size = int(labels.max()) + 1, samples.features
+    count, size = int(labels.max()) + 1, len(samples)
     if count <= wanted:
         return labels
-    moments = moments_of(products(samples, labels, weights, count))
+    moments = moments_of([samples], [labels], [weights])
     matrices = np.zeros((count + 3, size, padded(size + 1, LANES)), np.float32)
     matrices[:count, :, :size] = moments.scatters
     matrices[count : count + 2, :, :size] = moments.pooled, nuisance + _RIDGE * moments.pooled
     areas, contacts = np.bincount(labels.ravel()).astype(float), _contacts(labels, count)
     scatters, (pooled, noise, work) = matrices[:count], matrices[count:]
-    counts, volumes = moments.counts.copy(), np.zeros(count)
+    counts, volumes = moments.counts, np.zeros(count)
     regions = _Regions(
         areas, counts, moments.means, scatters, pooled, noise, contacts, volumes, work
     )
-    owners = _merge(regions, wanted, max(_FEW, wanted + 16))
+    owners, partners = np.arange(count, dtype=np.int32), np.zeros(count, np.int64)
+    _merge(regions, wanted, max(_FEW, wanted + 16), np.empty_like(contacts), partners, owners)
     return compacted(owners[labels])
 
 
-@kernel
 def _contacts(labels: np.ndarray, count: int) -> np.ndarray:
     """(region, region): how many sides of cells each two share."""
     out = np.zeros((count, count), np.float32)
-    for y in range(labels.shape[0]):
-        for x in range(labels.shape[1]):
-            for other in (labels[max(y - 1, 0), x], labels[y, max(x - 1, 0)]):
-                out[labels[y, x], other] += 1
-                out[other, labels[y, x]] += 1
-    return out
+    for a, b in (labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1]):
+        np.add.at(out, (a[a != b], b[a != b]), np.float32(1))
+    return out + out.T
 
 
 @kernel
-def _merge(regions: _Regions, wanted: int, few: int) -> np.ndarray:
-    """The region that each ends up in."""
+def _merge(
+    regions: _Regions,
+    wanted: int,
+    few: int,
+    costs: np.ndarray,
+    partners: np.ndarray,
+    owners: np.ndarray,
+) -> None:
+    """Find the region that each ends up in, `owners`. `partners` are each one's cheapest merge."""
     areas, count = regions.areas, len(regions.areas)
-    costs, owners = np.empty((count, count), np.float32), np.empty(count, np.int32)
-    partners = np.zeros(count, np.int64)  # Each region's cheapest.
     for region in range(count):
-        owners[region], regions.volumes[region] = region, _pool(regions, region, region)[0]
+        regions.volumes[region] = _shared_gaussian(regions, region, region)[0]
     kept = gone = -1
     for left in range(count, wanted, -1):
         afresh = left in (count, few)
@@ -111,13 +113,12 @@ def _merge(regions: _Regions, wanted: int, few: int) -> np.ndarray:
         _join(regions, kept, gone)
         for region in range(count):
             owners[region] = kept if owners[region] == gone else owners[region]
-    return owners
 
 
 @routine
 def _cost(regions: _Regions, a: int, b: int) -> float:
-    """A logarithm: of size × a geometric mean of how means and covariances differ, less touch."""
-    (volume, distance), counts = _pool(regions, a, b), regions.counts
+    """The logarithm of a merge's cost, which grows with size and difference, less the contact."""
+    (volume, distance), counts = _shared_gaussian(regions, a, b), regions.counts
     size = counts[a] * counts[b] / (counts[a] + counts[b])
     change = 0.0
     for region in (a, b):
@@ -138,8 +139,8 @@ def _touch(contact: float, area: float) -> float:
 
 
 @routine
-def _pool(regions: _Regions, a: int, b: int) -> tuple[float, float]:
-    """Of two regions' shared covariance: half its log determinant, and their means' distance².
+def _shared_gaussian(regions: _Regions, a: int, b: int) -> tuple[float, float]:
+    """Half the log determinant of two regions' shared covariance, and their squared distance.
 
     It is Gaussian elimination, with the difference of the means as one more column.
     """
@@ -187,4 +188,4 @@ def _join(regions: _Regions, kept: int, gone: int) -> None:
         regions.contacts[other, kept] = regions.contacts[kept, other]
     counts[kept] += counts[gone]
     regions.areas[kept], regions.areas[gone] = regions.areas[kept] + regions.areas[gone], 0
-    regions.volumes[kept] = _pool(regions, kept, kept)[0]
+    regions.volumes[kept] = _shared_gaussian(regions, kept, kept)[0]

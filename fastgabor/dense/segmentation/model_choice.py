@@ -1,7 +1,7 @@
 """Choosing between regions of texture and single pixels, by how well each explains scribbles."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,15 @@ from fastgabor.dense.segmentation import cells, pixel_model, textures
 from fastgabor.dense.segmentation.growing import grow_textures
 from fastgabor.filters.bank import GaborBank
 
-# Shares of the scribbles that a model gets wrong.
-_PLAIN = 0.05  # By levels alone: single pixels may be enough, and would keep small things.
-_CLEAR = 0.005  # By single pixels: they are enough.
-_HOPELESS = 0.1  # By the textures' first guess, unless single pixels do far worse.
-_GOOD = 0.03  # By the textures.
+# Each of these is a share of the scribbles that a model gets wrong.
+_PLAIN = 0.05  # If brightness and colour alone do this well, single pixels are tried first.
+_CLEAR = 0.005  # If single pixels then do this well, textures are not tried.
+_HOPELESS = 0.1  # If the textures' first guess is worse, they are given up unless pixels fail too.
+_GOOD = 0.03  # If the textures do this well, single pixels are not tried.
 
-_WIDE = 4  # A smoothing, in pixels.
+_WIDE = 4  # A smoothing of this many pixels removes small things.
+
+Smoothing = Literal["regions"] | float
 
 
 class Examples(NamedTuple):
@@ -28,11 +30,13 @@ class Examples(NamedTuple):
     bank: GaborBank
 
 
-def learn(examples: Examples, smooth: Any, threads: int) -> tuple[Any, tuple[np.ndarray, ...]]:
+def learn(
+    examples: Examples, smooth: Smoothing | Literal["auto"], threads: int
+) -> tuple[Smoothing, tuple[np.ndarray, ...]]:
     """The smoothing, and its `Textures` or `Perceptron`. A model that cannot win is not fitted."""
     images, textured, labels, classes, side, bank = examples
     pixels = functools.cache(lambda: pixel_model.fit(images, labels, classes, threads))
-    if smooth not in ("auto", "regions"):
+    if not isinstance(smooth, str):
         return float(smooth), pixels().network
 
     def hopeless(error: float) -> bool:
@@ -49,9 +53,10 @@ def learn(examples: Examples, smooth: Any, threads: int) -> tuple[Any, tuple[np.
 
 
 def _beats(error: float, pixels: pixel_model.Fit) -> bool:
-    """The textures have seen the strokes that test them, so they must win clearly.
+    """Whether the textures, which get this share of the strokes wrong, are the better model.
 
-    But pixels that need wide smoothing would keep nothing small either.
+    They were fitted to the strokes that test them, so they must win clearly. A tie is enough if
+    single pixels need wide smoothing, since those would then lose small things too.
     """
     if pixels.smoothing >= _WIDE:
         return error <= max(_GOOD, pixels.error)
@@ -65,7 +70,7 @@ def _error(
     wrong = seen = np.zeros(found.classes[-1] + 1)
     for described, own in zip(images, labels, strict=True):
         y, x = scribbled(own)
-        best = textures.strongest(textures.votes(described, found, threads))
+        best = textures.votes(described, found, threads).argmax(axis=0)
         missed = best[2 * y // described.side, 2 * x // described.side] != own[y, x]
         wrong = wrong + np.bincount(own[y, x], missed, len(wrong))
         seen = seen + np.bincount(own[y, x], minlength=len(seen))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.dense.labels import scribbled
 from fastgabor.dense.maps.pooling import pool_maps
@@ -27,13 +28,13 @@ _ENERGY_SIGMA = 4
 _SMOOTHINGS = (0.0, 1.0, 2.0, 4.0)
 _FOLDS = 3
 _MOST_SAMPLES, _FEW_SAMPLES = 3000, 400
-_AS_GOOD = 1.05, 0.002  # A loss within this factor and margin of the least.
+_AS_GOOD = 1.05, 0.002  # A loss within this factor and margin of the least is as good.
 _SHARED_PIXELS = 1 << 15
 _BLOCK = 1024
 
 HALO = math.ceil(REACH * max(_SIGMAS))
 
-# Nine points with a Gaussian's moments, for smoothing one pixel's answer without all around it.
+# Nine points with a Gaussian's variance. They smooth a pixel's answer from a few of its neighbours.
 _STENCIL = np.indices((3, 3)).reshape(2, -1) - 1
 _STENCIL_WEIGHTS = np.outer([1, 2, 1], [1, 2, 1]).ravel() / 16
 
@@ -74,14 +75,15 @@ def describe(channels: np.ndarray, threads: int) -> np.ndarray:
 def probabilities(
     channels: np.ndarray, model: perceptron.Perceptron, smoothing: float, threads: int
 ) -> np.ndarray:
-    """(class, H, W)."""
+    """(class, H, W): each pixel's probabilities, smoothed over `smoothing` pixels."""
     features = describe(channels, threads).reshape(-1, channels[0].size)
     out = np.empty((model.output.shape[1], features.shape[1]), np.float32)
 
     def run(some: slice) -> None:
-        out[:, some] = perceptron.probabilities(model, np.ascontiguousarray(features[:, some]))
+        out[:, some] = perceptron.probabilities(model, features[:, some])
 
-    thread_map(run, runs(out.shape[1], _SHARED_PIXELS), threads)
+    with serial_libraries():
+        thread_map(run, runs(out.shape[1], _SHARED_PIXELS), threads)
     return smoothed(out.reshape(-1, *channels.shape[1:]), smoothing, threads)
 
 
@@ -125,14 +127,12 @@ def fit(
                     y * len(read[1]) + x, 1
                 )
 
-    def train(fold: int) -> perceptron.Perceptron:
-        """Without one fold, unless it is all that a class has."""
-        used = (folds != fold) | (np.bincount(labels[folds != fold], minlength=classes) == 0)[
-            labels
-        ]
-        return perceptron.train(around[:, used, 0].T, labels[used], classes)
-
-    *others, whole = thread_map(train, range(_FOLDS + 1), threads)
+    # Each network leaves out one fold, unless that is all that a class has. The last sees all.
+    subsets = [
+        kept | (np.bincount(labels[kept], minlength=classes) == 0)[labels]
+        for kept in folds != np.arange(_FOLDS + 1)[:, None]
+    ]
+    *others, whole = perceptron.train(around[..., 0].T, labels, np.array(subsets))
     answers = np.empty((classes, len(labels), len(_SMOOTHINGS)))
     for fold, model in enumerate(others):
         found = perceptron.probabilities(model, around[:, folds == fold].reshape(len(around), -1))

@@ -5,7 +5,8 @@ import numpy as np
 _SAMPLES = 3000
 _ROUNDS = 6
 _APART = 4.5  # The least distance between two levels, in their spreads.
-_THICKNESS, _THINNEST = 12, 2  # Pixels for each side of one on a boundary: overall, and in a class.
+# Regions are broad if their area is this many times their boundary: in all, and for each class.
+_THICKNESS, _THINNEST = 12, 2
 _AROUND = np.indices((3, 3)).reshape(2, -1, 1) - 1
 
 

@@ -4,18 +4,19 @@ The solver is Kolmogorov's sequential tree-reweighted message passing, over eigh
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import LANES, largest, load, padded, store
 from fastgabor.numerics.lanes import constant
 from fastgabor.numerics.scratch import Scratch
 
-CLIP = 8.0  # The most that one place can say against a class: an outlier must not outvote many.
+CLIP = 8.0  # The most that a class can cost at one place, so that an outlier has little say.
 
 _NEVER = -1e6
 _AHEAD = np.array([(0, 1), (1, -1), (1, 0), (1, 1)])
 
-_merits, _messages = Scratch(), Scratch()
+_messages = Scratch()
 
 
 def relabel(
@@ -26,59 +27,40 @@ def relabel(
     Where `fixed` is not −1, it is the label.
     """
     classes, height, width = costs.shape
-    size = (height + 2) * (width + 2) * padded(classes, LANES)
-    fixed = np.full((height, width), -1, np.int32) if fixed is None else fixed
-    return _solve(costs, fixed, stiffness, sweeps, _merits(size), _messages(4 * size))
+    pitch = padded(classes, LANES)
+    merits = np.full((height + 2, width + 2, pitch), _NEVER, np.float32)
+    inside = merits[1:-1, 1:-1, :classes]
+    inside[:] = np.moveaxis(np.maximum(costs.min(axis=0) - costs, -CLIP), 0, -1)
+    if fixed is not None:
+        y, x = np.nonzero(fixed >= 0)
+        inside[y, x] = np.where(np.arange(classes) == fixed[y, x, None], 0, _NEVER)
+    messages, labels = _messages.shaped(4 * merits.size), np.empty((height, width), np.int32)
+    messages.fill(0)
+    _solve(merits, stiffness, sweeps, messages, np.empty(pitch, np.float32), labels)
+    return labels
 
 
-@kernel
-def interior(labels: np.ndarray, radius: int, otherwise: float) -> np.ndarray:
-    """float32 (H, W): 1 where all labels within `radius` are alike, and elsewhere `otherwise`."""
-    height, width = labels.shape
-    out = np.ones((height, width), np.float32)
-    for y in range(height):
-        for x in range(width):
-            right = x + 1 < width and labels[y, x] != labels[y, x + 1]
-            below = y + 1 < height and labels[y, x] != labels[y + 1, x]
-            if right or below:
-                for row in range(max(y - radius + (not right), 0), min(y + radius + 1, height)):
-                    for column in range(
-                        max(x - radius + (not below), 0), min(x + radius + 1, width)
-                    ):
-                        out[row, column] = otherwise
-    return out
+def interior(labels: np.ndarray, radius: int) -> np.ndarray:
+    """(H, W) booleans: where all the labels within `radius` are alike."""
+    shifted = sliding_window_view(np.pad(labels, radius, "edge"), labels.shape)
+    return np.asarray((shifted == labels).all(axis=(0, 1)))
 
 
 @kernel
 def _solve(
-    costs: np.ndarray,
-    fixed: np.ndarray,
+    merits: np.ndarray,
     stiffness: float,
     sweeps: int,
-    merits: np.ndarray,
     messages: np.ndarray,
-) -> np.ndarray:
-    """`merits` is (place, class) and `messages` (place, neighbour ahead, class), inside a frame.
+    belief: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    """`merits` is (row, column, class) and `messages` (place, neighbour ahead, class).
 
-    An edge holds the message that last went along it, in whichever direction.
+    Both have a frame of one place around the grid. An edge holds the message that last went along
+    it, in whichever direction.
     """
-    classes, height, width = costs.shape
-    pitch, line = padded(classes, LANES), width + 2
-    for at in range(0, (height + 2) * line * 4 * pitch, LANES):
-        store(messages, at, constant(0))
-    for y in range(height):
-        for x in range(width):
-            own, least = merits[((y + 1) * line + x + 1) * pitch :], costs[0, y, x]
-            for label in range(1, classes):
-                least = min(least, costs[label, y, x])
-            for at in range(0, pitch, LANES):
-                store(own, at, constant(_NEVER))
-            if fixed[y, x] >= 0:
-                own[fixed[y, x]] = 0
-            for label in range(classes if fixed[y, x] < 0 else 0):
-                own[label] = max(least - costs[label, y, x], -CLIP)
-
-    labels, belief = np.empty((height, width), np.int32), np.empty(pitch, np.float32)
+    (height, width), (_, line, pitch) = labels.shape, merits.shape
     for sweep in range(sweeps):
         back = sweep % 2
         for row in range(height):
@@ -94,7 +76,7 @@ def _solve(
                     store(belief, at, total * constant(0.25))  # Four chains cross each place.
                 if sweep == sweeps - 1:
                     best = 0
-                    for label in range(1, classes):
+                    for label in range(1, pitch):
                         best = label if belief[label] > belief[best] else best
                     labels[y, x] = best
                 for way in range(4):
@@ -110,4 +92,3 @@ def _solve(
                     for at in range(0, pitch, LANES):
                         message = load(belief, at, LANES) - load(messages, edge + at, LANES)
                         store(messages, edge + at, max(message - most, floor))
-    return labels

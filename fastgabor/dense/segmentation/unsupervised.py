@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from artmap_nb.runtime.cores import thread_count
+from artmap_nb.runtime.libraries import serial_libraries
 from fastgabor.dense.segmentation import textures
 from fastgabor.dense.segmentation.cells import (
     Cells,
@@ -14,8 +15,7 @@ from fastgabor.dense.segmentation.cells import (
     cell_side,
     default_bank,
     describe,
-    steady_directions,
-    steady_features,
+    slow_features,
 )
 from fastgabor.dense.segmentation.channels import fit_mixing, read_planes
 from fastgabor.dense.segmentation.merging import compacted, merged
@@ -30,7 +30,7 @@ MOST_CLASSES = 255
 _LEAST_PIXELS = 16  # For each class.
 _ORIENTATIONS = 8
 _STEP = 7.0  # Between superpixels, in cells.
-_MOST_ALONG = 1000  # Superpixels along a sliver of an image.
+_MOST_ALONG = 1000  # The most superpixels along a long, thin image.
 _BLUR = 1.5  # In cells.
 _DIRECTIONS = 15
 _RIM, _RIM_WEIGHT = 2, 0.1  # Cells whose filters reach over their region's edge count for less.
@@ -78,6 +78,7 @@ def segment(
     return segment_raster(open_raster(image, channel_axis, color), n, bank, thread_count(n_jobs))
 
 
+@serial_libraries()
 def segment_raster(raster: Raster, n: int, bank: GaborBank | None, threads: int) -> np.ndarray:
     """`segment` for an image that is open."""
     _check_count(n, raster.shape)
@@ -96,7 +97,7 @@ def segment_raster(raster: Raster, n: int, bank: GaborBank | None, threads: int)
     return numbering[labels]
 
 
-def _check_count(n: Any, shape: tuple[int, ...]) -> None:
+def _check_count(n: object, shape: tuple[int, ...]) -> None:
     most = max(1, min(MOST_CLASSES, math.prod(shape) // _LEAST_PIXELS))
     if not isinstance(n, numbers.Integral) or isinstance(n, bool) or not 1 <= int(n) <= most:
         raise ValueError(
@@ -105,12 +106,12 @@ def _check_count(n: Any, shape: tuple[int, ...]) -> None:
 
 
 def _label_cells(cells: Cells, count: int, threads: int) -> np.ndarray:
-    """Too many regions are fitted first: one of them then seldom straddles two textures."""
-    smooth, shape = blurred(cells, _BLUR, threads), cells.samples.shape
-    steady = steady_features(smooth, steady_directions([smooth], _DIRECTIONS))
+    """Each cell's class. It fits too many regions at first, so that few straddle two textures."""
+    smooth, shape = blurred(cells, _BLUR, threads), cells.samples.shape[1:]
+    (slow,) = slow_features([smooth], _DIRECTIONS)
     step = max(1.0, min(_STEP, math.sqrt(math.prod(shape) / max(64, 6 * count))))
     step = max(step, max(shape) / _MOST_ALONG)
-    labels, surplus = superpixels(steady.rows, shape, step), min(count + 6, 32)
+    labels, surplus = superpixels(slow, step), min(count + 6, 32)
     labels = merged(smooth, labels, np.ones(shape, np.float32), count + surplus, cells.nuisance)
     labels, weights = _without_seams(_refitted(cells, labels, count, threads), count)
     labels = merged(smooth, labels, weights, count, cells.nuisance)
@@ -124,7 +125,7 @@ def _label_pixels(
 ) -> np.ndarray:
     found = textures.fit_textures([cells], [labels], np.arange(labels.max() + 1))
     votes = textures.votes(cells, found, threads, labels)
-    pixels = textures.winners(votes, cells.side, shape, threads)
+    pixels = textures.winners(votes, cells.side, shape)
     if len(_in_order(pixels)) > labels.max():
         return pixels
     coarse = labels.repeat(cells.side, 0).repeat(cells.side, 1)
@@ -134,23 +135,23 @@ def _label_pixels(
 def _without_seams(labels: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
     """Labels with thin regions given to their neighbours, and each cell's weight for merging.
 
-    A strong edge answers to filters as neither side does, and would become a class of its own.
+    Filters respond to a strong edge unlike to either side, so it would become a class of its own.
     """
-    flat, inside = labels.ravel(), interior(labels, _RIM, 0.0)
+    flat, inside = labels.ravel(), interior(labels, _RIM)
     thin = np.bincount(flat, inside.ravel()) < _THIN * np.bincount(flat)
     if not thin.any() or (~thin).sum() < least:
-        return labels, interior(labels, _RIM, _RIM_WEIGHT)
+        return labels, inside.clip(np.float32(_RIM_WEIGHT))
     from scipy import ndimage  # Slow to import, and often not needed.
 
     seams = thin[labels]
     nearest = ndimage.distance_transform_cdt(seams, return_distances=False, return_indices=True)
     labels = labels[tuple(nearest)]
-    return labels, interior(labels, _RIM, _RIM_WEIGHT) * ~seams
+    return labels, interior(labels, _RIM).clip(np.float32(_RIM_WEIGHT)) * ~seams
 
 
 def _refitted(cells: Cells, labels: np.ndarray, least: int, threads: int) -> np.ndarray:
     """Each cell given to the region that explains it best, with `least` regions kept."""
-    gaussians = textures.fit_cells([cells], [labels], int(labels.max()) + 1)
+    gaussians = textures.fit_cells([cells], [labels])
     new = relabel(textures.cell_costs(cells, gaussians, threads), textures.STIFFNESS)
     return compacted(new if compacted(new).max() + 1 >= least else _keeping_all(new, labels))
 

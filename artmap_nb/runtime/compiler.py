@@ -1,96 +1,128 @@
 """The decorators that compile kernels and their parts.
 
-Arithmetic is strict IEEE, so NaN checks survive and sums keep their order.
+Arithmetic is strict IEEE, so checks for NaN work and sums keep their order.
 """
 
+import contextlib
 import functools
+import logging  # noqa: F401  The compiler takes its lock, so its hook must follow ours at a fork.
+import os
+import sys
+import threading
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar, cast
+from types import FunctionType
+from typing import NoReturn, TypeVar, cast
 
 import numba
-from numba import types
-from numba.core.registry import CPUDispatcher
+from numba.core import event
+from numba.extending import register_jitable
 
-from artmap_nb.runtime import threads  # noqa: F401  It makes a fork wait for the compiler.
-from artmap_nb.runtime.cache import KernelCache
-from artmap_nb.runtime.fingerprint import fingerprint
-from artmap_nb.runtime.parts import PartCompiler
+from artmap_nb.runtime import cache
+from artmap_nb.runtime.fingerprint import fingerprint, whole_digest
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+try:
+    import artmap_nb.runtime.numba_internals as internals
+except (ImportError, AttributeError):  # This release of Numba lacks one of the private names.
+    internals = None  # type: ignore[assignment]
 
-# Python's wrappers would take as long to compile as a small function, and counting references to
-# its arrays longer than running it.
-_PART = {"_nrt": False, "no_cpython_wrapper": True}
+Function = TypeVar("Function", bound=Callable[..., object])
+
+# A re-entrant lock that a fork waits for. Hold it around work that would leave a child with a
+# lock taken for good, such as FFTW's planning. Numba compiles under this same lock, so there is no
+# order of two locks to get wrong. Never wait for another thread while holding it.
+fork_guard = internals.compiler_lock if internals else threading.RLock()
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, to run without the GIL, and keep the code on disk where possible."""
-    dispatcher = _compiled(_Dispatcher, function, nogil=True, _nrt=True)
-    if not numba.config.DISABLE_JIT:
-        dispatcher._cache = KernelCache(dispatcher.py_func, dispatcher.targetoptions)
-    return cast(Function, dispatcher)
+    return _compiled(function, part=False)
 
 
 def routine(function: Function) -> Function:
-    """A part of kernels, compiled once and stored with each. It cannot allocate.
+    """A part of kernels, which is compiled once and stored with each of them.
 
-    Only kernels and their parts may call it.
+    Only kernels and their parts may call it, and it cannot allocate arrays.
     """
-    return cast(Function, _compiled(_PartDispatcher, function, **_PART))
+    return _compiled(function, part=True)
 
 
 def inlined(function: Function) -> Function:
-    """A `routine` that is merged into its callers."""
-    return cast(Function, _compiled(_PartDispatcher, function, forceinline=True, **_PART))
+    """A `routine` that is always merged into its callers."""
+    return _compiled(function, part=True, inline=True)
 
 
-def _compiled(kind: type, function: Any, **options: bool) -> Any:
+def python_and_kernels(function: Function) -> Function:
+    """A plain function that kernels may call too, as they call a `routine`."""
+    if not internals:
+        return cast(Function, register_jitable(error_model="numpy")(function))
+    internals.let_kernels_call(cast(FunctionType, function))
+    return function
+
+
+def _compiled(decorated: Function, *, part: bool, inline: bool = False) -> Function:
+    function = cast(FunctionType, decorated)
     if numba.config.DISABLE_JIT:
-        return functools.wraps(function)(lambda *args, **keywords: _refuse())
+        return cast(Function, functools.wraps(function)(lambda *args, **keywords: _refuse()))
     if function.__closure__:  # The linker tells stored functions apart by their names.
         function.__qualname__ += f"_{fingerprint(function)}"
-    fixed = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return kind(function, targetoptions=fixed | options)
-
-
-class _Dispatcher(CPUDispatcher):
-    """Compiles one version for all constant arguments, where Numba's compiles one for each."""
-
-    def _compilation_chain_init_hook(self) -> None:
-        """Numba would search every installed package for extensions, even to load stored code."""
-
-    def add_overload(self, result: Any) -> None:
-        """Give the parts their environments, as loading stored code does; `print` needs one."""
-        for environment in result._find_referenced_environments():
-            result.library.codegen.set_env(environment.env_name, environment)
-        super().add_overload(result)
-
-    def get_call_template(self, args: Any, keywords: Any) -> Any:
-        keywords = {name: _variable(kind) for name, kind in dict(keywords).items()}
-        return super().get_call_template(tuple(map(_variable, args)), keywords)
-
-
-class _PartDispatcher(_Dispatcher):
-    def __init__(self, function: Any, **options: Any) -> None:
-        super().__init__(function, pipeline_class=PartCompiler, **options)
-
-    def add_overload(self, result: Any) -> None:
-        """Known to kernels, but not entered in the table of what Python may call."""
-        self.overloads[tuple(result.signature.args)] = result
-
-
-def _variable(kind: Any) -> Any:
-    if isinstance(kind, types.BaseTuple) and not isinstance(kind, types.Literal):
-        members = [_variable(member) for member in kind.types]
-        if members != list(kind.types):
-            return types.BaseTuple.from_types(members, getattr(kind, "instance_class", None))
-    if isinstance(kind, types.IntegerLiteral | types.BooleanLiteral):
-        return kind.literal_type
-    return kind
+    if internals:
+        return (
+            internals.compiled_part(function, inline)
+            if part
+            else internals.compiled_kernel(function)
+        )
+    if not part:
+        # Numba's cache notices changes only in the kernel's own file, but it goes by this name.
+        function.__qualname__ += f"_{whole_digest()}"
+    stored = not part and cache.writable_folder(function) is not None
+    return numba.njit(function, cache=stored, nogil=True, error_model="numpy", forceinline=inline)
 
 
 def _refuse() -> NoReturn:
     raise RuntimeError(
         "NUMBA_DISABLE_JIT is set, but fastgabor and artmap_nb use vector instructions that exist "
         "only in compiled code. Unset it, or set it to 0."
+    )
+
+
+class _Notice(event.Listener):
+    """Tells a person at a terminal or in a notebook, once, why the first call is slow."""
+
+    due = True
+
+    def on_start(self, compiling: event.Event) -> None:
+        module = compiling.data["dispatcher"].py_func.__module__ or ""
+        if self.due and module.startswith(("fastgabor.", "artmap_nb.")):
+            self.due = False
+            with contextlib.suppress(AttributeError, OSError, ValueError):  # No usable stderr.
+                if "ipykernel" in sys.modules or sys.stderr.isatty():
+                    print(
+                        "fastgabor: compiling for this processor, which takes some seconds. "
+                        "Later runs reuse the code.",
+                        file=sys.stderr,
+                    )
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+notice = _Notice()
+event.register("numba:compile", notice)
+
+_FORK_LOCKS = (fork_guard, internals.llvm_lock) if internals else (fork_guard,)
+
+
+def _take_locks() -> None:
+    for lock in _FORK_LOCKS:
+        lock.__enter__()
+
+
+def _release_locks() -> None:
+    for lock in reversed(_FORK_LOCKS):
+        lock.__exit__(None, None, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_take_locks, after_in_parent=_release_locks, after_in_child=_release_locks
     )

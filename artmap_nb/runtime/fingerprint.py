@@ -3,36 +3,50 @@
 import enum
 import functools
 import hashlib
-import inspect
-import sys
-from collections.abc import Iterator
+import importlib.util
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numba
 import numpy as np
 from numba import types
-from numba.core.typing.templates import builtin_registry
+from numba.extending import is_jitted
+
+from artmap_nb.runtime.processor import LANES
 
 _PLAIN = (int, float, complex, str, bytes, range, slice, np.generic, np.dtype, enum.Enum)
 
 
-def fingerprint(function: FunctionType, *more: object) -> str:
+Overloads = Callable[[FunctionType], list[object]]
+
+
+def fingerprint(function: FunctionType, *more: object, overloads: Overloads = lambda _: []) -> str:
     """A digest of `function`'s code, of all that it names, however indirectly, and of `more`.
 
     It is the same in every process, and comments, docstrings and line numbers play no part.
-    Other libraries' functions count by name alone.
+    Other libraries' functions count by name alone. `overloads` gives what stands for a function in
+    compiled code.
     """
-    walk = _Walk({"artmap_nb", "fastgabor", _package(function)})
+    walk = _Walk({"artmap_nb", "fastgabor", _package(function)}, overloads)
     text = "\0".join(walk.describe((function, *more)))
     return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+@functools.cache
+def whole_digest() -> str:
+    """A coarser digest, of every source file of both packages and of the width of vectors."""
+    digest, root = hashlib.sha256(str(LANES).encode()), Path(__file__).parents[2]
+    for file in sorted([*root.glob("artmap_nb/**/*.py"), *root.glob("fastgabor/**/*.py")]):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:24]
 
 
 class _Walk:
     """Turns values into words, entering each function of the given packages once."""
 
-    def __init__(self, packages: set[str]) -> None:
-        self.packages = packages
+    def __init__(self, packages: set[str], overloads: Overloads) -> None:
+        self.packages, self.overloads = packages, overloads
         self.entered: set[FunctionType] = set()
 
     def describe(self, value: Any) -> Iterator[str]:
@@ -54,7 +68,7 @@ class _Walk:
             yield from self._code(value, None)
         elif isinstance(value, ModuleType):
             yield value.__name__
-        elif isinstance(value, numba.core.dispatcher.Dispatcher):
+        elif is_jitted(value):
             yield from self.describe((value.py_func, value.targetoptions))
         elif isinstance(value, functools.partial):
             yield from self.describe((value.func, value.args, value.keywords))
@@ -83,7 +97,7 @@ class _Walk:
             )
         elif _package(kind) in self.packages:
             # What Numba does with a class, such as its operators, is registered beside it.
-            yield _source_digest(kind.__module__)
+            yield source_digest(kind.__module__)
 
     def _function(self, function: FunctionType) -> Iterator[str]:
         if function in self.entered or _package(function) not in self.packages:
@@ -97,9 +111,7 @@ class _Walk:
             except ValueError:  # Not yet assigned.
                 continue
         yield from self._named(function.__globals__, sorted(_names(function.__code__)), set())
-        for stub, kind in builtin_registry.globals:
-            if stub is function:
-                yield from self.describe([getattr(t, "_overload_func", t) for t in kind.templates])
+        yield from self.describe(self.overloads(function))
 
     def _named(self, space: dict[str, Any], names: list[str], seen: set[str]) -> Iterator[str]:
         """The values of `names` in `space`, and in the modules that they name in turn."""
@@ -127,6 +139,7 @@ def _names(code: CodeType) -> set[str]:
 
 
 @functools.cache
-def _source_digest(module: str) -> str:
-    loader: Any = sys.modules[module].__loader__
-    return hashlib.sha256(loader.get_data(inspect.getfile(sys.modules[module]))).hexdigest()
+def source_digest(module: str) -> str:
+    """A digest of a module's file."""
+    spec: Any = importlib.util.find_spec(module)
+    return hashlib.sha256(spec.loader.get_data(spec.origin)).hexdigest()

@@ -3,14 +3,22 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 
-from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
-_controller = functools.cache(ThreadpoolController)
+
+def _controller() -> ThreadpoolController:
+    # A controller knows only the libraries that were loaded when it was made.
+    return _controller_with("scipy.linalg" in sys.modules, "sklearn" in sys.modules)
+
+
+@functools.cache
+def _controller_with(scipy: bool, scikit_learn: bool) -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 class _Hold:
@@ -42,7 +50,7 @@ class _Hold:
             self.changes.callback(_on_a_passing_thread, limits.close)
         self.changes.enter_context(warnings.catch_warnings())
         # Empty clusters are dropped, and any rotation that ICA stops at gives equal distances.
-        warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
+        warnings.filterwarnings("ignore", "Number of distinct clusters|FastICA did not converge")
 
 
 def _on_a_passing_thread(step: Callable[[], object]) -> None:

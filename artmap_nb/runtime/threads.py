@@ -1,27 +1,18 @@
-"""One thread pool for serial kernels, shared by concurrent callers, and safety across a fork."""
+"""One thread pool for serial kernels, which concurrent callers share and which survives a fork."""
 
 import collections
 import contextlib
 import functools
 import itertools
-import logging  # noqa: F401  Its hook must run after ours at a fork: the compiler takes its lock.
 import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from llvmlite.binding import ffi
-from numba.core.compiler_lock import global_compiler_lock
-
 from artmap_nb.runtime import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-# A re-entrant lock that a fork waits for. Hold it around work that would leave a child with a
-# lock taken for good, such as FFTW's planning. It is the lock under which Numba compiles, so
-# there is no order of two locks to get wrong. Never wait for another thread while holding it.
-fork_guard: contextlib.AbstractContextManager[None] = global_compiler_lock
 
 
 def threads_across(items: int, threads: int) -> int:
@@ -139,16 +130,6 @@ class _Pool:
         return True
 
 
-def _before_fork() -> None:
-    global_compiler_lock.acquire()
-    ffi.lib._lock.__enter__()  # LLVM's own lock, which freeing its objects takes at any time.
-
-
-def _after_fork() -> None:
-    ffi.lib._lock.__exit__(None, None, None)
-    global_compiler_lock.release()
-
-
 def _forget_threads() -> None:
     global _pool
     cores.usable_cores.cache_clear()
@@ -158,7 +139,4 @@ def _forget_threads() -> None:
 _pool = _Pool()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
-    )
     os.register_at_fork(after_in_child=_forget_threads)

@@ -7,36 +7,23 @@ array's first element, whatever its shape, or from a pointer, and are not checke
 
 import math
 import operator
-import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import config, types
-from numba.core import cgutils, codegen
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 from numba.extending import (
     intrinsic,
     lower_builtin,
     models,
-    register_jitable,
     register_model,
     type_callable,
 )
 
-
-def lanes_for(triple: str, features: str) -> int:
-    """float32 lanes, chosen so that 16 vectors fit the registers."""
-    if triple.startswith(("aarch64", "arm64")):  # 32 registers of 4; macOS lists no features.
-        return 8
-    return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
-
-
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-# Any width runs on any processor, so that the variable lets one machine test them all.
-LANES = {"4": 4, "8": 8, "16": 16}.get(
-    os.environ.get("FASTGABOR_LANES", ""), lanes_for(binding.get_process_triple(), _FEATURES)
-)
+from artmap_nb.runtime.compiler import python_and_kernels
+from artmap_nb.runtime.processor import LANES as LANES
 
 _INDEX = ir.IntType(32)
 _primitive = intrinsic(prefer_literal=True)
@@ -55,7 +42,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-@register_jitable
+@python_and_kernels
 def padded(length: int, multiple: int = 2 * LANES) -> int:
     """`length`, rounded up, by default to pairs of vectors; in Python or in a kernel."""
     return -(-length // multiple) * multiple
@@ -216,6 +203,12 @@ def bits(typing: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
 
     return types.int64(mask), generate
+
+
+@intrinsic
+def trailing_zeros(typing: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set, such as the first true lane of `bits`."""
+    return word(word), lambda context, builder, _, args: builder.cttz(args[0], cgutils.false_bit)
 
 
 @_primitive

@@ -4,9 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from artmap_nb.runtime.compiler import inlined, kernel, routine
+from artmap_nb.runtime.compiler import inlined, kernel, python_and_kernels, routine
 from artmap_nb.runtime.vectors import LANES, fma, load, pointer_to, store
 from fastgabor.numerics.lanes import absolute, constant, square_root
 from fastgabor.numerics.pointers import Pointer
@@ -28,7 +27,7 @@ def balance_roots(values: np.ndarray, starts: np.ndarray, gains: np.ndarray, sid
     _balance_roots(values, starts, gains, side, _memory((5 * side + 1) * _pitch(side)))
 
 
-@register_jitable
+@python_and_kernels
 def _pitch(side: int) -> int:
     return (side | 1) * LANES  # Odd, so that rows fall in different cache sets.
 

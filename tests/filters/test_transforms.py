@@ -1,14 +1,12 @@
 """pyFFTW's plans, run by address, and the cosine transforms that are built on them."""
 
-import sys
-
 import numpy as np
 import pytest
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import aligned_empty, lanes_for
+from artmap_nb.runtime.processor import lanes_for
+from artmap_nb.runtime.vectors import aligned_empty
 from fastgabor.filters.fft.transforms import BATCH, execute, line_pitch, transform
-from tests.runtime.programs import run
 
 
 @kernel
@@ -28,19 +26,6 @@ def test_a_plan_run_by_address_equals_execute(length, forward):
     np.testing.assert_array_equal(result.view(np.complex64)[:, :length], owner.output_array)
     expected = np.fft.fft(lines) if forward else np.fft.ifft(lines, norm="forward")
     np.testing.assert_allclose(owner.output_array, expected, atol=1e-3)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="it imports the whole package")
-def test_planning_imports_little_and_leaves_pyfftw_usable():
-    code = """
-        import sys
-        from fastgabor.filters.fft.transforms import transform
-        owner = transform(16, True).owner
-        print(len({"pyfftw", "scipy.fft", "dask"} & set(sys.modules)))
-        import pyfftw
-        print(type(owner) is pyfftw.pyfftw.FFTW, pyfftw.interfaces.numpy_fft.fft([1, 2])[0].real)
-    """
-    assert run(code) == ["0", "True", "3.0"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ def test_a_fork_waits_for_a_thread_that_plans_or_compiles():
         import logging, os, signal, threading, time
         import numba
         from numba.extending import overload
-        from artmap_nb.runtime.threads import fork_guard
+        from artmap_nb.runtime.compiler import fork_guard
         from artmap_nb.runtime.threads import thread_map
 
         inside, planner = threading.Event(), threading.Lock()

@@ -3,7 +3,8 @@
 from typing import Literal
 
 import numpy as np
-from numba.extending import register_jitable
+
+from artmap_nb.runtime.compiler import python_and_kernels
 
 Border = Literal["zero", "mirror", "mirror101", "edge", "wrap"]
 
@@ -16,7 +17,7 @@ def check_border(border: object) -> None:
         raise ValueError(f"border must be one of {', '.join(BORDERS)}; not {border!r}")
 
 
-@register_jitable
+@python_and_kernels
 def source_of(place: int, length: int, border: int) -> int:
     """The index whose pixel stands at any `place` along an axis; -1 for a zero."""
     if 0 <= place < length:
@@ -32,7 +33,7 @@ def source_of(place: int, length: int, border: int) -> int:
     return place if place < length else period - place - (border == MIRROR)
 
 
-@register_jitable
+@python_and_kernels
 def farthest_tap(length: int, border: int) -> int:
     """The distance beyond which a kernel's taps meet nothing new."""
     return length - 1 if border in (ZERO, EDGE) else _period(length, border) // 2
@@ -53,6 +54,6 @@ def folded_taps(taps: np.ndarray, odd: int, length: int, border: int) -> np.ndar
     return folded
 
 
-@register_jitable
+@python_and_kernels
 def _period(length: int, border: int) -> int:
     return length if border == WRAP else 2 * length if border == MIRROR else max(1, 2 * length - 2)

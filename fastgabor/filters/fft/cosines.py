@@ -8,9 +8,8 @@ line's even samples in order, and then its odd samples backwards.
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from artmap_nb.runtime.compiler import inlined, routine
+from artmap_nb.runtime.compiler import inlined, python_and_kernels, routine
 from artmap_nb.runtime.vectors import LANES, aligned_empty, fma, load, padded, select, store
 from fastgabor.filters.fft.transforms import BATCH
 from fastgabor.numerics.block import WIDTH
@@ -30,7 +29,7 @@ _first_line, _second_line = shuffle(_PLACES), shuffle(_PLACES + 1)
 _front, _back = shuffle(_ORDER[:LANES]), shuffle(_ORDER[LANES:])
 
 
-@register_jitable
+@python_and_kernels
 def spectrum_pitch(length: int) -> int:
     """Values from one real line to the next. It is an odd number of cache lines."""
     return padded(length + 1, BINS) | BINS

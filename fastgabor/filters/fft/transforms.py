@@ -6,17 +6,12 @@ them the last bits of every result.
 
 import ctypes
 import functools
-import importlib.util
-import sys
-from importlib._bootstrap import _ModuleLockManager  # type: ignore[attr-defined]
-from importlib.machinery import PathFinder
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-from artmap_nb.runtime.compiler import inlined
-from artmap_nb.runtime.threads import fork_guard
+from artmap_nb.runtime.compiler import fork_guard, inlined, python_and_kernels
 from artmap_nb.runtime.vectors import aligned_empty, padded
 from fastgabor.numerics.pointers import Pointer, address_of, call_at
 
@@ -42,7 +37,7 @@ class _Execution(ctypes.Structure):
 _transforms: dict[tuple[int, bool], Transform] = {}
 
 
-@register_jitable
+@python_and_kernels
 def line_pitch(length: int) -> int:
     """float32 values from one line to the next. The spare ones keep lines in other cache sets."""
     return 2 * padded(length, 16) + 16
@@ -56,41 +51,28 @@ def execute(function: int, plan: int, source: Pointer, result: Pointer) -> None:
 
 def transform(length: int, forward: bool) -> Transform:
     """Plans are never freed: they are small, and FFTW cannot free one while it makes another."""
+    import pyfftw  # It is slow to import, and Hamilton's features do not need it.
+
     with fork_guard:
         if (length, forward) not in _transforms:
-            _transforms[length, forward] = _planned(length, forward)
+            _transforms[length, forward] = _planned(pyfftw.FFTW, length, forward)
         return _transforms[length, forward]
 
 
-def _planned(length: int, forward: bool) -> Transform:
-    pyfftw = _pyfftw()
+def _planned(planner: type, length: int, forward: bool) -> Transform:
     lines = aligned_empty((2, BATCH, line_pitch(length))).view(np.complex64)[..., :length]
     direction = "FFTW_FORWARD" if forward else "FFTW_BACKWARD"
     flags = "FFTW_ESTIMATE", "FFTW_DESTROY_INPUT"
-    owner = pyfftw.FFTW(*lines, direction=direction, flags=flags, threads=1)
-    execution = _execution_reader(pyfftw.FFTW)(owner)
+    owner = planner(*lines, direction=direction, flags=flags, threads=1)
+    execution = _execution_reader(planner)(owner)
     return Transform(execution.function, execution.plan, owner)
 
 
 @functools.cache
-def _pyfftw() -> Any:
-    """pyFFTW's compiled module alone. The package would import SciPy's FFTs, and Dask too."""
-    name = "pyfftw.pyfftw"
-    with _ModuleLockManager("pyfftw"):  # Another thread may be importing the package.
-        package = None if "pyfftw" in sys.modules else importlib.util.find_spec("pyfftw")
-        if package and sys.platform != "win32":  # There the package finds the module's DLLs.
-            spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
-            spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-            sys.modules.pop(name, None)  # A later `import pyfftw` is as usual, and gets this one.
-            return module
-    return importlib.import_module(name)
-
-
-@functools.cache
-def _execution_reader(plans: Any) -> Any:
+def _execution_reader(planner: Any) -> Callable[[object], _Execution]:
     """`FFTW.get_fftw_exe`, from the table of methods that Cython publishes."""
     signature = ctypes.PYFUNCTYPE(
         ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
     )
-    methods = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(plans.__pyx_vtable__, None)
+    methods = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(planner.__pyx_vtable__, None)
     return ctypes.PYFUNCTYPE(_Execution, ctypes.py_object)(methods[_GET_FFTW_EXE])

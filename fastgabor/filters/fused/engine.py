@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import carray
-from numba.extending import register_jitable
 
-from artmap_nb.runtime.compiler import inlined, kernel, routine
+from artmap_nb.runtime.compiler import inlined, kernel, python_and_kernels, routine
 from artmap_nb.runtime.threads import thread_map
 from artmap_nb.runtime.vectors import (
     LANES,
@@ -102,7 +101,7 @@ def fused_maps(
     thread_map(call, list(itertools.pairwise(cuts)), threads)
 
 
-@register_jitable
+@python_and_kernels
 def _pitch(width: int) -> int:
     return padded(width, LANES) + 1  # Odd, so that the rows fall in different cache sets.
 

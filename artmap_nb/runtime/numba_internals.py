@@ -76,9 +76,8 @@ def compiled_part(function: FunctionType, inline: bool) -> Any:
 def let_kernels_call(function: FunctionType) -> None:
     """Leave `function` as it is for Python, and let kernels see a part in its place."""
     part = compiled_part(function, inline=False)
-    vars(function).update(
-        _numba_type_=types.Dispatcher(part), part=part
-    )  # The type's hold is weak.
+    # The type holds the part only weakly, so the function must hold it too.
+    vars(function).update(_numba_type_=types.Dispatcher(part), part=part)
 
 
 class _KernelDispatcher(CPUDispatcher):

@@ -1,6 +1,5 @@
 import re
 
-import numba
 import numpy as np
 from PIL import Image
 
@@ -20,11 +19,3 @@ def test_the_demo_extracts_draws_segments_and_recognises(tmp_path, monkeypatch, 
     assert float(re.search(r"([\d.]+) % of the pixels right", out)[1]) > 95
     assert {path.name for path in tmp_path.iterdir()} == {demo.PICTURE, demo.SEGMENTS}
     assert np.asarray(Image.open("fastgabor-demo.png")).std() > 30
-
-
-def test_compiling_is_announced_once_and_only_when_it_happens(capsys):
-    first, second = numba.njit(lambda: 1), numba.njit(lambda: 2)
-    for notices in (1, 0):
-        with demo._step("title"):
-            first(), second()
-        assert capsys.readouterr().out.count("compiling") == notices

@@ -5,11 +5,13 @@ import errno
 import importlib
 import platform
 import sys
+import tempfile
 from pathlib import Path
 
 import numba
 import pytest
 
+from artmap_nb.runtime import compiler
 from artmap_nb.runtime.compiler import routine
 from tests.runtime.programs import run
 
@@ -135,6 +137,58 @@ def test_processors_that_share_a_folder_share_no_file(toy):
     assert len(list(toy.rglob("*.nb?"))) == 2 and ours.read_bytes() == content
     # A warm start also leaves the compiler unloaded.
     assert run(code, toy.parent) == [str(TOTAL), "1", "False"]
+
+
+def test_a_filled_cache_is_used_where_nothing_can_be_written(toy, tmp_path, monkeypatch):
+    def refuse_inside(folder, function):
+        def refusing(*arguments, **options):
+            if folder in Path(options.get("dir") or arguments[0]).joinpath("x").parents:
+                raise OSError(errno.EROFS, "Read-only file system")
+            return function(*arguments, **options)
+
+        return refusing
+
+    fresh().answer()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse_inside(toy, tempfile.TemporaryFile))
+    monkeypatch.setattr(Path, "write_bytes", refuse_inside(toy, Path.write_bytes))
+    assert fresh().answer() == (TOTAL, 1)
+    edit(toy, "DIRECT = 1", "DIRECT = 0")  # What the folder lacks goes to the user's own.
+    assert [fresh().answer(), fresh().answer()] == [(TOTAL - 1, 0), (TOTAL - 1, 1)]
+    assert len(list((tmp_path / "home").rglob("*.nbc"))) == 1
+
+
+SMALL_JOB = """
+    import numpy as np
+    from fastgabor.numerics.banded import banded
+    print(banded(np.arange(3), np.ones((3, 2)), 4).weights.sum(), len(banded.stats.cache_hits))
+"""
+
+
+def test_plain_njit_serves_where_a_private_name_is_missing(tmp_path):
+    lacking = """
+    from numba.core.compiler import CompileResult
+    del CompileResult._find_referenced_environments
+    from artmap_nb.runtime import compiler
+    assert compiler.internals is None
+    CompileResult._find_referenced_environments = lambda self: []
+    """
+    for hits in "01":
+        assert run(lacking + SMALL_JOB, NUMBA_CACHE_DIR=str(tmp_path)) == ["6.0", hits]
+
+
+def test_a_terminal_is_told_once_of_compiling_and_a_log_is_not(monkeypatch, capsys):
+    def compile_twice():
+        monkeypatch.setattr(compiler.notice, "due", True)
+        for _ in range(2):
+            function = lambda: 1  # noqa: E731
+            function.__module__ = "fastgabor.new"
+            numba.njit(function)()
+        return capsys.readouterr().err.count("compiling")
+
+    assert compile_twice() == 0
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert compile_twice() == 1
 
 
 def test_without_the_compiler_the_message_names_the_variable():

@@ -7,9 +7,7 @@ The first run also compiles the kernels, which later runs find on disk.
 """
 
 import argparse
-import contextlib
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from fastgabor.cli import options
@@ -37,14 +35,14 @@ def run(arguments: argparse.Namespace) -> None:
     from artmap_nb.runtime.cores import check_n_jobs
 
     check_n_jobs(arguments.jobs)
-    with _step("1. Features"):
-        _extract(arguments.jobs)
-    with _step("\n2. Responses"):
-        _draw()
-    with _step("\n3. Segmentation"):
-        _segment(arguments.jobs)
-    with _step("\n4. Recognition"):
-        _recognise(arguments.jobs)
+    print("1. Features", flush=True)
+    _extract(arguments.jobs)
+    print("\n2. Responses", flush=True)
+    _draw()
+    print("\n3. Segmentation", flush=True)
+    _segment(arguments.jobs)
+    print("\n4. Recognition", flush=True)
+    _recognise(arguments.jobs)
     print(
         "\nNext, with your own images:\n"
         "   fastgabor extract photos/ -o features.npy\n"
@@ -143,23 +141,3 @@ def _recognise(n_jobs: int | None) -> None:
 
 def _say(line: str) -> None:
     print(f"   {line}", flush=True)
-
-
-@contextlib.contextmanager
-def _step(title: str) -> Iterator[None]:
-    """Print a title, and a notice under it if Numba starts to compile."""
-    print(title, flush=True)
-    from numba.core import event
-
-    notices = iter(["compiling for this processor, on the first run only ..."])
-
-    class Notice(event.Listener):
-        def on_start(self, _: event.Event) -> None:
-            for notice in notices:
-                _say(notice)
-
-        def on_end(self, _: event.Event) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Notice()):
-        yield

@@ -7,19 +7,18 @@ import os
 import warnings
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from fastgabor.batch.checkpoints import (
-    Checkpoint,
-    checkpoint_after,
-    fingerprints_before,
-    fingerprints_of,
-)
+from fastgabor.batch.checkpoints import Checkpoint, Computed, fingerprints_of
 from fastgabor.batch.plan import JobPlan, release
 from fastgabor.batch.workspace import ChunkWriter, DisplacedError
 from fastgabor.extraction.extractor import Extractor
 from fastgabor.io.extras import require
-from fastgabor.io.inputs import Inputs
+from fastgabor.io.inputs import Column, Inputs
+from fastgabor.io.items import is_sequential
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 _TASKS_PER_THREAD = 3
 _SHARED = "inputs and output must be in an object store, or at the same paths on every machine"
@@ -35,14 +34,14 @@ class _Work:
 
 
 class _Task:
-    """Not a dataclass, whose every image Dask would search for futures."""
+    """One chunk's task. If it were a dataclass, Dask would search all its images for futures."""
 
     def __init__(self, number: int, chunk: Inputs) -> None:
         self.number, self.chunk = number, chunk
 
 
 @contextlib.contextmanager
-def connected(scheduler: Any) -> Iterator[Any]:
+def connected(scheduler: "str | Client") -> Iterator["Client"]:
     """A client for an address. The caller's own client is used as it is, and left open."""
     distributed = require("distributed", "a scheduler")
     if isinstance(scheduler, distributed.Client):
@@ -54,17 +53,17 @@ def connected(scheduler: Any) -> Iterator[Any]:
 
 
 def run_on_cluster(
-    client: Any, plan: JobPlan, numbers: Iterable[int], writer: ChunkWriter
-) -> Generator[tuple[int, Checkpoint], None, None]:
-    """Each chunk's number and checkpoint, as they finish. None starts after a fatal bad file."""
+    client: "Client", plan: JobPlan, numbers: Iterable[int], writer: ChunkWriter
+) -> Generator[Computed, None, None]:
+    """Each chunk's number and checkpoint, as they finish. A fatal bad file stops new tasks."""
     distributed = require("distributed", "a scheduler")
     extractor = dataclasses.replace(plan.extractor, n_jobs=plan.extractor.n_jobs or 1)
     with warnings.catch_warnings():
         # Dask advises `scatter` for a large PCA, but what is scattered dies with its worker.
         warnings.filterwarnings("ignore", "Sending large graph")
-        work = client.submit(_same, _Work(extractor, writer, release()), pure=False)
+        work = client.submit(_identity, _Work(extractor, writer, release()), pure=False)
     running = distributed.as_completed(loop=client.loop)
-    futures: dict[Any, int] = {}
+    futures: dict[Future, int] = {}
     left = iter(numbers)
     try:
         while True:
@@ -82,7 +81,7 @@ def run_on_cluster(
                     _check_same_files(plan.chunk(number), checkpoint)
                 if extractor.stops_at(checkpoint.causes):
                     left = iter(())
-                yield number, checkpoint
+                yield number, checkpoint, None
     except (distributed.KilledWorker, distributed.CancelledError) as error:
         raise ConnectionError(f"the cluster could not finish a chunk: {error}") from error
     finally:
@@ -92,7 +91,7 @@ def run_on_cluster(
 
 def _check_same_files(chunk: Inputs, checkpoint: Checkpoint) -> None:
     """Good files must not be skipped because one machine lacks a mount."""
-    if Checkpoint.of(chunk, fingerprints_of(chunk), checkpoint.causes).failed != checkpoint.failed:
+    if checkpoint.sums_now(chunk)[1] != checkpoint.failed:
         row, cause = checkpoint.causes[0]
         name = chunk.names()[row - chunk.start]
         raise OSError(f"a worker sees other files than this machine ({name}: {cause}); {_SHARED}")
@@ -100,26 +99,28 @@ def _check_same_files(chunk: Inputs, checkpoint: Checkpoint) -> None:
 
 def _portable(chunk: Inputs) -> Inputs:
     """The chunk for a process that has another working folder, and none of our open files."""
-    folder, chunk = Path.cwd(), chunk.fetched()
+    folder = Path.cwd()
 
-    def absolute(items: Any) -> Any:
+    def portable(items: Column) -> Column:
+        if isinstance(items, list) and any(map(is_sequential, items)):
+            items = Inputs(items).fetched().images
         if not isinstance(items, list):
             return items
         return [os.path.join(folder, item) if isinstance(item, str) else item for item in items]  # noqa: PTH118
 
-    return dataclasses.replace(chunk, images=absolute(chunk.images), masks=absolute(chunk.masks))
+    return Inputs(portable(chunk.images), portable(chunk.masks), start=chunk.start)
 
 
-def _same(work: _Work) -> _Work:
+def _identity(work: _Work) -> _Work:
     return work
 
 
 def _run(work: _Work, task: _Task) -> Checkpoint:
     if work.release != release():
         raise ValueError(f"a worker has fastgabor {release()}, and this is {work.release}")
-    chunk, before = task.chunk, fingerprints_before(task.chunk)
+    chunk, before = task.chunk, fingerprints_of(task.chunk)
     rows, errors = work.extractor.fill(chunk)
-    checkpoint = checkpoint_after(chunk, before, errors)
+    checkpoint = Checkpoint.of(chunk, before, errors)
     if work.extractor.stops_at(errors):
         return checkpoint
     try:

@@ -5,19 +5,11 @@ import contextlib
 import dataclasses
 import os
 import shutil
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from fastgabor.batch.checkpoints import (
-    Causes,
-    Checkpoint,
-    checkpoint_after,
-    fingerprints_before,
-)
+from fastgabor.batch.checkpoints import Causes, Checkpoint, Computed, fingerprints_of
 from fastgabor.batch.cluster import connected, run_on_cluster
 from fastgabor.batch.formats import format_of
 from fastgabor.batch.formats.base import Place
@@ -29,14 +21,16 @@ from fastgabor.extraction.extractor import Extractor
 from fastgabor.extraction.progress import Progress
 from fastgabor.extraction.results import Failure, OnError
 from fastgabor.io.arrays import is_dask_array
-from fastgabor.io.background import in_background
 from fastgabor.io.containers.stacks import Layer
 from fastgabor.io.errors import ImageError
-from fastgabor.io.inputs import Images, Inputs
+from fastgabor.io.inputs import Images, Inputs, held_bytes
+from fastgabor.io.read_ahead import read_ahead
 
-_UPLOADS, _UPLOAD_BYTES = 16, 128 << 20  # Under way at once, at the most.
-_GRACE_SECONDS = 5  # For them to end after an error or an interrupt.
-_ROUNDS = 3  # Of doing chunks, and again those that fail the last check.
+if TYPE_CHECKING:
+    from distributed import Client
+
+_UPLOADS = 16  # The most chunks that are uploaded at once.
+_ROUNDS = 3  # Chunks that fail the final check are made again, up to this many times in all.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,10 +64,10 @@ def extract_to(
     *,
     on_error: OnError = "raise",
     overwrite: bool = False,
-    pca: Any = None,
+    pca: object = None,
     mask: Images | None = None,
     shard: tuple[int, int] | None = None,
-    scheduler: Any = None,
+    scheduler: "str | Client | None" = None,
     chunk_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool = False,
@@ -143,7 +137,7 @@ def extract_to(
     with cluster as client, workspace.entered(say):
         left = [] if workspace.record else workspace.unfinished(workspace.numbers, say)
         for _ in range(0 if workspace.record else _ROUNDS):
-            computed += _work(workspace, left, client, progress)
+            computed += _compute(workspace, left, client, progress)
             if not (left := workspace.finish(say)):
                 break
         if left:
@@ -167,45 +161,49 @@ def make_plan(
 
 
 def check_shard(shard: tuple[int, int] | None) -> tuple[int, int]:
-    """(index, count); no shard is the only one."""
+    """The shard's index and the number of shards. None stands for the whole job."""
     index, count = (0, 1) if shard is None else shard
     if index not in range(count):
         raise ValueError(f"shard {index}/{count} does not exist; shards count from 0 to N - 1")
     return int(index), int(count)
 
 
-def _work(workspace: Workspace, numbers: list[int], client: Any, show: bool) -> int:
-    """Do those chunks, and count their rows."""
-    plan, stopped_by = workspace.plan, Causes()
-    total, to_do = (
-        sum(map(plan.length, some)) for some in ({*workspace.numbers, *numbers}, numbers)
-    )
+def _compute(workspace: Workspace, numbers: list[int], client: "Client | None", show: bool) -> int:
+    """Compute and store these chunks, and return the number of their rows."""
     if not numbers:
         return 0
-    with Progress(total, done=total - to_do, show=show) as progress, _storing(workspace) as store:
-        if show:
-            for line in _notices(workspace, total, to_do, client):
-                progress.say(line)
-        results: Generator[Any, None, None]
+    plan, stopped_by = workspace.plan, Causes()
+    total = sum(map(plan.length, {*workspace.numbers, *numbers}))
+    to_do = sum(map(plan.length, numbers))
+
+    def store(computed: Computed) -> None:
+        number, checkpoint, rows = computed
+        if plan.extractor.stops_at(checkpoint.causes):
+            stopped_by.extend(checkpoint.causes)
+        elif rows is None:
+            workspace.save_checkpoint(number, checkpoint)
+            progress.advance(plan.length(number))
+        else:
+            workspace.save_checkpoint(number, workspace.writer.write(number, rows, checkpoint))
+
+    with Progress(total, done=total - to_do, show=show) as progress:
+        for line in _notices(workspace, total, to_do, client) if show else ():
+            progress.say(line)
         if client is None:
             results = _run_here(plan, numbers, progress)
         else:
             results = run_on_cluster(client, plan, numbers, workspace.writer)
         with contextlib.closing(results):
-            for number, checkpoint, *rows in results:
-                if plan.extractor.stops_at(checkpoint.causes):
-                    stopped_by += checkpoint.causes
-                    continue
-                store(number, checkpoint, *rows)
-                del rows  # Its memory serves the next chunk.
-                if client is not None:
-                    progress.advance(plan.length(number))
+            uploads = _UPLOADS if workspace.is_remote else 1
+            list(read_ahead(store, results, uploads, size=lambda chunk: held_bytes(chunk[2])))
     if stopped_by:
         raise plan.error(stopped_by)
     return to_do
 
 
-def _notices(workspace: Workspace, total: int, to_do: int, client: Any) -> Iterator[str]:
+def _notices(
+    workspace: Workspace, total: int, to_do: int, client: "Client | None"
+) -> Iterator[str]:
     """What the user should know before a long wait."""
     if to_do < total:
         yield f"resuming: {total - to_do:,} of {total:,} images are done"
@@ -219,51 +217,29 @@ def _notices(workspace: Workspace, total: int, to_do: int, client: Any) -> Itera
 
 def _run_here(
     plan: JobPlan, numbers: list[int], progress: Progress
-) -> Generator[tuple[int, Checkpoint, np.ndarray], None, None]:
+) -> Generator[Computed, None, None]:
     """Each chunk's number, checkpoint and rows. The next is computed while one is stored."""
-    before: collections.deque[list[int] | None] = collections.deque()
+    before: collections.deque[list[int]] = collections.deque()
 
     def chunks() -> Iterator[Inputs]:
         for chunk in map(plan.chunk, numbers):
-            before.append(fingerprints_before(chunk))
+            before.append(fingerprints_of(chunk))
             yield chunk
 
     with contextlib.closing(plan.extractor.fill_each(chunks(), progress.advance)) as results:
         for chunk, rows, errors in results:
-            checkpoint = checkpoint_after(chunk, before.popleft(), errors)
+            checkpoint = Checkpoint.of(chunk, before.popleft(), errors)
             yield chunk.start // plan.chunk_rows, checkpoint, rows
-            del rows
+            del rows  # Its memory can then serve the next chunk.
             if plan.extractor.stops_at(errors):
                 return
-
-
-@contextlib.contextmanager
-def _storing(workspace: Workspace) -> Iterator[Callable[..., None]]:
-    """A function that stores a chunk's rows, if it is given them, and then its checkpoint."""
-    uploads: collections.deque[Future[None]] = collections.deque()
-
-    def store(number: int, checkpoint: Checkpoint, rows: np.ndarray | None = None) -> None:
-        if rows is not None:
-            checkpoint = workspace.writer.write(number, rows, checkpoint)
-        workspace.keep(number, checkpoint)
-
-    def upload(number: int, checkpoint: Checkpoint, rows: np.ndarray | None = None) -> None:
-        most = _UPLOADS if rows is None else min(_UPLOADS, _UPLOAD_BYTES // rows.nbytes)
-        while uploads and (uploads[0].done() or len(uploads) >= most):
-            uploads.popleft().result()
-        uploads.append(in_background(store, number, checkpoint, rows))
-
-    try:
-        yield upload if workspace.is_remote else store
-        while uploads:
-            uploads.popleft().result()
-    finally:
-        wait(uploads, _GRACE_SECONDS)
 
 
 def _check_not_an_input(output: Place, inputs: Inputs) -> None:
     if isinstance(output, Path) and output.is_file():
         lists = (items for items in (inputs.images, inputs.masks) if isinstance(items, list))
-        stacks = {item.stack.path for items in lists for item in items if isinstance(item, Layer)}
+        stacks = {
+            item.images.file.path for items in lists for item in items if isinstance(item, Layer)
+        }
         if any(map(output.samefile, stacks)):
             raise ValueError(f"{output} is both an input and the output")

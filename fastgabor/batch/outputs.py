@@ -1,4 +1,4 @@
-"""Finished outputs: whether one is whole, and whether it is a given job's."""
+"""Checking a finished output against its checksums, and against a given job."""
 
 import os
 from pathlib import Path
@@ -30,7 +30,7 @@ def verify(path: str | os.PathLike[str], plan: JobPlan | None = None) -> Record:
 
 
 def mismatch(record: Record, plan: JobPlan) -> str | None:
-    """What a finished output was made with, if that is not what the plan has."""
+    """How a finished output's job differs from the plan, in words that follow "made with"."""
     if change := plan.difference(record):
         return change
     return None if record["state"] == plan.state() else "input files that have since changed"

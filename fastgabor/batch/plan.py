@@ -8,12 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastgabor.batch.checkpoints import Causes, as_state, fingerprints_of
-from fastgabor.batch.formats.base import FORMAT, NAMES_AT_ONCE, VERSION, Record
+from fastgabor.batch.formats.base import FORMAT, VERSION, Record
 from fastgabor.batch.settings import column_names, described, row_length
 from fastgabor.extraction.extractor import Extractor
 from fastgabor.extraction.results import Failure, batch_rows
 from fastgabor.io.errors import ImageError
 from fastgabor.io.inputs import Inputs
+from fastgabor.io.items import name_of
 
 MAX_CHUNK_BYTES = 2 << 30
 
@@ -40,14 +41,11 @@ class JobPlan:
     def length(self, number: int) -> int:
         return min(self.chunk_rows, len(self.inputs) - number * self.chunk_rows)
 
-    def names(self, start: int, stop: int) -> list[str]:
-        return self.inputs[start:stop].names()
-
     def columns(self) -> Sequence[str]:
         return column_names(self.extractor)
 
     def failures(self, causes: Causes) -> list[Failure]:
-        return [Failure(row, self.names(row, row + 1)[0], cause) for row, cause in causes]
+        return [Failure(row, name_of(self.inputs.images[row], row), cause) for row, cause in causes]
 
     def error(self, causes: Causes) -> RowError:
         """The error that names the first failure."""
@@ -60,10 +58,9 @@ class JobPlan:
     @functools.cached_property
     def record(self) -> Record:
         """The part of an output's record that is known before the work."""
-        digest, masks = hashlib.sha256(), self.inputs.masks
-        for column in [self.inputs, *([] if masks is None else [Inputs(masks)])]:
-            for part in column.chunks(NAMES_AT_ONCE):
-                digest.update("\0".join([*part.names(), ""]).encode(errors="surrogatepass"))
+        masks = self.inputs.masks
+        names = self.inputs.names() + ([] if masks is None else Inputs(masks).names())
+        digest = hashlib.sha256("\0".join([*names, ""]).encode(errors="surrogatepass"))
         return {
             "format": FORMAT,
             "version": VERSION,

@@ -4,9 +4,9 @@ BLAS would sum in an order that changes with the number of rows and threads.
 """
 
 import hashlib
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA, IncrementalPCA
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -23,7 +23,7 @@ from fastgabor.recognizers.papers.pca import WidePCA
 class Projection:
     """The principal components of a PCA, a pipeline that leads to one, or a recogniser."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: BaseEstimator) -> None:
         self.features, scaler, pca = _parts(model)  # The features, if the model says which.
         check_is_fitted(pca)
         mean, axes = pca.mean_, pca.components_
@@ -37,7 +37,7 @@ class Projection:
         self.mean, self.axes = (np.array(part, np.float32, order="C") for part in (mean, axes))
         self.count = len(axes)
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> dict[str, object]:
         """What an output's record says of it."""
         digest = hashlib.sha256(self.mean.data)
         digest.update(self.axes.data)
@@ -47,7 +47,7 @@ class Projection:
         return project(rows, self.mean, self.axes, n_jobs)
 
 
-def _parts(model: Any) -> tuple[Features | None, Any, Any]:
+def _parts(model: BaseEstimator) -> tuple[Features | None, StandardScaler | None, PCA]:
     """The features, the scaler and the PCA. The first two may be None."""
     if isinstance(model, ImageClassifier):
         check_is_fitted(model, "features_")
@@ -57,12 +57,12 @@ def _parts(model: Any) -> tuple[Features | None, Any, Any]:
     left = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
     found = ", ".join(type(step).__name__ for step in left)
 
-    def take(*kinds: type) -> Any:
+    def take(*kinds: type) -> BaseEstimator:
         return left.pop(0) if left and isinstance(left[0], kinds) else None
 
     gabor, scaler = take(GaborFeatures), take(StandardScaler)
     pca = take(PCA, IncrementalPCA, WidePCA)
-    # A final classifier can be left out, but nobody would expect that of a transformer.
+    # A final classifier is ignored. Ignoring a later transformer would surprise the user.
     if pca is None or any(hasattr(step, "transform") for step in left):
         raise TypeError(
             "pca must be a PCA, an ArtmapRecognizer, or a Pipeline of GaborFeatures, "

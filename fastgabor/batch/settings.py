@@ -26,17 +26,19 @@ _ALWAYS_RECORDED = (
     "rotation_invariant",
     "engine",
 )
-_ABOUT_THE_INPUTS = ("channel_axis", "alpha")
+_READING_OPTIONS = ("channel_axis", "alpha")
 
 
 def make_extractor(
-    options: dict[str, Any], pca: Any, mask: Images | None, on_error: OnError, n_jobs: int | None
+    options: dict[str, Any], pca: object, mask: Images | None, on_error: OnError, n_jobs: int | None
 ) -> Extractor:
-    """Check the options."""
-    features, projection = (make_features(**options), None) if pca is None else _with(pca, options)
+    """The extractor that these options describe. Faulty options are refused."""
+    features, projection = (
+        (make_features(**options), None) if pca is None else _features_and_projection(pca, options)
+    )
     features.check_mask(mask)
     extractor = Extractor(features, projection, on_error, n_jobs)
-    if features.color != "bands" and features.channel_axis is None:  # Or else the images tell.
+    if features.color != "bands" and features.channel_axis is None:  # The width is known already.
         _check_projection(extractor)
     return extractor
 
@@ -87,14 +89,14 @@ def _described_bank(bank: GaborBank) -> dict[str, Any]:
     return {"filters": len(bank), "complex": bank.is_complex, "sha256": digest.hexdigest(), **known}
 
 
-def _with(pca: Any, options: dict[str, Any]) -> tuple[Features, Any]:
-    """A projection and its features: those that it was fitted on, if it knows them."""
+def _features_and_projection(pca: object, options: dict[str, Any]) -> tuple[Features, Any]:
+    """The features that a PCA was fitted on, if it knows them, or else those of the options."""
     from fastgabor.batch.projection import Projection  # Other jobs do without scikit-learn.
 
     if (projection := Projection(pca)).features is None:
         return make_features(**options), projection
     fitted, given = projection.features.options(), given_options(options)
-    reading = {name: given.pop(name) for name in _ABOUT_THE_INPUTS if name in given}
+    reading = {name: given.pop(name) for name in _READING_OPTIONS if name in given}
     for name, value in given.items():
         if value != fitted.get(name):
             raise ValueError(f"pca was fitted with {name}={fitted.get(name)!r}, not {value!r}")

@@ -14,7 +14,7 @@ def stream(
     *,
     batch_size: int | None = None,
     on_error: OnError = "raise",
-    pca: Any = None,
+    pca: object = None,
     mask: Images | None = None,
     n_jobs: int | None = None,
     progress: bool = False,

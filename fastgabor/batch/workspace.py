@@ -1,7 +1,7 @@
 """The folder `OUTPUT.partial`, where a job keeps its work, and the rules for who may touch what.
 
-A chunk's checkpoint is written after its rows, and counts only while they match it. Joining and
-finishing are done one process at a time. All else can be done twice, even at once, without harm.
+A chunk's checkpoint is written after its rows, and is valid only while they match it. Processes
+join and finish a job one at a time. Every other step can safely be repeated, even concurrently.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastgabor.batch.checkpoints import Checkpoint, as_state, fingerprints_of
+from fastgabor.batch.checkpoints import Checkpoint, as_state
 from fastgabor.batch.formats import format_of
 from fastgabor.batch.formats.base import (
     READERS,
@@ -24,18 +24,18 @@ from fastgabor.batch.formats.base import (
     Record,
     as_bytes,
     checksum,
-    share_of,
+    shard_of,
     text_checksum,
 )
-from fastgabor.batch.formats.zarr import MARK
+from fastgabor.batch.formats.zarr import ZARR_JSON
 from fastgabor.batch.outputs import mismatch
 from fastgabor.batch.plan import JobPlan
-from fastgabor.io.background import concurrent_map
+from fastgabor.io.read_ahead import read_ahead
 from fastgabor.storage.folders import Folder, folder_at, read_json
 from fastgabor.storage.leases import CLAIM
 from fastgabor.storage.locks import Lock
 
-_JOB, _DOOR = "job.json", "door.lock"
+_JOB, _JOIN_LOCK = "job.json", "door.lock"
 _WRITER = re.compile(r"writer-(\d+)-of-(\d+)\.lock")
 # Format 1 called its checkpoints receipts.
 _WORK = re.compile(r"(rows|checkpoints)-[0-9a-f]{16}(\.json|\.table)?|replaced|receipts")
@@ -43,7 +43,7 @@ _OURS = re.compile(
     rf"job\.json|{_WORK.pattern}|(door\.lock|{_WRITER.pattern})({CLAIM})?"
     r"|\.nfs\w+|\.fuse_hidden\w+|\.filelock.*|\.DS_Store|\._.+"  # What file systems leave.
 )
-_WORTH_A_NOTICE = 1 << 30  # Bytes to read.
+_NOTICE_BYTES = 1 << 30  # The user is told before more than this is read for a check.
 _OVERWRITE = "--overwrite (overwrite=True)"
 
 
@@ -63,7 +63,7 @@ class ChunkWriter:
         return (read_json(self.folder, _JOB) or {}).get("token") == self.token
 
     def write(self, number: int, rows: np.ndarray, checkpoint: Checkpoint) -> Checkpoint:
-        """Store a chunk, and add to its checkpoint what will vouch for it."""
+        """Store a chunk's rows, and return its checkpoint with their checksum and version."""
         if not self.has_job():
             raise DisplacedError("the job's unfinished work has been deleted or replaced")
         crc = checksum(as_bytes(rows))
@@ -77,14 +77,14 @@ class Workspace:
         self, output: Place, plan: JobPlan, shard: tuple[int, int], overwrite: bool
     ) -> None:
         self.output, self.plan, self.shard, self.overwrite = output, plan, shard, overwrite
-        self.numbers = share_of(plan.numbers, shard)
+        self.numbers = shard_of(plan.numbers, shard)
         self.is_remote = isinstance(output, str)
         self.path: Place = f"{output}.partial" if self.is_remote else Path(f"{output}.partial")
         self.folder = folder_at(self.path if self.is_remote else Path(self.path).absolute())
         self.checked: dict[int, Checkpoint] = {}  # What this process has written or checked.
         self.record: Record | None = None  # The output's, once it is finished.
         self._format = format_of(output)
-        # Work is named after its job, so that a process left over from another cannot mix in.
+        # Files are named after the job, so that a process of an older job cannot write into them.
         self._token = hashlib.sha256(json.dumps(plan.record).encode()).hexdigest()[:16]
         self._checkpoints = self.folder / f"checkpoints-{self._token}"
         self._own_lock = Lock(self.folder, "writer-{}-of-{}.lock".format(*shard))
@@ -102,14 +102,15 @@ class Workspace:
             raise FileExistsError(f"{self.path} is in the way, and is not fastgabor's")
         try:
             if not self.record:
-                with self._alone():
+                with self._exclusively():
                     if self._output_version() != seen:  # Another shard has just finished it.
                         self.record = self._finished_record()
                     if not self.record:
                         self._join()
             try:
                 yield
-            except (DisplacedError, FileNotFoundError):  # Unless a twin has finished this job.
+            except (DisplacedError, FileNotFoundError):
+                # This is no error if another process has already finished the same job.
                 if self._output_version() != seen and not self.writer.has_job():
                     self.record = self._finished_record()
                 if not self.record:
@@ -117,14 +118,14 @@ class Workspace:
         finally:
             self._own_lock.release()
         if self.record:
-            self._tidy()
+            self._remove_leftovers()
 
-    def keep(self, number: int, checkpoint: Checkpoint) -> None:
+    def save_checkpoint(self, number: int, checkpoint: Checkpoint) -> None:
         self._checkpoints.write(str(number), checkpoint.encode())
         self.checked[number] = checkpoint
 
     def unfinished(self, numbers: Sequence[int], say: Callable[[str], object]) -> list[int]:
-        """Those chunks that must be done, or done again. The others are `checked` afterwards."""
+        """The chunks that must be computed. The checkpoints of the others go into `checked`."""
         begun, versions = self._checkpoints.files(), self.writer.rows.versions()
         self.checked = {  # Even this process's work may have been lost or overwritten since.
             number: checkpoint
@@ -132,9 +133,9 @@ class Workspace:
             if versions.get(number) == checkpoint.version
             and not self.writer.rows.looks_lost(number)
         }
-        doubtful = [n for n in numbers if str(n) in begun and n not in self.checked]
-        if sum(map(self.writer.rows.length, doubtful)) > _WORTH_A_NOTICE:
-            say(f"checking the {sum(map(self.plan.length, doubtful)):,} rows that are there")
+        unchecked = [n for n in numbers if str(n) in begun and n not in self.checked]
+        if sum(map(self.writer.rows.length, unchecked)) > _NOTICE_BYTES:
+            say(f"checking the {sum(map(self.plan.length, unchecked)):,} rows that are there")
 
         def read(number: int) -> Checkpoint | None:
             return Checkpoint.decode(self._checkpoints.read(str(number)))
@@ -142,14 +143,13 @@ class Workspace:
         def is_intact(number: int) -> bool:
             if not (checkpoint := found[number]) or number not in versions:
                 return False
-            vouched = checkpoint.version and checkpoint.version == versions[number]
-            return bool(vouched) or checksum(self.writer.rows.read(number)) == checkpoint.checksum
+            if checkpoint.version and checkpoint.version == versions[number]:
+                return True
+            return checksum(self.writer.rows.read(number)) == checkpoint.checksum
 
-        found = dict(
-            zip(doubtful, concurrent_map(read, doubtful, self.folder.threads), strict=True)
-        )
+        found = dict(zip(unchecked, read_ahead(read, unchecked, self.folder.threads), strict=True))
         damaged = 0
-        for number, intact in zip(found, concurrent_map(is_intact, doubtful, READERS), strict=True):
+        for number, intact in zip(found, read_ahead(is_intact, unchecked, READERS), strict=True):
             checkpoint = found[number]
             if checkpoint and self._is_current(number, checkpoint) and intact:
                 self.checked[number] = checkpoint
@@ -160,8 +160,8 @@ class Workspace:
         return [number for number in numbers if number not in self.checked]
 
     def finish(self, say: Callable[[str], object]) -> list[int]:
-        """Leave the job. The last writer publishes it, or gets the chunks that fail their check."""
-        with self._alone():
+        """Leave the job. The last writer checks it, and publishes it or returns the bad chunks."""
+        with self._exclusively():
             if not self.writer.has_job():
                 raise DisplacedError(f"{self.path} has been deleted, or taken over by another job")
             begun = {*self._checkpoints.files(), *map(str, self.numbers)}
@@ -169,7 +169,7 @@ class Workspace:
                 if left := self.unfinished(self.plan.numbers, say):
                     return left
                 self._publish()
-                self._clear()
+                self._delete_work()
             self._own_lock.release()
         return []
 
@@ -184,19 +184,20 @@ class Workspace:
     def _is_current(self, number: int, checkpoint: Checkpoint) -> bool:
         """Whether a chunk's inputs are as they were, and its skipped images may stay skipped."""
         chunk = self.plan.chunk(number)
-        now = Checkpoint.of(chunk, fingerprints_of(chunk), checkpoint.causes)
-        if now.good != checkpoint.good and not self.overwrite:
+        good, failed = checkpoint.sums_now(chunk)
+        if good != checkpoint.good and not self.overwrite:
             raise FileExistsError(
                 f"an input among rows {chunk.start:,} to {chunk.start + len(chunk) - 1:,} "
                 f"has changed since {self.output} was begun; {_OVERWRITE} redoes what changed"
             )
-        return now[:2] == checkpoint[:2] and not self.plan.extractor.stops_at(checkpoint.causes)
+        unchanged = (good, failed) == (checkpoint.good, checkpoint.failed)
+        return unchanged and not self.plan.extractor.stops_at(checkpoint.causes)
 
     def _earlier_record(self, say: Callable[[str], object]) -> Record | None:
-        """`_finished_record` for an output that was there at the start, and must prove itself."""
+        """The record of an output that was there at the start, if it is this job's and whole."""
         if not (record := self._finished_record()) or (self.overwrite and record["failures"]):
             return None
-        if 4 * self.plan.shape[0] * self.plan.shape[1] > _WORTH_A_NOTICE:
+        if 4 * self.plan.shape[0] * self.plan.shape[1] > _NOTICE_BYTES:
             say(f"checking {self.output}")
         # Shards share the reading, unless all must agree on whether to start again.
         share = (0, 1) if self.overwrite else self.shard
@@ -208,7 +209,8 @@ class Workspace:
         """The output's record, if it is this job's. Anything else in its place is refused."""
         if (obstacle := self._format.obstacle(self.output)) is None:
             return None
-        begun = read_json(self.folder, _JOB) or {}  # First, as it goes only after the record comes.
+        # This is read first, because a finishing process deletes it after writing the record.
+        begun = read_json(self.folder, _JOB) or {}
         if record := self._format.record_of(self.output):
             if not (change := mismatch(record, self.plan)):
                 return record
@@ -239,7 +241,7 @@ class Workspace:
         busy = not self.is_remote and self._own_lock.is_held()
         if busy or self._has_other_writers(but_siblings=bool(begun) and not change):
             raise FileExistsError(f"another process is writing {self.output}")
-        if not self.is_remote:  # There, a lease would hold up every restart, and twins do no harm.
+        if not self.is_remote:  # In a store, a lease would delay every restart for no gain.
             self._own_lock.acquire()
         if change or not begun:
             # A store cannot rename, so rows go straight to their place, unless that is taken.
@@ -251,7 +253,7 @@ class Workspace:
         self.writer.rows.create()
 
     def _publish(self) -> None:
-        if self._format.obstacle(self.output):  # Refused if it came during the job, from another.
+        if self._format.obstacle(self.output):  # Another process wrote it during this job.
             if not self.overwrite:
                 self._finished_record()
             if not self._format.is_replaceable(self.output):
@@ -259,46 +261,47 @@ class Workspace:
         checkpoints = [self.checked[number] for number in self.plan.numbers]
         causes = [cause for checkpoint in checkpoints for cause in checkpoint.causes]
         record = self.plan.record | {"state": as_state(sum(c.good + c.failed for c in checkpoints))}
-        contents = Contents(record, self.plan.names, self.plan.failures(causes), self.plan.columns)
-        record["text_checksum"] = text_checksum(contents.names_in_parts(), causes)
+        names = self.plan.inputs.names()
+        contents = Contents(record, names, self.plan.failures(causes), self.plan.columns)
+        record["text_checksum"] = text_checksum(names, causes)
         record["checksums"] = [checkpoint.checksum for checkpoint in checkpoints]
         self.writer.rows.publish(self.output, contents)
-        self.record = record | {"failures": [failure._asdict() for failure in contents.failures]}
+        self.record = contents.record_with()
 
-    def _clear(self) -> None:
-        """Delete the finished job's work, and first of all what says that it is under way."""
+    def _delete_work(self) -> None:
+        """Delete the finished job's work, starting with the file that marks it as under way."""
         self._own_lock.release()
         self.folder.delete([_JOB])
         for name in self.folder.children():
-            if not name.startswith(_DOOR) and _OURS.fullmatch(name):
+            if not name.startswith(_JOIN_LOCK) and _OURS.fullmatch(name):
                 with contextlib.suppress(OSError):  # NFS keeps files that are still open.
                     self.folder.delete_children([name])
 
-    def _tidy(self) -> None:
-        """Remove what a kill at the very end has left, but no work towards replacing the output."""
+    def _remove_leftovers(self) -> None:
+        """Remove what a kill at the very end has left, but keep a job that replaces the output."""
         if self.folder.children() and self._is_ours():
-            with contextlib.suppress(PermissionError), self._alone():
+            with contextlib.suppress(PermissionError), self._exclusively():
                 begun = read_json(self.folder, _JOB)
-                if begun and "token" not in begun:  # Format 1's, whose rows became the output.
+                if begun and "token" not in begun:  # Format 1 had no tokens.
                     over = not any(name.startswith("rows-") for name in self.folder.children())
                 else:
                     same = begun and not self.plan.difference(begun)
                     over = not begun or bool(same and begun["replaces"] != self._output_version())
                 if over and not self._has_other_writers() and not self._own_lock.is_held():
-                    self._clear()
+                    self._delete_work()
         if not self.is_remote:
             with contextlib.suppress(OSError):
                 Path(self.path).rmdir()
 
     @contextlib.contextmanager
-    def _alone(self) -> Iterator[None]:
-        """The lock for joining and for leaving."""
-        door = Lock(self.folder, _DOOR)
+    def _exclusively(self) -> Iterator[None]:
+        """Hold the lock that a process needs to join or leave the job."""
+        lock = Lock(self.folder, _JOIN_LOCK)
         while True:
             if not self.is_remote:
                 Path(self.path).mkdir(parents=True, exist_ok=True)
             try:
-                door.acquire()
+                lock.acquire()
                 break
             except FileNotFoundError:  # The last writer has just removed the folder.
                 if self.is_remote:
@@ -306,10 +309,10 @@ class Workspace:
         try:
             yield
         finally:
-            door.release()
+            lock.release()
 
     def _has_other_writers(self, *, but_siblings: bool = False) -> bool:
-        """A sibling is another shard of the same split."""
+        """Whether other processes are at work here. Siblings are other shards of one split."""
         if self.is_remote:
             return False
         names = map(_WRITER.match, self.folder.children())
@@ -327,9 +330,9 @@ class Workspace:
             return False
 
     def _output_version(self) -> str | None:
-        """Changes whenever the output is published."""
+        """A value that changes whenever the output is published."""
         if self.is_remote:
-            stat = folder_at(self.output).stat(MARK)
+            stat = folder_at(self.output).stat(ZARR_JSON)
         else:
             stat = folder_at(Path(self.output).parent).stat(Path(self.output).name)
         return stat and f"{stat.version} {stat.time}"

@@ -5,9 +5,10 @@ import contextlib
 import dataclasses
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fastgabor.features.options import READING_OPTIONS, given_options
+from fastgabor.io.errors import ImageError
 
 if TYPE_CHECKING:
     from fastgabor.extraction.results import Batch, Failure, OnError
@@ -35,10 +36,10 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add("-q", "--quiet", action="store_true", help="show no progress")
 
 
-def chosen_images(arguments: argparse.Namespace, features: Any) -> "tuple[Any, Inputs]":
+def chosen_images(arguments: argparse.Namespace, features: "Features") -> "tuple[Features, Inputs]":
     """The features with their bands settled, and the images that `add_inputs`' arguments name.
 
-    --channel-axis and --alpha describe these inputs, so they go before a model's own settings.
+    --channel-axis and --alpha describe these inputs, so they override a model's own settings.
     """
     from fastgabor.extraction.extractor import open_inputs
 
@@ -94,8 +95,6 @@ def skipped_status(skipped: int, total: int) -> int:
 @contextlib.contextmanager
 def advice(text: str) -> Iterator[None]:
     """Add to the message of a bad file what the user can do about it."""
-    from fastgabor.io.errors import ImageError
-
     try:
         yield
     except ImageError as error:

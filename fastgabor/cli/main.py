@@ -3,12 +3,15 @@
 import argparse
 import contextlib
 import importlib
+import io
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
+
+from fastgabor.io.words import printable
 
 COMMANDS = (
     "demo",
@@ -28,7 +31,7 @@ _STATUSES = """Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were sk
 
 
 class _Terminated(KeyboardInterrupt):
-    """SIGTERM, which Slurm and Kubernetes send. All that tidies up after Ctrl-C sees it too."""
+    """SIGTERM, which Slurm and Kubernetes send. Code that cleans up after Ctrl-C catches it."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,6 +42,8 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     words = sys.argv[1:] if argv is None else list(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack the letters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _sigterm_as_interrupt():
             arguments = _parser(words).parse_args(words)
@@ -63,10 +68,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextlib.contextmanager
 def _sigterm_as_interrupt() -> Iterator[None]:
-    """Leaves the signal alone in a program that handles or ignores it itself."""
+    """Treat SIGTERM like Ctrl-C, unless the calling program handles or ignores it itself."""
 
     def terminate(*_: object) -> None:
-        # `timeout` and Slurm signal a process and also its group: the second must not cut in.
+        # `timeout` and Slurm send it twice, and the second must not interrupt the cleaning up.
         if not isinstance(sys.exception(), KeyboardInterrupt):
             raise _Terminated
 
@@ -101,8 +106,6 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
 
 
 def _one_line(error: BaseException) -> str:
-    from fastgabor.cli.records import printable
-
     if isinstance(error, OSError) and error.filename:
         return printable(f"{error.filename}: {error.strerror}")
     return printable(" ".join(str(error).splitlines())) or type(error).__name__

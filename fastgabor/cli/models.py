@@ -6,8 +6,7 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fastgabor.cli.records import printable
-from fastgabor.cli.startup import import_scikit_learn
+from fastgabor.io.words import printable
 
 if TYPE_CHECKING:
     from fastgabor.recognizers.base import ImageClassifier
@@ -17,7 +16,6 @@ UNKNOWN = "unknown"  # The commands' label for an unfamiliar image.
 
 def load_recognizer(path: str) -> "ImageClassifier":
     """The trained recogniser in a file."""
-    import_scikit_learn()
     from fastgabor.recognizers.base import check_trained
     from fastgabor.storage.files import load
 

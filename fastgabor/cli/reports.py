@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fastgabor.cli import options
 from fastgabor.cli.outputs import check_output
-from fastgabor.cli.records import encodable, printable
+from fastgabor.io.words import printable
 
 if TYPE_CHECKING:
     from fastgabor.experiments.report import Report
@@ -20,7 +20,7 @@ def add_reporting(parser: argparse.ArgumentParser) -> None:
 
 
 def check_reporting(arguments: argparse.Namespace) -> None:
-    """Refuse now what would fail only after the work."""
+    """Check these options before the work, so that no long run fails at its end."""
     from artmap_nb.runtime.cores import check_n_jobs
     from fastgabor.experiments.splits import check_seed
 
@@ -36,8 +36,8 @@ def check_reporting(arguments: argparse.Namespace) -> None:
 def deliver(report: "Report", arguments: argparse.Namespace) -> None:
     """Print a report, and write its page if one was asked for."""
     try:
-        print(encodable(report.text(printable), sys.stdout), flush=True)
-    finally:  # A closed pipe must not cost the page.
+        print(report.text(printable), flush=True)
+    finally:  # The page is written even if standard output has been closed.
         if arguments.report:
             report.save(arguments.report)
     if not arguments.quiet:

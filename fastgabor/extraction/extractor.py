@@ -13,7 +13,6 @@ import numpy as np
 
 from artmap_nb.runtime.cores import check_n_jobs, thread_count
 from artmap_nb.runtime.threads import thread_map
-from fastgabor.extraction.prefetch import prefetched
 from fastgabor.extraction.progress import Progress
 from fastgabor.extraction.results import (
     BATCH_BYTES,
@@ -26,10 +25,10 @@ from fastgabor.extraction.results import (
 from fastgabor.extraction.schedule import schedule, seconds_an_image
 from fastgabor.images.reader import ImageReader, read_mask
 from fastgabor.io.arrays import Layout, check_out
-from fastgabor.io.downloads import read_ahead
 from fastgabor.io.errors import Errors, ImageError, named
 from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.items import name_of
+from fastgabor.io.read_ahead import read_ahead
 
 Advance = Callable[[int], Any]  # Hears of finished images, from any thread.
 
@@ -157,7 +156,6 @@ class Extractor:
         self, chunks: Iterable[Inputs], advance: Advance | None = None, ahead: bool = True
     ) -> Generator[tuple[Inputs, np.ndarray, Errors], None, None]:
         """Each chunk with what `fill` gives. With `ahead`, threads go on while the caller works."""
-        chunks = read_ahead(chunks)
         if not ahead:
             yield from ((chunk, *self.fill(chunk, advance)) for chunk in chunks)
             return
@@ -176,7 +174,7 @@ class Extractor:
             finally:
                 following.set()
 
-        yield from prefetched(work, in_turns(), stop)
+        yield from read_ahead(work, in_turns(), 2, stop=stop)
 
     def _batches(
         self, inputs: Inputs, size: int, progress: Progress, ahead: bool
@@ -212,20 +210,19 @@ class Extractor:
     def _fill(
         self, chunk: Inputs, rows: np.ndarray, advance: Advance | None, turn: _Turn | None = None
     ) -> Errors:
-        (chunk,) = read_ahead([chunk])
         plan = schedule(len(chunk), seconds_an_image(chunk, self.features), self.n_jobs)
         if turn is None and len(plan.runs) == 1:
             return self._fill_run(chunk.fetched(), rows, plan.threads_an_image, advance, None)
         stop, seats, pass_on = turn or _Turn(threading.Event())
         errors: Errors = {}
-        runs, in_order = iter(plan.runs), threading.Lock()
+        runs, in_order = chunk.fetch_runs(plan.runs), threading.Lock()
 
         def fill_next_run(_: slice) -> None:
             with seats:
                 with in_order:
-                    if self.stops_at(errors):
+                    if self.stops_at(errors) or (task := next(runs, None)) is None:
                         return
-                    images = chunk[run := next(runs)].fetched()
+                run, images = task
                 if run.stop == len(chunk) and plan.threads > 1 and plan.threads_an_image == 1:
                     pass_on()
                 try:
@@ -235,7 +232,8 @@ class Extractor:
                     raise
                 errors.update({run.start + index: error for index, error in failed.items()})
 
-        thread_map(fill_next_run, plan.runs, plan.threads)
+        with contextlib.closing(runs):
+            thread_map(fill_next_run, plan.runs, plan.threads)
         return dict(sorted(errors.items()))
 
     def _fill_run(

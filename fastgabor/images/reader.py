@@ -77,8 +77,6 @@ class ImageReader:
 
         Where it can, this does no work in Python for each image, and may give one 4-D array.
         """
-        if isinstance(items[0], Source) and len(found := items[0].contents(items, _BYTES_AT_ONCE)):
-            items = found
         if (arrays := self._plain_arrays(items)) is not None:
             return arrays, {}
         decoded: Any = itertools.repeat(None)

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastgabor.io.errors import ImageError
 
@@ -47,12 +48,12 @@ class Layout:
                 "or channel_axis=-1 if the last axis holds bands"
             )
         axis = self.channel_axis - len(shape) * (self.channel_axis >= 0)
-        # With the channel_axis=1 of a stack, one image of (C, H, W) would be a sliver of H bands.
-        counted_in = axis == -2 and self.channel_axis > 0
-        sliver = counted_in and shape[-2] > max(4, min(shape[-3:]))
+        # A wrong axis often gives an absurd image, a few pixels wide and with very many bands.
+        between = axis == -2 and self.channel_axis > 0
+        absurd = between and shape[-2] > max(4, min(shape[-3:]))
         if axis in (-3, -1) and not self.bands:
-            sliver = shape[axis] > 4 and min(shape[-2], shape[-4 - axis]) in COLOURS
-        if sliver or axis not in (-3, -2, -1):
+            absurd = shape[axis] > 4 and min(shape[-2], shape[-4 - axis]) in COLOURS
+        if absurd or axis not in (-3, -2, -1):
             raise ImageError(
                 f"has shape {shape}, which channel_axis={self.channel_axis} does not fit. Pass "
                 "channel_axis=-3 if channels come before the rows, -1 if they come last, "
@@ -60,16 +61,18 @@ class Layout:
             )
         return axis
 
+    def from_the_end(self, shape: tuple[int, ...]) -> "Layout":
+        """The layout with a negative axis, which fits both a stack and each image in it."""
+        if self.channel_axis is None or len(shape) not in (3, 4):
+            return Layout(None, self.bands)
+        return Layout(self.axis_in(shape), self.bands)
+
     def channels_last(self, array: Any) -> Any:
-        """A view of one image or a stack. What has no channels stays as it is."""
+        """A view of a NumPy or Dask array. An array without channels stays as it is."""
         if self.channel_axis is None or array.ndim not in (3, 4):
             return array
-        return array.transpose(self.order(tuple(array.shape)))
-
-    def order(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        """The axes of one image or a stack, with that of the channels last."""
-        axis = len(shape) + self.axis_in(shape)
-        return (*range(axis), *range(axis + 1, len(shape)), axis)
+        axis = array.ndim + self.axis_in(array.shape)
+        return array.transpose(*range(axis), *range(axis + 1, array.ndim), axis)
 
 
 PLAIN = Layout()
@@ -96,13 +99,13 @@ def is_array(item: Any) -> bool:
     return getattr(dtype, "kind", "f" if len(item.shape) > 1 else "O") not in "OUST"
 
 
-def is_dask_array(item: Any) -> bool:
-    """Whether it is one. Dask is not imported."""
+def is_dask_array(item: object) -> bool:
+    """Whether it is a Dask array. This does not import Dask."""
     return isinstance(item, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
-def is_tensor(item: Any) -> bool:
-    """Whether it is one of PyTorch's. PyTorch is not imported."""
+def is_tensor(item: object) -> bool:
+    """Whether it is a PyTorch tensor. This does not import PyTorch."""
     return isinstance(item, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
@@ -129,13 +132,13 @@ def dask_stack(images: Any, layout: Layout) -> Any:
     return stack.rechunk(dict.fromkeys(range(1, stack.ndim), -1))
 
 
-def check_shape_is_known(shape: tuple[Any, ...]) -> None:
+def check_shape_is_known(shape: tuple[float, ...]) -> None:
     if np.isnan(shape).any():
         raise ValueError("the Dask array's shape is unknown; call its compute_chunk_sizes() first")
 
 
-def check_out(out: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """A user's `out` array, if results fit it exactly."""
+def check_out(out: object, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Refuse a user's `out` array unless the results fit it exactly."""
     if not isinstance(out, np.ndarray) or out.shape != shape or out.dtype != dtype:
         found = f"{out.dtype} {out.shape}" if isinstance(out, np.ndarray) else type(out).__name__
         raise ValueError(f"out must be a {np.dtype(dtype)} array of shape {shape}, not {found}")

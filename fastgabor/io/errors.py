@@ -12,7 +12,7 @@ class MissingImageError(ImageError, FileNotFoundError):
     """A path leads nowhere."""
 
 
-Errors = dict[int, ImageError]  # By the images' places. They do not name the images.
+Errors = dict[int, ImageError]  # By each image's place. The messages lack the images' names.
 
 
 def named(error: ImageError, name: str) -> ImageError:

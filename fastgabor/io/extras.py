@@ -1,7 +1,7 @@
 """Libraries that only some jobs need."""
 
 import importlib
-from typing import Any
+from types import ModuleType
 
 _PACKAGES = {
     "zarr": ("zarr", '"zarr>=3.1"'),
@@ -13,7 +13,7 @@ _PACKAGES = {
 }
 
 
-def require(module: str, purpose: str) -> Any:
+def require(module: str, purpose: str) -> ModuleType:
     """The module, or an `ImportError` that says how to install it."""
     extra, package = _PACKAGES[module.partition(".")[0]]
     try:

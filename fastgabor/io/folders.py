@@ -1,4 +1,4 @@
-"""Finding images: in a folder, or as a page of a file."""
+"""What a file is, going by its name or its first bytes, and finding the images in a folder."""
 
 import contextlib
 import itertools
@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from fastgabor.io.errors import ImageError, MissingImageError
+from fastgabor.io.errors import MissingImageError
 
-# Formats that cannot be decoded are here too: they must fail, not vanish from the folder.
+# Formats that cannot be decoded are listed too, so that such files fail and are not left out.
 _SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".tif", ".tiff", ".bmp", ".dib"),
     *(".gif", ".webp", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".jp2", ".j2k", ".jpx", ".avif"),
@@ -29,6 +29,10 @@ _SIGNATURE = re.compile(
     rb"|....ftyp(hei[cxms]|mif1|avi[fs])|.{128}DICM|#\?R(ADIANCE|GBE)",
     re.DOTALL,
 )
+HEAD_BYTES = 132  # Enough for every signature.
+TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+ARCHIVES = (".zip", *TARS)
+CONTAINERS = (*ARCHIVES, ".npy")
 _PAGE = re.compile(r"(.+)\[(\d+)\]", re.DOTALL)
 
 
@@ -65,6 +69,11 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES) and not name.startswith(".")
 
 
+def is_container(name: str) -> bool:
+    """Whether a file is named like an archive or a stack."""
+    return name.lower().endswith(CONTAINERS)
+
+
 def is_image(name: str, opened: Callable[[], IO[bytes]]) -> bool:
     """Whether a file is an image: by its name or, if that says nothing, by its first bytes."""
     if is_image_name(name):
@@ -72,7 +81,7 @@ def is_image(name: str, opened: Callable[[], IO[bytes]]) -> bool:
     if is_hidden(name) or name.lower().endswith(_SIDECARS):
         return False
     with opened() as file:
-        return _SIGNATURE.match(file.read(132)) is not None
+        return _SIGNATURE.match(file.read(HEAD_BYTES)) is not None
 
 
 def is_image_file(path: str) -> bool:
@@ -90,16 +99,8 @@ def shared_start(sequences: Iterable[Sequence[object]]) -> int:
     return len(list(itertools.takewhile(lambda column: len({*column}) == 1, columns)))
 
 
-def list_images(folder: str | os.PathLike[str]) -> list[str]:
-    """The images in `folder` and below it, sorted by name at each level. None is an error."""
-    paths = list(walk_images(os.fspath(folder)))
-    if not paths:
-        raise ImageError(f"{folder}: the folder holds no images")
-    return paths
-
-
 def walk_images(folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
-    """`list_images`, lazily. Links are followed, except those that lead back up."""
+    """The images in a folder and below it, by name. Links are followed unless they lead back up."""
     if (real := os.path.realpath(folder)) in ancestors:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):

@@ -1,29 +1,30 @@
 """The images that a user gave, each with its mask: counted, named and cut, but not decoded."""
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastgabor.io.arrays import as_array, is_array
-from fastgabor.io.items import Element, Snapshot, Source, fetched, in_a_row, name_of
+from fastgabor.io.items import Indexed, Item, Remote, Snapshot, Source, is_sequential, name_of
+from fastgabor.io.read_ahead import read_ahead
+from fastgabor.io.stores import CONNECTIONS
 
 Images: TypeAlias = Any  # One image or many, in any form that `resolve` takes.
+Column: TypeAlias = Any  # A list or an iterator of items, or a stack with its channels last.
 
-_HELD_BYTES = 64 << 20  # Of a generator's images, in one chunk.
+_HELD_BYTES = 64 << 20  # The most that one chunk holds of a generator's images.
 
 
 @dataclasses.dataclass(frozen=True)
 class Inputs:
-    """`images` and `masks` are each a list of items, an array or an iterator of items.
+    """Images in order and, if there are masks, one mask for each."""
 
-    Arrays have their channels last.
-    """
-
-    images: Any
-    masks: Any = None
+    images: Column
+    masks: Column = None
     single: bool = False  # One image was given, and not a collection of one.
     start: int = 0  # The first image's place among all, which is its name if it has no other.
 
@@ -48,21 +49,30 @@ class Inputs:
 
     def names(self) -> list[str]:
         """Each image's path, or else its place."""
-        places = range(self.start, self.start + len(self))
-        kinds = {*map(type, self.images)} if isinstance(self.images, list) else {np.ndarray}
-        if kinds == {np.ndarray}:
-            return [f"image {place}" for place in places]
-        return list(self.images) if kinds == {str} else list(map(name_of, self.images, places))
+        return [name_of(item, place) for place, item in enumerate(self.images, self.start)]
 
     def fetched(self) -> "Inputs":
-        """The same, with the part of reading done that must be done in order."""
-        return Inputs(_fetched(self.images), _fetched(self.masks), start=self.start)
+        """The same images, ready for threads to decode in any order."""
+        ((_, whole),) = self.fetch_runs([slice(0, len(self))])
+        return whole
+
+    def fetch_runs(self, runs: Iterable[slice]) -> Generator[tuple[slice, "Inputs"], None, None]:
+        """Each run with its `fetched` images. The runs must follow each other from the start.
+
+        Images in an object store are downloaded ahead, while the caller works on earlier runs.
+        """
+        images, masks = _downloads(self.images), _downloads(self.masks)
+        with contextlib.closing(images), contextlib.closing(masks):
+            for run in runs:
+                part = self[run]
+                columns = _fetched(part.images, images), _fetched(part.masks, masks)
+                yield run, Inputs(*columns, start=part.start)
 
     def listed(self, paths_only: bool = False) -> "Inputs":
-        """The same with a known count. With `paths_only`, a generator may hold no pixels."""
+        """The same images in a list. With `paths_only`, a generator of pixels is refused."""
         if self.count is not None:
             return self
-        images, masks = list[Any](), list[Any]()
+        images, masks = list[Item](), list[Item]()
         for chunk in self.chunks(1024):
             for given, part in (self.images, chunk.images), (self.masks, chunk.masks):
                 generated = isinstance(given, Iterator) and not isinstance(given, itertools.repeat)
@@ -104,21 +114,35 @@ class Inputs:
         yield from filter(len, [chunk])
 
 
-def held_bytes(item: Any) -> int:
+def held_bytes(item: Item) -> int:
     """The memory that an item's pixels or encoded bytes take."""
     value = item.value if isinstance(item, Snapshot) else item
     return len(value) if isinstance(value, bytes) else getattr(value, "nbytes", 0)
 
 
-def _fetched(items: Any) -> Any:
-    if not isinstance(items, list) or {*map(type, items)} <= {str, np.ndarray}:
+def looked_up(items: Iterable[Item]) -> Iterator[Remote]:
+    """The items that are in an object store. Those of unknown size are looked up, many at once."""
+    remote = [item for item in items if isinstance(item, Remote)]
+    ahead = CONNECTIONS if any(item.size is None for item in remote) else 1
+    return read_ahead(lambda item: item.look_up(), remote, ahead)
+
+
+def _downloads(items: Column) -> Generator[Snapshot, None, None]:
+    yield from read_ahead(Remote.fetch, looked_up(items), CONNECTIONS, size=lambda it: it.size or 0)
+
+
+def _fetched(items: Column, downloads: Iterator[Snapshot]) -> Column:
+    if not isinstance(items, list) or not items:
         return items
-    first = items[0]
-    if type(first) is Element and is_array(first.images) and (part := in_a_row(items, "images")):
-        # One read, since a store may unpack a block of many images for each.
-        return list(first.layout.channels_last(as_array(first.images[part])))
-    return list(map(fetched, items))
+    if isinstance(first := items[0], Indexed) and is_array(stack := first.images):
+        indices = [item.index for item in items if getattr(item, "images", None) is stack]
+        if indices == list(range(first.index, stop := first.index + len(items))):
+            # One read serves them all. Zarr and HDF5 would unpack a whole block for each image.
+            pixels = np.require(as_array(stack[first.index : stop]), requirements="O")
+            return first.layout.channels_last(pixels)
+    items = [next(downloads) if isinstance(item, Remote) else item for item in items]
+    return [item.fetch() if is_sequential(item) else item for item in items]
 
 
-def _can_be_read_again(item: Any) -> bool:
+def _can_be_read_again(item: Item) -> bool:
     return isinstance(item, str | Source) and not isinstance(item, Snapshot)

@@ -1,18 +1,16 @@
 """One image, undecoded: an array, a path, bytes, a Pillow image, an open file or a `Source`."""
 
 import dataclasses
-import itertools
 import os
 import sys
-from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from fastgabor.io.arrays import Layout, as_array
 from fastgabor.io.errors import ImageError
 
-PACKING = 16  # A guess at the bytes of pixels in each byte of a file.
+Item: TypeAlias = Any  # Arrays and images may come from any library, so no narrower type fits.
 
 
 class Source:
@@ -20,48 +18,60 @@ class Source:
 
     __slots__ = ()
     name: str
+    # Whether such images must be read in order, by one thread, in the process that listed them.
+    sequential: ClassVar[bool] = False
 
-    def content(self) -> Any:
-        """Its encoded bytes, or an array with the channels last. Threads call this in any order."""
+    def content(self) -> Item:
+        """Its encoded bytes, or an array with the channels last."""
         raise NotImplementedError
 
-    def contents(self, run: list[Any], limit: int) -> Any:
-        """`content` of this item and the next ones, to about `limit` bytes, if that is quicker."""
-        return []
-
     def stamp(self) -> object:
-        """A small value whose `repr` changes when the image does. None: only its pixels tell."""
+        """A small value whose `repr` changes when the image does, or None if there is none."""
         return None
 
     def likely_shape(self) -> tuple[int, ...]:
         """Its height and width, if they can be guessed without reading it."""
         return ()
 
-    def fetch(self) -> "Source":
-        """The part of reading that must be done in order, and in the process that listed it."""
+    def fetch(self) -> "Snapshot":
+        """Read it now. If the image is bad, the snapshot raises the error when it is used."""
+        try:
+            return Snapshot(self.name, self.content(), self.stamp())
+        except ImageError as error:
+            return Snapshot(self.name, error, self.stamp())
+
+
+class Remote(Source):
+    """An image in an object store. `size` is the length of its download, once that is known."""
+
+    __slots__ = ()
+    size: int | None
+
+    def look_up(self) -> "Remote":
+        """Ask the store for its size and version, unless a listing has given them."""
         return self
 
 
 @dataclasses.dataclass(slots=True)
 class Snapshot(Source):
-    """An image as it was at one moment, or the reason why there was none."""
+    """An image as it was at one moment, or the `ImageError` that reading it gave."""
 
     name: str
-    value: Any
+    value: Item
+    version: object = None
 
-    def content(self) -> Any:
+    def content(self) -> Item:
         if isinstance(self.value, ImageError):
             raise type(self.value)(str(self.value))
         return self.value
 
-    def contents(self, run: list[Any], limit: int) -> Any:
-        values = (getattr(item, "value", None) for item in run)
-        return list(itertools.takewhile(lambda value: type(value) is bytes, values))
+    def stamp(self) -> object:
+        return self.version
 
 
 @dataclasses.dataclass(slots=True)
-class Element(Source):
-    """`images[index]`, of a dataset or of a stack that is not in memory."""
+class Indexed(Source):
+    """`images[index]`, where `images` is a dataset or a stack that is not in memory."""
 
     name: str
     images: Any
@@ -72,29 +82,20 @@ class Element(Source):
     def likely_shape(self) -> tuple[int, ...]:
         return self.usual_shape
 
-    def content(self) -> Any:
-        return self.fetch().content()
-
-    def fetch(self) -> Source:  # A dataset need not be safe for threads, and may reuse a buffer.
-        try:
-            image = without_label(self.images[self.index])
-            if not is_encoded(image):
-                image = self.layout.channels_last(as_array(image).copy())
-        except ImageError as error:
-            image = error
-        return Snapshot(self.name, image)
+    def content(self) -> Item:
+        image = without_label(self.images[self.index])
+        # Arrays are copied, because a dataset may reuse its buffer for the next image.
+        return image if is_encoded(image) else self.layout.channels_last(as_array(image).copy())
 
 
-def in_a_row(run: list[Any], whole: str) -> slice | None:
-    """Where these items lie in their attribute `whole`, if they follow each other there."""
-    kinds, first = {*map(type, run)}, run[0].index
-    if len(kinds) > 1 or first is None or len({*map(id, map(attrgetter(whole), run))}) > 1:
-        return None
-    stop = first + len(run)
-    return slice(first, stop) if [*map(attrgetter("index"), run)] == [*range(first, stop)] else None
+class Element(Indexed):
+    """An image in the user's own dataset or stack, which need not be safe for threads."""
+
+    __slots__ = ()
+    sequential = True
 
 
-def without_label(example: Any) -> Any:
+def without_label(example: Item) -> Item:
     """The image of a dataset's `(image, label)` or `{"image": image, ...}`."""
     if isinstance(example, dict):
         return example.get("image", example)
@@ -102,15 +103,15 @@ def without_label(example: Any) -> Any:
     return example[0] if paired else example
 
 
-def is_path(item: Any) -> bool:
+def is_path(item: object) -> bool:
     return isinstance(item, str) or hasattr(item, "__fspath__")  # Faster than os.PathLike.
 
 
-def is_pillow(item: Any) -> bool:
+def is_pillow(item: object) -> bool:
     return isinstance(item, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
-def is_encoded(item: Any) -> bool:
+def is_encoded(item: object) -> bool:
     """Whether an item goes through a decoder."""
     if isinstance(item, memoryview):
         return item.ndim == 1
@@ -118,7 +119,11 @@ def is_encoded(item: Any) -> bool:
     return named_or_open or isinstance(item, bytes | bytearray)
 
 
-def name_of(item: Any, index: int) -> str:
+def is_sequential(item: object) -> bool:
+    return isinstance(item, Source) and item.sequential
+
+
+def name_of(item: Item, index: int) -> str:
     """An item's path, or else its place in the input."""
     if is_path(item):
         return os.fspath(item)
@@ -128,10 +133,6 @@ def name_of(item: Any, index: int) -> str:
     return str(name) if is_path(name) and not hasattr(item, "shape") else f"image {index}"
 
 
-def fetched(item: Any) -> Any:
-    return item.fetch() if isinstance(item, Source) else item
-
-
-def content_of(item: Any) -> Any:
-    """What a `Source` holds; any other item as it is."""
+def content_of(item: Item) -> Item:
+    """What a `Source` holds. Any other item is its own content."""
     return item.content() if isinstance(item, Source) else item

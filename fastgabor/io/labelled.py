@@ -9,10 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastgabor.io.folders import check_link, is_hidden, is_image_file, shared_start, walk_images
+from fastgabor.io.folders import (
+    ARCHIVES,
+    check_link,
+    is_hidden,
+    is_image_file,
+    shared_start,
+    walk_images,
+)
+from fastgabor.io.items import name_of
 from fastgabor.io.label_tables import read_table
-from fastgabor.io.labels import check_spelling, spoken
-from fastgabor.io.paths import ARCHIVES, expand
+from fastgabor.io.labels import check_spelling, simplified
+from fastgabor.io.paths import expand
 from fastgabor.io.urls import is_url, locate
 
 PARTS = ("train", "val", "test")
@@ -131,8 +139,8 @@ def _in_folder(root: Path, above: tuple[str, ...] = ()) -> Iterator[tuple[str, l
 
 
 def _in_archive(name: str) -> Found:
-    """Leaving out the folders that hold everything, since an archive is mostly of one folder."""
-    paths = [member.name for member in expand(name)]
+    """An archive is usually made of one folder, so folders that hold everything are left out."""
+    paths = [name_of(member, 0) for member in expand(name)]
     folders = [path[len(name) + 1 :].split("/")[:-1] for path in paths]
     shared = min(shared_start(folders), max(0, min(map(len, folders)) - 1))
     return [(path, way[shared:]) for path, way in zip(paths, folders, strict=True)]
@@ -175,5 +183,5 @@ def _from_table(table: Path, columns: bool) -> Iterator[Example]:
                 name = Path(image).name
                 raise ValueError(f"{name} is {was!r} in line {first}, but {now!r} in line {line}")
         if first == line:  # A repeated image could land in both a training and a test set.
-            yield image, label, part, group and spoken(group)  # Joining groups does no harm.
+            yield image, label, part, group and simplified(group)
     check_spelling((f"line {line}", label) for line, label, _ in seen.values())

@@ -11,8 +11,9 @@ import numpy as np
 from fastgabor.io.arrays import as_array, is_array, is_tensor
 from fastgabor.io.errors import ImageError
 from fastgabor.io.inputs import Images, Inputs
+from fastgabor.io.items import Item
 
-_LATER = 8  # Rows.
+_FAR_ROWS = 8  # In a picture, rows this far apart differ clearly more than neighbours do.
 
 
 def pair_labels(inputs: Inputs, y: Any) -> np.ndarray:
@@ -38,15 +39,15 @@ def check_label_count(images: int, labels: np.ndarray) -> None:
 
 
 def check_spelling(labels: Iterable[tuple[str, str]], known: Iterable[str] = ()) -> None:
-    """Refuse labels such as Cat and cat, or 1 and 1.0: a slip would silently split a class.
+    """Refuse labels such as Cat and cat, or 1 and 1.0: a typing slip would silently split a class.
 
-    Each comes with the place where it stands. Those that a model already knows are in order.
+    Each label comes with the place where it was found. Those in `known` are always accepted.
     """
     known = set(known)
-    first = {spoken(label): ("the model", label) for label in known}
+    first = {simplified(label): ("the model", label) for label in known}
     for place, typed in labels:
         label = unicodedata.normalize("NFC", typed)
-        other_place, other = first.setdefault(spoken(label), (place, label))
+        other_place, other = first.setdefault(simplified(label), (place, label))
         if other != label and label not in known:
             raise ValueError(
                 f"{other!r} in {other_place} and {label!r} in {place} may be one class; "
@@ -54,8 +55,8 @@ def check_spelling(labels: Iterable[tuple[str, str]], known: Iterable[str] = ())
             )
 
 
-def spoken(label: str) -> str:
-    """A label without what a slip or a spreadsheet may have changed."""
+def simplified(label: str) -> str:
+    """A label without the differences that a typing slip or a spreadsheet may have caused."""
     if len(label) < 2:  # A and a are two classes of handwriting.
         return label
     plain = unicodedata.normalize("NFKC", label).casefold()
@@ -74,7 +75,7 @@ def check_not_flattened(images: Images, y: Any) -> None:
 def check_one_is_meant(images: Images, fitted_shape: tuple[int, ...] | None) -> None:
     """Refuse a bare table of numbers, unless it is plainly a picture or has the training shape.
 
-    Other estimators take it for a row an image, and one answer for all would pass unseen.
+    Other estimators read each row as an image, so a single answer for all could go unnoticed.
     """
     if isinstance(images, list) and images and isinstance(images[0], list):
         flat = images[0] and np.isscalar(images[0][0])
@@ -84,34 +85,37 @@ def check_one_is_meant(images: Images, fitted_shape: tuple[int, ...] | None) -> 
     if len(shape) != 2 or shape == fitted_shape:
         return
     flattened = fitted_shape and shape[1] % math.prod(fitted_shape) == 0
-    if flattened or not _runs_on_downwards(images, shape):
+    if flattened or not _looks_like_a_picture(images, shape):
         raise ImageError(
             f"an array of shape {shape} may be one grey image (pass [image]) or {shape[0]} "
             "flattened images (reshape it to (n, height, width))"
         )
 
 
-def _runs_on_downwards(images: Images, shape: tuple[int, ...]) -> bool:
+def _looks_like_a_picture(images: Images, shape: tuple[int, ...]) -> bool:
     """Whether each row is much more like the next than like a later one, as in a picture."""
-    if shape[0] < 4 * _LATER or shape[1] > 8 * shape[0]:
+    if shape[0] < 4 * _FAR_ROWS or shape[1] > 8 * shape[0]:
         return False
     values = as_array(images)
     if values.dtype.kind not in "buif":
         return False
-    near, far = (_change(values[:, :: -(-shape[1] // 64)], lag) for lag in (1, _LATER))
-    # Flattened frames of a film run on too, but each row then repeats itself, at a frame's width.
+    near, far = (_mean_difference(values[:, :: -(-shape[1] // 64)], lag) for lag in (1, _FAR_ROWS))
+    # The flattened frames of a film pass that test too, but their rows repeat at a frame's width.
     across = values[:: -(-shape[0] // 32)].T
     widths = [width for width in range(4, shape[1] // 4 + 1) if shape[1] % width == 0]
-    repeats = (_change(across, width) < 0.75 * _change(across, width // 2) for width in widths)
+    repeats = (
+        _mean_difference(across, width) < 0.75 * _mean_difference(across, width // 2)
+        for width in widths
+    )
     return near < 0.75 * far and not any(repeats)
 
 
-def _change(values: np.ndarray, lag: int) -> float:
+def _mean_difference(values: np.ndarray, lag: int) -> float:
     """The mean difference between rows that are `lag` apart."""
     return float(abs(np.subtract(values[lag:], values[:-lag], dtype=float)).mean())
 
 
 def first_shape(inputs: Inputs) -> tuple[int, ...] | None:
     """The height and width of the first image, if it is an array in memory."""
-    first: Any = inputs.images[0] if inputs.count else None
+    first: Item = inputs.images[0] if inputs.count else None
     return tuple(map(int, first.shape[:2])) if is_array(first) else None

@@ -1,4 +1,4 @@
-"""From what a path names (folders, patterns, lists, archives, stacks) to one item an image."""
+"""From a path (a folder, a pattern, a list, an archive or a stack) to one item for each image."""
 
 import functools
 import glob
@@ -8,29 +8,36 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
+from fastgabor.io import stores
 from fastgabor.io.arrays import PLAIN, Layout
+from fastgabor.io.containers.stacks import list_stack
+from fastgabor.io.containers.tars import list_tar
+from fastgabor.io.containers.zips import list_zip
 from fastgabor.io.errors import ImageError, MissingImageError
 from fastgabor.io.folders import (
+    CONTAINERS,
+    TARS,
     check_link,
     file_and_page,
+    is_container,
     is_image_file,
     is_image_name,
-    list_images,
     walk_images,
 )
-from fastgabor.io.urls import is_url
+from fastgabor.io.items import Source
+from fastgabor.io.remote import expand_object, expand_url
+from fastgabor.io.urls import is_url, locate
+
+Listed = Sequence[str | Source]
 
 _LISTS = (".txt", ".lst", ".list")
-_TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
-ARCHIVES = (".zip", *_TARS)
-_CONTAINERS = (*ARCHIVES, ".npy")
 # The container in a row's name, such as `more.zip/a/1.jpg` or `digits.npy[7]`.
-_CONTAINER = re.compile(rf"({'|'.join(map(re.escape, _CONTAINERS))})(?=[/\[]|$)", re.I | re.M)
+_CONTAINER = re.compile(rf"({'|'.join(map(re.escape, CONTAINERS))})(?=[/\[]|$)", re.IGNORECASE)
 
 
-def expand(given: str | os.PathLike[str], layout: Layout = PLAIN) -> Sequence[Any]:
+def expand(given: str | os.PathLike[str], layout: Layout = PLAIN) -> Listed:
     """The images that one input stands for, as paths and `Source`s. Nothing is decoded.
 
     A missing image is listed, and fails when its turn comes. Any other input that is missing,
@@ -38,24 +45,18 @@ def expand(given: str | os.PathLike[str], layout: Layout = PLAIN) -> Sequence[An
     """
     name = str(os.fspath(given))
     if name == "-":
-        return read_list(sys.stdin.buffer, "standard input", layout)
+        return _read_list(sys.stdin.buffer, "standard input", layout)
     if is_url(name):
-        return _remote().expand(name, layout)
+        return _list_file(name, layout) if is_list(name) and locate(name).key else expand_url(name)
     if os.path.isdir(name):  # noqa: PTH112 (a Path costs more than the stat)
-        return list_images(name)
+        return _not_empty(list(walk_images(name)), f"{name}: the folder holds no images")
     if not os.path.lexists(name):
         return _not_on_disk(name, layout)
     if name.lower().endswith(_LISTS):
         return _list_file(name, layout)
     if is_container(name):
-        return _some(_members(name, layout), f"{name}: holds no images")
+        return _not_empty(_members(name, layout), f"{name}: holds no images")
     return [name]
-
-
-def are_plain(names: list[str]) -> bool:
-    """Whether none of these is a pattern, a URL or in a container. One search serves all."""
-    text = "\n".join(names)
-    return not any(mark in text for mark in (*"*?[", "://")) and not _CONTAINER.search(text)
 
 
 def is_list(given: str | os.PathLike[str]) -> bool:
@@ -64,38 +65,26 @@ def is_list(given: str | os.PathLike[str]) -> bool:
     return name == "-" or name.startswith("@") or name.lower().endswith(_LISTS)
 
 
-def is_container(name: str) -> bool:
-    """Whether a file is named like an archive or a stack."""
-    return name.lower().endswith(_CONTAINERS)
-
-
-def read_list(file: IO[bytes], name: str, layout: Layout = PLAIN) -> Sequence[Any]:
-    """Archives and stacks are opened up. Folders are not, since `find` lists their files too."""
-    items: list[Any] = []
+def _read_list(file: IO[bytes], name: str, layout: Layout) -> Listed:
+    """Archives and stacks are expanded. Folders are not, since `find` lists their files too."""
+    items: list[str | Source] = []
     text = io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")
     try:
-        while lines := text.readlines(1 << 16):
-            if "\0" in (block := "".join(lines)):
+        for line in filter(str.strip, text):
+            if "\0" in (path := line.removesuffix("\n")):
                 raise ImageError(f"{name}: must be UTF-8 text with one path a line, but has NULs")
-            paths = block.removesuffix("\n").split("\n")
-            if all(paths) and [*map(str.strip, paths)] == paths and are_plain(paths):
-                items += paths
+            if path != path.strip() and not os.path.lexists(path):
+                path = path.strip()
+            if is_url(path):
+                items += expand_object(path)
             else:
-                items += (item for path in filter(str.strip, paths) for item in _line(path, layout))
+                items += expand(path, layout) if _CONTAINER.search(path) else [path]
     finally:
-        text.detach()  # Or else it would close standard input.
-    return _some(items, f"{name}: lists no images")
+        text.detach()  # Otherwise the wrapper would close standard input.
+    return _not_empty(items, f"{name}: lists no images")
 
 
-def _line(path: str, layout: Layout) -> Sequence[Any]:
-    if path != path.strip() and not os.path.lexists(path):
-        path = path.strip()
-    if "://" in path and is_url(path):
-        return _remote().expand_line(path)
-    return expand(path, layout) if _CONTAINER.search(path) else [path]
-
-
-def _not_on_disk(name: str, layout: Layout) -> Sequence[Any]:
+def _not_on_disk(name: str, layout: Layout) -> Listed:
     if name.startswith("@"):
         return _list_file(name[1:], layout)
     for found in _CONTAINER.finditer(name):
@@ -114,8 +103,8 @@ def _not_on_disk(name: str, layout: Layout) -> Sequence[Any]:
     return [name]
 
 
-def _matches(pattern: str, layout: Layout) -> list[Any]:
-    items: list[Any] = []
+def _matches(pattern: str, layout: Layout) -> Listed:
+    items: list[str | Source] = []
     walked: tuple[str, ...] = ()
     paths = glob.glob(pattern, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
     for path in sorted(paths, key=lambda path: path.replace(os.sep, "\0")):
@@ -133,33 +122,23 @@ def _matches(pattern: str, layout: Layout) -> list[Any]:
     return items
 
 
-def _remote() -> Any:
-    from fastgabor.io import remote  # It builds on this module, and most calls do without it.
-
-    return remote
-
-
-def _list_file(name: str, layout: Layout) -> Sequence[Any]:
-    if is_url(name):
-        return _remote().expand_list(name, layout)
-    with Path(name).open("rb") as file:
-        return read_list(file, name, layout)
+def _list_file(name: str, layout: Layout) -> Listed:
+    with io.BytesIO(stores.read(name)) if is_url(name) else Path(name).open("rb") as file:
+        return _read_list(file, name, layout)
 
 
-def _members(name: str, layout: Layout) -> Sequence[Any]:
-    from fastgabor.io.containers import stacks, tars, zips  # Most calls need none of them.
-
+def _members(name: str, layout: Layout) -> Sequence[Source]:
     if name.lower().endswith(".npy"):
-        return stacks.list_stack(name, layout)
-    return tars.list_tar(name) if name.lower().endswith(_TARS) else zips.list_zip(name)
+        return list_stack(name, layout)
+    return list_tar(name) if name.lower().endswith(TARS) else list_zip(name)
 
 
 @functools.lru_cache(4)
-def _members_by_name(name: str, layout: Layout, *version: object) -> dict[str, Any]:
+def _members_by_name(name: str, layout: Layout, *version: object) -> dict[str, Source]:
     return {member.name: member for member in _members(name, layout)}
 
 
-def _some(items: Sequence[Any], complaint: str) -> Sequence[Any]:
+def _not_empty(items: Listed, complaint: str) -> Listed:
     if not items:
         raise ImageError(complaint)
     return items

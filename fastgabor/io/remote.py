@@ -1,128 +1,106 @@
-"""From a URL (an object, a prefix, a pattern, a list or a zip) to one item an image."""
+"""From a URL (an object, a prefix, a pattern or a zip) to one item for each image."""
 
 import dataclasses
 import functools
 import glob
 import io
+import itertools
 import re
 import struct
 import time
 import zipfile
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import IO
 
-from fastgabor.io import paths, stores
-from fastgabor.io.arrays import Layout
-from fastgabor.io.background import concurrent_map
-from fastgabor.io.containers.base import DAMAGE, MAX_MEMBER_BYTES, changed, is_image_member, listing
+from fastgabor.io import stores
+from fastgabor.io.containers.base import DAMAGE, changed, check_size, is_image_member
 from fastgabor.io.containers.zips import image_entries
-from fastgabor.io.downloads import Remote
 from fastgabor.io.errors import ImageError, MissingImageError
-from fastgabor.io.folders import folder_order, is_hidden, is_image_name
+from fastgabor.io.folders import HEAD_BYTES, folder_order, is_container, is_hidden, is_image_name
+from fastgabor.io.items import Remote
+from fastgabor.io.read_ahead import read_ahead
 from fastgabor.io.stores import Stat
 from fastgabor.io.urls import locate
 
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # Its signature, and the lengths of two fields that follow.
 _IN_ZIP = re.compile(r"(.+?\.zip)/.+", re.IGNORECASE)
-_TOO_LARGE = f"is larger than the limit of {MAX_MEMBER_BYTES >> 30} GiB"
 
 
 @dataclasses.dataclass(slots=True)
 class RemoteFile(Remote):
-    """An object. `stat` is from its listing, or else from the first look at it."""
+    """An image that is an object. Its size and version are None while it has not been found."""
 
     name: str
-    stat: Stat | None = None
+    size: int | None = None
+    version: str | None = None
 
-    def span(self) -> tuple[str, None, None]:
-        return self.name, None, None
-
-    def length(self) -> int | None:
-        return self.stat and self.stat.size
+    def look_up(self) -> Remote:
+        if self.size is None and (stat := stores.stat(self.name)):
+            self.size, self.version, _ = stat
+        return self
 
     def stamp(self) -> object:
-        self.stat = self.stat or stores.stat(self.name)
-        return self.stat[:2] if self.stat else "missing"
+        return "missing" if self.look_up().size is None else (self.size, self.version)
 
-    def content(self, download: tuple[bytes, Stat | None] | None = None) -> bytes:
-        self.stat = self.stat or (download[1] if download else stores.stat(self.name))
-        if self.stat is None:
+    def content(self) -> bytes:
+        if (size := self.look_up().size) is None:
             stores.check_bucket(self.name)
             raise MissingImageError("no such file")
-        if self.stat.size > MAX_MEMBER_BYTES:
-            raise ImageError(_TOO_LARGE)
-        data = download[0] if download else stores.read(self.name)
-        if len(data) != self.stat.size and len(data := stores.read(self.name)) != self.stat.size:
+        check_size(size)
+        if len(data := stores.read(self.name)) != size:
             raise changed(self.name)
         return data
 
 
 @dataclasses.dataclass(slots=True)
 class RemoteMember(Remote):
-    """An image in a zip. Its header and data end where the next member's begin."""
+    """An image in a zip. It is read by a request of its own, so that many can be under way."""
 
     name: str
     archive: RemoteFile
     entry: zipfile.ZipInfo
-    end: int
-
-    def span(self) -> tuple[str, int, int]:
-        return self.archive.name, self.entry.header_offset, self.end
-
-    def length(self) -> int:
-        return self.end - self.entry.header_offset
+    size: int  # Of its header and its packed data.
 
     def stamp(self) -> object:
         return self.entry.file_size, self.entry.CRC
 
-    def content(self, download: tuple[bytes, Stat | None] | None = None) -> bytes:
-        if max(self.entry.file_size, self.length()) > MAX_MEMBER_BYTES:
-            raise ImageError(_TOO_LARGE)
-        data = download[0] if download else stores.read(*self.span())
+    def content(self) -> bytes:
+        check_size(max(self.entry.file_size, self.size))
+        start = self.entry.header_offset
+        packed = io.BytesIO(stores.read(self.archive.name, start, start + self.size))
         try:
-            return self._unpacked(data)
+            signature, *lengths = _ZIP_HEADER.unpack(packed.read(_ZIP_HEADER.size))
+            if signature != b"PK\x03\x04" or self.entry.flag_bits & 1:
+                raise zipfile.BadZipFile("it is encrypted, or its header is damaged")
+            packed.read(sum(lengths))
+            return zipfile.ZipExtFile(packed, "r", self.entry).read(self.entry.file_size + 1)
         except (*DAMAGE, OSError, struct.error) as error:
-            if download:  # The fault may be the network's.
-                return self.content()
             if RemoteFile(self.archive.name).stamp() != self.archive.stamp():
                 raise changed(self.archive.name) from None
             raise ImageError(f"cannot be unpacked: {error}") from error
 
-    def _unpacked(self, data: bytes) -> bytes:
-        signature, *lengths = _ZIP_HEADER.unpack_from(data)
-        if signature != b"PK\x03\x04" or self.entry.flag_bits & 1:
-            raise zipfile.BadZipFile("it is encrypted, or its header is damaged")
-        (packed := io.BytesIO(data)).seek(_ZIP_HEADER.size + sum(lengths))
-        return zipfile.ZipExtFile(packed, "r", self.entry).read(self.entry.file_size + 1)
 
-
-def expand(url: str, layout: Layout) -> Sequence[Any]:
-    """As `paths.expand`: a missing image fails in its turn, and any other input at once."""
-    location = locate(url)
-    if glob.has_magic(url) and not stores.stat(url) and not next(stores.listing(url), None):
+def expand_url(url: str) -> Sequence[Remote]:
+    """The images that a URL stands for, by the rules of `paths.expand`."""
+    key = locate(url).key
+    if glob.has_magic(url) and not stores.stat(url) and not stores.listing(url):
         if items := _matches(url):
             return items
         raise MissingImageError(f"{url}: the pattern matches no images")
-    if location.key and paths.is_list(url):
-        return expand_list(url, layout)
-    if location.key and (paths.is_container(url) or _is_named_as_image(url)):
-        return expand_line(url)
+    if key and (is_container(url) or is_image_name(url.rpartition("/")[2])):
+        return expand_object(url)
     folder = url.rstrip("/") + "/"
-    if items := _images_among(folder, list(stores.listing(folder))):
+    if items := _images_among(folder, stores.listing(folder)):
         return items
-    if location.key and not url.endswith("/") and (stat := stores.stat(url)):
-        return [RemoteFile(url, stat)]
+    if key and not url.endswith("/") and stores.stat(url):
+        return [RemoteFile(url)]
     raise MissingImageError(f"{url}: no such object, and no images under that prefix")
 
 
-def expand_list(url: str, layout: Layout) -> Sequence[Any]:
-    return paths.read_list(io.BytesIO(stores.read(url)), url, layout)
-
-
-def expand_line(url: str) -> Sequence[Any]:
-    """A line of a list, which names an image, a zip or a member of one."""
+def expand_object(url: str) -> Sequence[Remote]:
+    """The images of a URL that names an image, a zip or a member of one, and not a prefix."""
     locate(url)
-    if paths.is_container(url):
+    if is_container(url):
         if not (members := _members(url, stores.stat(url))):
             raise ImageError(f"{url}: holds no images")
         return members
@@ -132,101 +110,67 @@ def expand_line(url: str) -> Sequence[Any]:
     return [RemoteFile(url)]
 
 
-def _is_named_as_image(url: str) -> bool:
-    return is_image_name(url.rpartition("/")[2])
-
-
-def _matches(pattern: str) -> list[Any]:
+def _matches(pattern: str) -> list[Remote]:
     from fsspec.utils import glob_translate
 
     fixed = re.split(r"[*?[]", pattern, maxsplit=1)[0]
     folder = fixed[: fixed.rindex("/") + 1]
     rest = pattern.removeprefix(folder).rstrip("/")
-    fits = re.compile(glob_translate(rest)).match
-    fits_a_folder = re.compile(glob_translate(f"{rest}/**")).match
-    objects = sorted(stores.listing(folder, fixed.removeprefix(folder)), key=_as_in_folders)
-    items: list[Any] = []
-    loose: list[tuple[str, Stat]] = []
-    for name, stat in objects:
-        if paths.is_container(name) and fits(name) and not any(map(is_hidden, name.split("/"))):
-            items += [*_images_among(folder, loose), *_members(folder + name, stat)]
-            loose = []
+    fits, fits_a_folder = (re.compile(glob_translate(each)).match for each in (rest, f"{rest}/**"))
+    objects = stores.listing(folder, fixed.removeprefix(folder))
+    items: list[Remote] = []
+    loose: dict[str, Stat] = {}
+    for name in sorted(objects, key=folder_order):
+        if is_container(name) and fits(name) and not any(map(is_hidden, name.split("/"))):
+            items += [*_images_among(folder, loose), *_members(folder + name, objects[name])]
+            loose = {}
         elif fits(name) or fits_a_folder(name):
-            loose.append((name, stat))
+            loose[name] = objects[name]
     return items + _images_among(folder, loose)
 
 
-def _images_among(folder: str, objects: list[tuple[str, Stat]]) -> list[Any]:
-    """Those that a folder of the same files would list, in its order."""
+def _images_among(folder: str, objects: dict[str, Stat]) -> list[Remote]:
+    """The objects that a folder of the same files would list, in the same order."""
 
-    def is_image(found: tuple[str, Stat]) -> bool:
-        name, stat = found
-        return is_image_member(name, lambda: _RangeReader(folder + name, stat.size))
+    def is_image(name: str) -> bool:
+        end = min(HEAD_BYTES, objects[name].size)
+        return is_image_member(
+            name, lambda: io.BytesIO(stores.read(folder + name, 0, end) if end else b"")
+        )
 
-    doubtful = [found for found in objects if not _is_named_as_image(found[0])]
-    answers = dict(zip(doubtful, concurrent_map(is_image, doubtful, 32), strict=True))
-    chosen = (each for each in objects if (answers[each] if each in answers else is_image(each)))
-    return [RemoteFile(folder + name, stat) for name, stat in sorted(chosen, key=_as_in_folders)]
+    unclear = [name for name in objects if not is_image_name(name.rpartition("/")[2])]
+    answers = dict(zip(unclear, read_ahead(is_image, unclear, stores.CONNECTIONS), strict=True))
+    chosen = (name for name in objects if (answers[name] if name in answers else is_image(name)))
+    return [
+        RemoteFile(folder + name, *objects[name][:2]) for name in sorted(chosen, key=folder_order)
+    ]
 
 
-def _as_in_folders(found: tuple[str, Stat]) -> str:
-    return folder_order(found[0])
-
-
-def _members(url: str, stat: Stat | None) -> list[RemoteMember]:
+def _members(url: str, stat: Stat | None) -> list[Remote]:
     if not url.lower().endswith(".zip"):
         raise ImageError(f"{url}: only zip archives are read from a store; download this one")
     if stat is None:
         raise MissingImageError(f"{url}: no such file")
-    archive, file = RemoteFile(url, stat), io.BufferedReader(_RangeReader(url, stat.size), 1 << 16)
-    with listing(url, "zip archive"), _open_zip(file) as opened:
-        entries = opened.infolist()
-        starts = sorted({entry.header_offset for entry in entries})
-        ends = dict(zip(starts, [*starts[1:], opened.start_dir], strict=False))
-        named = [(name, entries[position]) for name, position in image_entries(opened)]
-    return [
-        RemoteMember(f"{url}/{name.removeprefix('./')}", archive, entry, ends[entry.header_offset])
-        for name, entry in named
-    ]
+    return stores.read_with(url, functools.partial(_list_zip, RemoteFile(url, *stat[:2])))
 
 
-def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+def _list_zip(archive: RemoteFile, file: IO[bytes]) -> list[Remote]:
     try:
-        return zipfile.ZipFile(file)
-    except zipfile.BadZipFile as error:  # It also says so when the file's end cannot be read.
-        if getattr(error.__context__, "filename", None):
-            raise error.__context__ from None  # type: ignore[misc]
-        raise
+        with zipfile.ZipFile(file) as opened:
+            entries, images = opened.infolist(), image_entries(opened)
+    except (*DAMAGE, ValueError) as error:
+        if isinstance(error.__context__, OSError):  # zipfile reports a failed read as damage.
+            raise error.__context__ from error.__context__.__cause__
+        raise ImageError(f"{archive.name}: cannot be read as a zip archive: {error}") from error
+    # A member's bytes end where those of the next one begin.
+    starts = sorted({opened.start_dir, *(entry.header_offset for entry in entries)})
+    sizes = {start: end - start for start, end in itertools.pairwise(starts)}
+    named = ((f"{archive.name}/{name.removeprefix('./')}", entries[at]) for name, at in images)
+    return [RemoteMember(name, archive, it, sizes.get(it.header_offset, 0)) for name, it in named]
 
 
 @functools.lru_cache(4)
-def _members_by_name(url: str, moment: float) -> dict[str, RemoteMember]:
-    """Remembered for a moment, as the lines of a list ask again and again."""
+def _members_by_name(url: str, period: float) -> dict[str, Remote]:
+    """A zip's listing is kept for one `period`, because each line of a list may ask for it."""
     stat = stores.stat(url)
     return {member.name: member for member in _members(url, stat)} if stat else {}
-
-
-class _RangeReader(io.RawIOBase):
-    """An object as a file, with a request for each read."""
-
-    def __init__(self, url: str, size: int) -> None:
-        self._url, self._size, self._position = url, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (position := (0, self._position, self._size)[whence] + offset) < 0:
-            raise OSError("cannot seek before the start")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        end = min(self._size, self._position + len(buffer))
-        data = stores.read(self._url, self._position, end) if end > self._position else b""
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)

@@ -1,7 +1,7 @@
 """URLs of object stores: which are allowed, and their parts."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 # Each scheme's library. Nothing else is opened: fsspec's other protocols run commands, unpickle
 # or reach any host, and a URL may be a line in somebody else's list.
@@ -28,11 +28,11 @@ class Location(NamedTuple):
 
     @property
     def path(self) -> str:
-        """As fsspec takes it."""
+        """The bucket and key, in the form that fsspec takes."""
         return f"{self.bucket}/{self.key}"
 
 
-def is_url(name: Any) -> bool:
+def is_url(name: object) -> bool:
     return isinstance(name, str) and "://" in name and _URL.match(name) is not None
 
 

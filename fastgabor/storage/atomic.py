@@ -1,4 +1,4 @@
-"""Writing a file so that it is either complete or as it was, and one writer at a time.
+"""Replacing a file in one step, so that it is never seen half written. Writers take turns.
 
 The temporary file and its lock are named after the target. So whatever a killed writer leaves,
 the next one finds and removes, without searching the folder.
@@ -7,7 +7,6 @@ the next one finds and removes, without searching the folder.
 import contextlib
 import errno
 import hashlib
-import io
 import os
 import shutil
 import tempfile
@@ -57,12 +56,6 @@ def replacing(
 
     If the block fails, whatever it wrote goes to `salvage`, which a later success removes.
     """
-    if is_url(path):
-        buffer = io.BytesIO()
-        yield (file := io.TextIOWrapper(buffer, **options) if mode == "t" else buffer)
-        file.flush()
-        _upload(str(path), buffer.getvalue())
-        return
     with replacing_path(path, salvage=salvage) as new, new.open("w" + mode, **options) as opened:
         yield opened
 
@@ -84,7 +77,7 @@ def replacing_path(path: PathLike, *, salvage: Path | None = None) -> Iterator[P
         try:
             temporary.unlink(missing_ok=True)
             temporary.touch(exist_ok=False)
-            if target.exists():  # Now, so that a private file's successor is never public.
+            if target.exists():  # A private file's replacement must be private from the start.
                 temporary.chmod(target.stat().st_mode | 0o600)
             yield temporary
             with temporary.open("r+b") as file:
@@ -116,7 +109,7 @@ def remove_leftovers(path: PathLike) -> None:
 
 
 def _upload(url: str, data: bytes) -> None:
-    """One request replaces an object whole, so only an update needs the lock."""
+    """One request replaces an object whole, so no lock is needed unless it is being updated."""
     if updated := _key(url) in _updates:
         _check_unchanged(url)
     stores.write(url, data)
@@ -139,7 +132,7 @@ def _key(target: Path | str) -> tuple[int, str]:
 
 
 def is_special(path: PathLike) -> bool:
-    """A pipe or a device, which must stay one."""
+    """Whether it is a pipe or a device, which must be written to and not replaced."""
     return not is_url(path) and Path(path).exists() and not Path(path).is_file()
 
 
@@ -167,7 +160,7 @@ def _version(target: Path | str) -> object:
 
 @contextlib.contextmanager
 def _naming(path: PathLike) -> Iterator[None]:
-    """Errors name the user's file: also that of a full disk, which names none."""
+    """Make errors name the user's file, where they name the temporary one or none at all."""
     try:
         yield
     except OSError as error:

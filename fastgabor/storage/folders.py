@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from fastgabor.io import stores
-from fastgabor.io.background import concurrent_map
+from fastgabor.io.read_ahead import read_ahead
 from fastgabor.io.stores import Stat
 from fastgabor.io.urls import is_url
 
@@ -22,7 +22,7 @@ class LocalFolder:
     """Names are relative, with slashes. A write that is cut off leaves a part of the file."""
 
     path: Path
-    threads = 1  # As many small operations are worth doing at once.
+    threads = 1  # How many small operations are worth doing at once.
 
     def __truediv__(self, name: str) -> "LocalFolder":
         return LocalFolder(self.path / name)
@@ -35,7 +35,7 @@ class LocalFolder:
 
     def write(self, name: str, data: bytes) -> None:
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        with durably(self.path / name) as file:
+        with open_durably(self.path / name) as file:
             file.write(data)
 
     def stat(self, name: str) -> Stat | None:
@@ -46,7 +46,7 @@ class LocalFolder:
         return Stat(status.st_size, str(status.st_mtime_ns), status.st_mtime)
 
     def files(self, stem: str = "") -> dict[str, Stat]:
-        """Those at any depth whose names begin with `stem`."""
+        """The files at any depth whose names begin with `stem`."""
         found: dict[str, Stat] = {}
         with contextlib.suppress(*_ABSENT), os.scandir(self.path) as entries:
             for entry in (entry for entry in entries if entry.name.startswith(stem)):
@@ -80,7 +80,7 @@ class LocalFolder:
 
 @dataclasses.dataclass(frozen=True)
 class RemoteFolder:
-    """As `LocalFolder`. A write is whole or has no effect."""
+    """Like `LocalFolder`, except that a write is either complete or has no effect."""
 
     url: str
     threads = 32
@@ -101,17 +101,17 @@ class RemoteFolder:
         return stores.stat(f"{self.url}/{name}")
 
     def files(self, stem: str = "") -> dict[str, Stat]:
-        return dict(stores.listing(self.url, stem))
+        return stores.listing(self.url, stem)
 
     def children(self) -> set[str]:
         return {name.partition("/")[0] for name in self.files()}
 
     def delete(self, names: Iterable[str]) -> None:
-        concurrent_map(stores.delete, [f"{self.url}/{name}" for name in names], self.threads)
+        list(read_ahead(stores.delete, [f"{self.url}/{name}" for name in names], self.threads))
 
     def delete_children(self, names: Iterable[str]) -> None:
-        if doomed := set(names):
-            self.delete(name for name in self.files() if name.partition("/")[0] in doomed)
+        if unwanted := set(names):
+            self.delete(name for name in self.files() if name.partition("/")[0] in unwanted)
 
 
 Folder = LocalFolder | RemoteFolder
@@ -131,9 +131,9 @@ def read_json(folder: Folder, name: str) -> dict[str, Any] | None:
 
 
 @contextlib.contextmanager
-def durably(path: Path, *, in_place: bool = False) -> Iterator[IO[bytes]]:
-    """A file whose writes are on the disk when the block ends. Errors name it."""
-    # Not "r+b": given leave to read, NFS writes back whole pages, over another machine's rows.
+def open_durably(path: Path, *, in_place: bool = False) -> Iterator[IO[bytes]]:
+    """Open a file whose writes are on the disk when the block ends. `in_place` keeps its bytes."""
+    # With mode "r+b", NFS would write back whole pages, over the rows of another machine.
     without = os.O_CREAT | os.O_TRUNC if in_place else 0
 
     def opener(name: str, flags: int) -> int:
@@ -144,7 +144,7 @@ def durably(path: Path, *, in_place: bool = False) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-            if hasattr(os, "posix_fadvise"):  # Or else the output pushes all else out of the cache.
+            if hasattr(os, "posix_fadvise"):  # Keep the output from filling the page cache.
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     except OSError as error:
         error.filename = error.filename or str(path)

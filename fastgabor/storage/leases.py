@@ -18,9 +18,9 @@ from pathlib import Path
 
 from fastgabor.storage.folders import Folder
 
-# A claim that has not been renewed for so long is dead. On its own machine, that shows at once.
+# A claim expires if it is not renewed for this long, or as soon as its process is seen to be gone.
 LEASE_SECONDS = 60.0
-CLAIM = r"\.(\w{8})-(\d+)-\w{8}"  # After the lease's name: the machine, the process, and any token.
+CLAIM = r"\.(\w{8})-(\d+)-\w{8}"  # Follows the lease's name: machine, process and random token.
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
@@ -36,7 +36,7 @@ class Lease:
         """Take the lease if it is free. Two that try at once may both fail."""
         free = False
         try:
-            free = not self._claim_and_look()
+            free = not self._claim_and_list()
         finally:
             if not free:
                 self.folder.delete([self._claim])
@@ -48,12 +48,12 @@ class Lease:
         return True
 
     def is_held(self) -> bool:
-        """Whether another has it. A claim from another machine is watched for a sign of life."""
+        """Whether another process holds it. This waits until other machines renew or expire."""
         try:
-            others = first = self._claim_and_look()
+            others = first = self._claim_and_list()
             while others and others.items() <= first.items() and not any(map(_process, others)):
                 time.sleep(LEASE_SECONDS / 60)
-                others = self._claim_and_look()
+                others = self._claim_and_list()
             return bool(others)
         finally:
             self.folder.delete([self._claim])
@@ -63,11 +63,11 @@ class Lease:
             (thread, released), self._renewal = self._renewal, None
             released.set()
             thread.join(1)
-            with contextlib.suppress(OSError):  # It will lapse.
+            with contextlib.suppress(OSError):  # The claim will expire anyway.
                 self.folder.delete([self._claim])
 
-    def _claim_and_look(self) -> dict[str, float]:
-        """The others' live claims, with their times. Dead ones are deleted."""
+    def _claim_and_list(self) -> dict[str, float]:
+        """Write our claim, delete expired ones, and return the other live ones with their times."""
         self.folder.write(self._claim, b"")
         claims = {
             name: stat.time
@@ -86,7 +86,7 @@ class Lease:
 
 
 def _machine() -> str:
-    """Containers and cloned machines may share a name, and not see each other's processes."""
+    """An id of this machine. A host name is not enough, since containers and clones share it."""
     marks = [socket.gethostname()]
     with contextlib.suppress(OSError):
         marks.append(str(Path("/proc/self/ns/pid").readlink()))

@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Self
 
 from fastgabor.storage.folders import Folder, LocalFolder
 from fastgabor.storage.leases import Lease
@@ -25,30 +24,23 @@ class Lock:
         self._descriptor: int | None = None
         self._lease = None if self._path else Lease(folder, name)
 
-    def __enter__(self) -> Self:
-        self.acquire()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.release()
-
     def acquire(self, on_wait: Callable[[], object] | None = None) -> None:
-        """Wait for the lock. `on_wait` is called once if another has it."""
+        """Wait for the lock. `on_wait` is called once if another process holds it."""
         pause = 0.01
         while not self.try_acquire():
             if on_wait:
                 on_wait()
             on_wait = None
             time.sleep(random.uniform(0, pause))
-            pause = min(2 * pause, 5.0 if self._lease else 0.1)  # Claims can crowd each other out.
+            pause = min(2 * pause, 5.0 if self._lease else 0.1)  # Contenders for a lease collide.
 
     def try_acquire(self) -> bool:
         """Take the lock if it is free."""
-        return self._try_system() or (self._lease is not None and self._lease.try_acquire())
+        return self._try_system_lock() or (self._lease is not None and self._lease.try_acquire())
 
     def is_held(self) -> bool:
-        """Whether another has it."""
-        if self._try_system():
+        """Whether another process holds the lock."""
+        if self._try_system_lock():
             self.release()
             return False
         return self._lease is None or self._lease.is_held()
@@ -61,10 +53,10 @@ class Lock:
             descriptor, self._descriptor = self._descriptor, None
             _delete(self._path)
             os.close(descriptor)
-            if sys.platform == "win32":  # Which deletes a file only once nobody has it open.
+            if sys.platform == "win32":  # Windows deletes a file only after it is closed.
                 _delete(self._path)
 
-    def _try_system(self) -> bool:
+    def _try_system_lock(self) -> bool:
         while self._path and not self._lease:
             with contextlib.ExitStack() as opened:
                 descriptor = _open(self._path)
@@ -76,7 +68,7 @@ class Lock:
                         self._lease = Lease(self.folder, self.name)
                         _delete(self._path)
                     return False
-                if _is_at(descriptor, self._path):  # Or else its last holder has just deleted it.
+                if _is_at(descriptor, self._path):  # Its last holder may have just deleted it.
                     self._descriptor = descriptor
                     opened.pop_all()
                     return True
@@ -89,7 +81,7 @@ def _open(path: Path) -> int:
     except PermissionError:
         if not path.exists():
             raise
-        return os.open(path, os.O_RDONLY)  # Another user's, in a shared folder.
+        return os.open(path, os.O_RDONLY)  # It is another user's, in a shared folder.
 
 
 def _lock(descriptor: int) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import IO, Any
 
@@ -12,7 +12,8 @@ import numpy as np
 from fastgabor.io.extras import require
 from fastgabor.storage.atomic import PathLike, replacing
 
-Columns = Mapping[str, Any]  # Equally long arrays of numbers, or sequences of text.
+Column = np.ndarray | Sequence[object]
+Columns = Mapping[str, Column]  # All have the same length.
 
 MAX_CSV_COLUMNS = 16_384  # As many as Excel and LibreOffice have.
 ROW_GROUP_BYTES = 64 << 20
@@ -39,7 +40,7 @@ def table_writer(path: PathLike) -> Iterator[Callable[[Columns], None]]:
 
 
 def check_table(path: PathLike, width: int = 0) -> str:
-    """The ending of a table's name. Refuses now what would fail only after the work."""
+    """The ending of a table's name. Call this before the work, to refuse a bad table early."""
     suffix = PurePath(path).suffix.lower()
     if suffix not in (".csv", ".parquet"):
         raise ValueError(f"{os.fspath(path)}: a table's name must end in .csv or .parquet")
@@ -56,21 +57,26 @@ def check_table(path: PathLike, width: int = 0) -> str:
 @contextlib.contextmanager
 def csv_writer(file: IO[bytes]) -> Iterator[Callable[[Columns], None]]:
     """`table_writer` for an open file, such as `sys.stdout.buffer`. The text is UTF-8."""
-    begun = False
+    header = True
 
     def append(columns: Columns) -> None:
-        nonlocal begun
-        if not begun:
-            file.write((",".join(map(_csv_text, columns)) + "\n").encode())
-            begun = True
-        step = max(1, _CELLS_AT_ONCE // len(columns))
-        for start in range(0, max(map(len, columns.values())), step):
-            parts = (_csv_cells(column[start : start + step]) for column in columns.values())
-            formats, cells = zip(*parts, strict=True)
-            line = ",".join(formats) + "\n"
-            file.write("".join(map(line.__mod__, zip(*cells, strict=True))).encode())
+        nonlocal header
+        file.writelines(text.encode() for text in csv_lines(columns, header))
+        header = False
 
     yield append
+
+
+def csv_lines(columns: Columns, header: bool) -> Iterator[str]:
+    """A table as CSV text, many lines at a time. Every CSV file of ours is formatted here."""
+    if header:
+        yield ",".join(map(_csv_text, columns)) + "\n"
+    step = max(1, _CELLS_AT_ONCE // len(columns))
+    for start in range(0, max(map(len, columns.values())), step):
+        parts = (_csv_cells(column[start : start + step]) for column in columns.values())
+        formats, cells = zip(*parts, strict=True)
+        line = ",".join(formats) + "\n"
+        yield "".join(line % row for row in zip(*cells, strict=True))
 
 
 @contextlib.contextmanager
@@ -80,10 +86,10 @@ def parquet_writer(file: IO[bytes], gather: bool = True) -> Iterator[Callable[[C
     import pyarrow
 
     writer: Any = None
-    waiting: list[Any] = []
+    waiting: list[pyarrow.Table] = []
     size = 0
 
-    def column_of(values: Any) -> Any:
+    def column_of(values: Column) -> pyarrow.Array:
         if _is_numeric(values):
             return pyarrow.array(values)
         texts = [None if text is None else as_unicode(str(text)) for text in values]
@@ -114,30 +120,25 @@ def parquet_writer(file: IO[bytes], gather: bool = True) -> Iterator[Callable[[C
         if waiting:
             flush()
     except BaseException:
-        with contextlib.suppress(Exception):  # Or else it would try later, on a closed file.
+        with contextlib.suppress(Exception):  # It would otherwise close later, on a closed file.
             writer.close()
         raise
     writer.close()
 
 
 def as_unicode(text: str) -> str:
-    """Valid Unicode, which a file's name need not be."""
+    """The text as valid Unicode. A file's name may hold other bytes, which are escaped."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def inert(text: str) -> str:
-    """Text that no spreadsheet runs as a formula."""
-    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
-
-def _is_numeric(values: Any) -> bool:
+def _is_numeric(values: Column) -> bool:
     if isinstance(values, np.ndarray):
         return values.dtype.kind in "biuf"
-    begins_so = len(values) > 0 and isinstance(values[0], int | float | np.number)
-    return begins_so and not any(isinstance(value, str) for value in values)
+    first_is_number = len(values) > 0 and isinstance(values[0], int | float | np.number)
+    return first_is_number and not any(isinstance(value, str) for value in values)
 
 
-def _csv_cells(values: Any) -> tuple[str, list[Any]]:
+def _csv_cells(values: Column) -> tuple[str, Sequence[object]]:
     """A format for a column's cells, and what it is applied to."""
     if not _is_numeric(values):
         return "%s", [_csv_text("" if text is None else str(text)) for text in values]
@@ -152,5 +153,6 @@ def _csv_cells(values: Any) -> tuple[str, list[Any]]:
 
 
 def _csv_text(text: str) -> str:
-    text = inert(as_unicode(text))
+    if _FORMULA.match(text := as_unicode(text)) and not _NUMBER.fullmatch(text):
+        text = "'" + text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -67,14 +67,14 @@ def test_file_that_only_the_workers_lack_is_not_skipped(client, paths, monkeypat
 def test_worker_killed_midway(client, monkeypatch):
     write_pictures("photos", 60)
     extract_to("photos", "local.zarr", chunk_size=2, **SMALL)
-    victims, keep = [min(client.run(os.getpid).values())], Workspace.keep
+    victims, keep = [min(client.run(os.getpid).values())], Workspace.save_checkpoint
 
     def keep_and_kill(workspace, number, checkpoint):
         keep(workspace, number, checkpoint)
         if number >= 8 and victims:
             os.kill(victims.pop(), signal.SIGKILL)
 
-    monkeypatch.setattr(Workspace, "keep", keep_and_kill)
+    monkeypatch.setattr(Workspace, "save_checkpoint", keep_and_kill)
     extract_to("photos", "out.zarr", chunk_size=2, scheduler=client, **SMALL)
     assert not victims
     assert all_bytes("out.zarr") == all_bytes("local.zarr")

@@ -215,14 +215,14 @@ def test_unfinished_work_of_format_1_is_refused_until_overwritten(paths):
 
 
 def test_rows_that_are_lost_under_a_running_job_are_redone(paths, any_output, monkeypatch):
-    keep = Workspace.keep
+    keep = Workspace.save_checkpoint
 
     def then_lose_the_rows(workspace, *arguments):
-        monkeypatch.setattr(Workspace, "keep", keep)
+        monkeypatch.setattr(Workspace, "save_checkpoint", keep)
         keep(workspace, *arguments)
         for file in filter(Path.is_file, [rows := workspace.writer.rows.path, *rows.rglob("*")]):
             file.write_bytes(file.read_bytes()[:200].ljust(file.stat().st_size, b"\0"))
 
-    monkeypatch.setattr(Workspace, "keep", then_lose_the_rows)
+    monkeypatch.setattr(Workspace, "save_checkpoint", then_lose_the_rows)
     assert fastgabor.extract_to(paths, any_output, chunk_size=4, **SMALL).computed == 11 + 4
     assert np.array_equal(read_output(any_output)[0], fastgabor.extract(paths, **SMALL))

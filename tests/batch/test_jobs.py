@@ -15,7 +15,6 @@ from sklearn.decomposition import PCA
 
 from fastgabor import GaborBank, ImageError, extract, extract_to
 from fastgabor.batch import plan
-from fastgabor.batch.formats import base
 from fastgabor.batch.workspace import Workspace
 from tests.batch.helpers import SMALL, all_bytes, pictures, read_output, write_pictures
 
@@ -51,7 +50,6 @@ def test_generators_may_yield_only_paths(paths):
 
 
 def test_odd_names_stay_whole(output, monkeypatch):
-    monkeypatch.setattr(base, "NAMES_AT_ONCE", 1 << 14 if output.endswith("zarr") else 2)
     names = ['=1+1,"x".png', "two\nlines.png", "é.png"]
     for name in names:
         Image.fromarray(pictures(1)[0]).save(name)
@@ -132,7 +130,7 @@ def test_failure_at_each_step_on_the_disk_loses_nothing(output, monkeypatch):
 
 def test_kill_while_clearing_up(paths, output, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Workspace, "_clear", lambda workspace: None)
+        patch.setattr(Workspace, "_delete_work", lambda workspace: None)
         run(output)
         run(f"other/{output}")
     assert run(output).computed == 0 and not Path(f"{output}.partial").exists()
@@ -236,14 +234,14 @@ def test_input_is_never_the_output():
 
 
 def during_a_run(monkeypatch, action):
-    keep = Workspace.keep
+    keep = Workspace.save_checkpoint
 
     def once(*args):
-        monkeypatch.setattr(Workspace, "keep", keep)
+        monkeypatch.setattr(Workspace, "save_checkpoint", keep)
         action()
         keep(*args)
 
-    monkeypatch.setattr(Workspace, "keep", once)
+    monkeypatch.setattr(Workspace, "save_checkpoint", once)
 
 
 def test_file_that_appears_during_the_job_is_kept(paths, monkeypatch):

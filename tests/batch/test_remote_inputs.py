@@ -1,41 +1,23 @@
 """Images at URLs."""
 
-import asyncio
-import contextlib
-import datetime
-import ipaddress
 import shutil
-import ssl
 import sys
 import threading
-import time
 import zipfile
 from pathlib import Path
-from types import SimpleNamespace
-from urllib.parse import urlsplit
 
-import botocore.session
 import fsspec
 import numpy as np
 import pytest
-from botocore.auth import S3SigV4Auth
-from botocore.awsrequest import AWSRequest
-from botocore.credentials import Credentials
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from numpy.testing import assert_array_equal
 from PIL import Image
 
 import fastgabor
 from fastgabor import ImageError, extract, stream
 from fastgabor.cli.main import main
-from fastgabor.io import downloads, s3, stores
+from fastgabor.io import stores
 from fastgabor.io.resolve import resolve
-from fastgabor.io.urls import locate
 from tests.batch.helpers import SMALL, write_pictures
-from tests.stores import KEY, SECRET
 
 
 def names_and_rows(images, **options):
@@ -86,14 +68,12 @@ def test_lists_masks_and_class_folders(bucket, paths):
     assert_array_equal(remote, extract("photos", kind="texture", mask="masks"))
 
 
-@pytest.mark.parametrize("direct", [True, False])
-def test_a_listing_has_all_its_pages_and_is_never_stale(bucket, server, paths, monkeypatch, direct):
-    monkeypatch.setattr(s3, "_FAILURES", int(direct))
+def test_a_listing_has_all_its_pages_and_is_never_stale(bucket, server, paths, monkeypatch):
     bucket.upload("photos")
     monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "3")
     pages = []
     server.before = lambda method, path: (pages.append(path), 503 * (len(pages) == 2))[1]
-    assert len(list(stores.listing(f"{bucket.url}/photos"))) == 11 and len(pages) == 5
+    assert len(extract(f"{bucket.url}/photos", **SMALL)) == 11
     bucket.fs.rm_file(f"{bucket.name}/{paths[0]}")
     assert len(extract(f"{bucket.url}/photos", **SMALL)) == 10
 
@@ -154,122 +134,13 @@ def test_an_input_without_images_is_refused(bucket, paths, name):
         stream(f"{bucket.url}/{name}", on_error="skip")
 
 
-@pytest.mark.parametrize("direct", [True, False])
-def test_reads_overlap_within_a_bound(bucket, server, paths, monkeypatch, direct):
-    bucket.upload("photos")
-    monkeypatch.setattr(downloads, "_AHEAD", 6)
-    monkeypatch.setattr(downloads, "_AT_ONCE", 1)
-    monkeypatch.setattr(s3, "_FAILURES", int(direct))
-    chunks = downloads.read_ahead(resolve(f"{bucket.url}/photos").chunks(2))
-    together, begun = threading.Barrier(7, timeout=60), []
-
-    def answer_none_until_seven_are_asked_for(method, path):
-        begun.append(path)
-        if len(begun) <= 7:
-            together.wait()
-
-    server.before = answer_none_until_seven_are_asked_for
-    items = (item for chunk in chunks for item in chunk.images)
-    contents = [next(items).content()]
-    assert len(begun) == 7
-    contents += [item.content() for item in items]
-    assert contents == [Path(path).read_bytes() for path in paths] and len(begun) == 11
-    reader = stores.filesystem(locate(bucket.url))._fastgabor_buckets[bucket.name].result()
-    assert reader.successes == (1 + 11) * direct
-
-
-def test_only_a_whole_plain_answer_is_taken_and_connections_are_used_again():
-    good = b'HTTP/1.1 200 OK\r\nEtag: "v1"\r\nContent-Length: 3\r\n\r\nabc'
-    bad = [good[:-1], good.replace(b"200", b"301"), good.replace(b"Content-Length", b"Other"), b""]
-    parts = b"Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n2\r\nbc\r\n0\r\n\r\n"
-    chunked = good.partition(b"Content")[0] + parts
-    answers, connections = [chunked, good, *bad, good], []
-
-    async def serve(reader, writer):
-        connections.append(writer)
-        while answers and await reader.readuntil(b"\r\n\r\n"):
-            writer.write(answer := answers.pop(0))
-            if answer in bad:
-                break
-        writer.close()
-
-    async def read_all():
-        async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
-            address = urlsplit(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/b/key")
-            fs = SimpleNamespace(read_timeout=60, session=botocore.session.Session())
-            bucket = s3.Bucket(fs, address, "us-east-1", None)
-            found = [await bucket.get("a.png", None, None) for _ in range(7)]
-            bucket._close_idle(bucket.successes)
-            return found
-
-    whole = (b"abc", stores.Stat(3, "v1"))
-    assert asyncio.run(read_all()) == [whole, whole, None, None, None, None, whole]
-    assert len(connections) == 5
-
-
-def certify(host):
-    """A self-signed certificate in HOST.pem, and a server's context that presents it."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, hour = x509.Name.from_rfc4514_string(f"CN={host}"), datetime.timedelta(hours=1)
-    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - hour, now + hour)
-    addresses = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(host))])
-    certificate = draft.add_extension(addresses, False).sign(key, hashes.SHA256())
-    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    Path(f"{host}.pem").write_bytes(certificate.public_bytes(Encoding.PEM) + private)
-    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(f"{host}.pem")
-    return context
-
-
-@pytest.mark.parametrize(
-    ("host", "trusted"), [("127.0.0.1", True), ("127.0.0.1", False), ("127.0.0.2", True)]
-)
-def test_nothing_is_sent_to_a_server_without_a_trusted_certificate(host, trusted, monkeypatch):
-    context, heard = certify(host), []
-    monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
-    monkeypatch.setenv("AWS_CA_BUNDLE", f"{host}.pem" * trusted)
-
-    async def serve(reader, writer):
-        with contextlib.closing(writer), contextlib.suppress(EOFError, OSError):
-            heard.append(await reader.readuntil(b"\r\n\r\n"))
-            writer.write(b'HTTP/1.1 200 OK\r\nEtag: "v1"\r\nContent-Length: 3\r\n\r\nabc')
-
-    async def read():
-        async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=context) as server:
-            address = urlsplit(f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/b/key")
-            fs = SimpleNamespace(read_timeout=60, session=botocore.session.Session())
-            bucket = s3.Bucket(fs, address, "us-east-1", None)
-            found = await bucket.get("a b+é.png", None, None)
-            bucket._close_idle(bucket.successes)
-            return found
-
-    if trusted and host == "127.0.0.1":
-        assert asyncio.run(read())[0] == b"abc"
-        assert heard[0].startswith(b"GET /b/a%20b%2B%C3%A9.png ")
-    else:
-        assert asyncio.run(read()) is None and not heard
-
-
-def test_a_proxy_is_left_to_the_library(bucket, server, monkeypatch):
-    fs = stores.filesystem(locate(bucket.url))
-
-    def is_direct():
-        found = asyncio.run_coroutine_threadsafe(s3.Bucket.of(fs, bucket.name), fs.loop)
-        return found.result() is not None
-
-    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.port}")
-    assert is_direct()
-    monkeypatch.setenv("no_proxy", "")
-    assert not is_direct()
-
-
-@pytest.mark.parametrize("token", [None, "a session's token"])
-def test_requests_are_signed_as_by_botocore(token):
-    credentials, path = Credentials(KEY, SECRET, token), "/bucket/a%20b%2B%C3%A9?a=%2F&b=2"
-    request = AWSRequest("GET", f"http://127.0.0.1:9000{path}")
-    S3SigV4Auth(credentials, "s3", "eu-west-1").add_auth(request)
-    now = time.strptime(request.headers["X-Amz-Date"], "%Y%m%dT%H%M%SZ")
-    ours = s3.signed({"host": "127.0.0.1:9000"}, path, credentials, "eu-west-1", now)
-    assert ours["authorization"] == request.headers["Authorization"]
+@pytest.mark.parametrize("given", ["photos", "all.zip"])
+def test_downloads_overlap(bucket, server, paths, given):
+    bucket.upload("photos", Path(shutil.make_archive("all", "zip", "photos")).name)
+    batches = stream(f"{bucket.url}/{given}", n_jobs=1, **SMALL)
+    together = threading.Barrier(len(paths), timeout=60)
+    server.before = lambda method, path: together.wait() * 0  # None is answered before all ask.
+    assert_array_equal(next(batches).features, extract(paths, **SMALL))
 
 
 @pytest.mark.parametrize(

@@ -175,14 +175,14 @@ def test_other_objects_are_never_replaced(bucket, output, paths):
 
 
 def test_a_displaced_job_writes_no_more(bucket, output, paths, monkeypatch):
-    keep = Workspace.keep
+    keep = Workspace.save_checkpoint
 
     def take_over(*arguments):
-        monkeypatch.setattr(Workspace, "keep", keep)
+        monkeypatch.setattr(Workspace, "save_checkpoint", keep)
         run(output, paths[::-1], overwrite=True)
 
     monkeypatch.setattr("fastgabor.batch.jobs._UPLOADS", 1)
-    monkeypatch.setattr(Workspace, "keep", take_over)
+    monkeypatch.setattr(Workspace, "save_checkpoint", take_over)
     with pytest.raises(FileExistsError, match="another order"):
         run(output)
     assert bucket.contents("out.zarr") == local_bytes(paths[::-1])
@@ -203,7 +203,7 @@ def test_a_chunk_that_is_replaced_during_the_job_is_redone(bucket, output, paths
 
 def test_a_server_that_restarts(bucket, server, output, paths, monkeypatch):
     bucket.upload("photos")
-    monkeypatch.setattr("fastgabor.io.downloads._AHEAD", 0)
+    monkeypatch.setattr("fastgabor.io.inputs.CONNECTIONS", 1)
     images, restarts = f"{bucket.url}/photos", []
 
     def restart(method, path):

@@ -71,7 +71,7 @@ def test_endless_source_is_read_little_ahead_on_the_callers_thread():
     assert_array_equal(joined(itertools.islice(batches, 2)), extract(frames, **SMALL))
     batches.close()
     assert readers == [threading.get_ident()] * 12
-    assert not [thread for thread in threading.enumerate() if "fastgabor-stream" in thread.name]
+    assert not [thread for thread in threading.enumerate() if "read-ahead" in thread.name]
 
 
 def test_next_batch_is_made_while_the_caller_holds_this_one():

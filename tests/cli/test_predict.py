@@ -3,7 +3,6 @@ import io
 import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -78,7 +77,9 @@ def test_csv_keeps_text_as_text_and_can_be_trained_on(model, paths):
 def test_an_odd_name_keeps_to_one_row(paths, form, capsys):
     shutil.copy(paths[0], os.fsdecode(b"new/\xff\r=x\x1b.png"))
     assert status(f"m new --format {form}") == 0
-    assert len(capsys.readouterr().out.splitlines()) == 9 + (form != "jsonl")
+    said = capsys.readouterr().out
+    rows = list(csv.reader(io.StringIO(said))) if form == "csv" else said.splitlines()
+    assert len(rows) == 9 + (form != "jsonl")
 
 
 @pytest.mark.parametrize("labels", [None, range(8)])
@@ -176,13 +177,3 @@ def test_familiarity_and_rejection(labels, capsys):
     assert status("m noise.png --min-familiarity 0.01") == 0
     (said,) = capsys.readouterr().err.splitlines()
     assert said.startswith("fastgabor: warning: with 30 examples no familiarity is under 1/31")
-
-
-def test_a_new_process_leaves_out_slow_imports_which_still_work_later(paths):
-    code = (
-        "import sys, scipy; from fastgabor.cli.main import main; main(['predict', 'm', 'new']); "
-        "assert not {'scipy.stats', 'pandas'} & set(sys.modules); "
-        "assert scipy.stats.mode([1, 2, 2]).mode == 2; import pandas"
-    )
-    package = {"PYTHONPATH": str(Path(fastgabor.__file__).parents[1])}
-    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | package)

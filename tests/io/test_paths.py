@@ -39,12 +39,8 @@ def test_archive_is_as_its_folder(kind, paths):
 
 def test_compressed_tar_is_read_once_in_order(paths, monkeypatch):
     shutil.make_archive("all", "gztar", ".", "photos")
-    offsets, unpack = [], tars._CompressedTarMember.unpack_each
-    monkeypatch.setattr(
-        tars._CompressedTarMember,
-        "unpack_each",
-        lambda first, run: offsets.extend(member.offset for member in run) or unpack(first, run),
-    )
+    offsets, read = [], tars._read_compressed
+    monkeypatch.setattr(tars, "_read_compressed", lambda *at: offsets.append(at[1]) or read(*at))
     everything("all.tar.gz")
     assert len(offsets) == len(paths) and offsets == sorted(set(offsets))
 

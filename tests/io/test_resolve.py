@@ -76,6 +76,7 @@ FORMS = {
     "layers by name": lambda: stacked() and [f"all.npy[{index}]" for index in range(6)],
     "array of paths": lambda: np.array(files()),
     "generator of paths": lambda: map(Path, files()),
+    "several kinds of path": lambda: [*files()[:3], f"{packed('zip')}/3.png", "photos/[45].png"],
     "bytes": lambda: [Path(path).read_bytes() for path in files()],
     "bytearrays": lambda: [bytearray(Path(path).read_bytes()) for path in files()],
     "dataset": lambda: Dataset(IMAGES),
@@ -123,13 +124,6 @@ def test_the_bytes_of_one_file_are_one_image():
     data = Path(files()[0]).read_bytes()
     for one in data, bytearray(data), memoryview(data), io.BytesIO(data):
         assert_array_equal(extract(one, **SMALL), extract(IMAGES[0], **SMALL))
-
-
-def test_a_long_list_may_hold_patterns_and_archives():
-    paths = files() * 20
-    expected = extract([*IMAGES] * 21, **SMALL)
-    for last in ["photos/*.png"], [packed("zip")], ["photos"], paths[:6]:
-        assert_array_equal(extract([*map(Path, paths), *last], **SMALL), expected)
 
 
 def test_labels_may_be_tensors():

@@ -1,4 +1,4 @@
-"""What every format of output can do, and how an output says that it is ours and whole."""
+"""What every format of output can do, and the record that shows an output to be complete."""
 
 import abc
 import dataclasses
@@ -12,14 +12,13 @@ import numpy as np
 from imagecodecs import deflate_crc32
 
 from fastgabor.extraction.results import Failure
-from fastgabor.io.background import concurrent_map
+from fastgabor.io.read_ahead import read_ahead
 from fastgabor.storage.tables import as_unicode
 
 Record = dict[str, Any]
 Place = Path | str  # A string is a URL.
 
 FORMAT, VERSION = "fastgabor-features", 2
-NAMES_AT_ONCE = 1 << 14
 READERS = 4  # Threads that read chunks to check them.
 _TAIL_BYTES = 16
 
@@ -28,13 +27,13 @@ class Contents(NamedTuple):
     """All that an output holds but its rows."""
 
     record: Record
-    names: Callable[[int, int], list[str]]  # Of the rows from one up to another.
+    names: list[str]
     failures: list[Failure]
     columns: Callable[[], Sequence[str]]
 
-    def names_in_parts(self) -> Iterable[list[str]]:
-        starts = range(0, self.record["shape"][0], NAMES_AT_ONCE)
-        return (self.names(start, start + NAMES_AT_ONCE) for start in starts)
+    def record_with(self, **more: object) -> Record:
+        """The record with these further keys, and with the failures."""
+        return self.record | more | {"failures": [failure._asdict() for failure in self.failures]}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Format(abc.ABC):
 
     @classmethod  # noqa: B027
     def check(cls, output: Place, shape: tuple[int, int]) -> None:
-        """Refuse now what would fail only when the work is done."""
+        """Refuse, before the work, an output that could not be written at the end."""
 
     @abc.abstractmethod
     def create(self) -> None:
@@ -57,7 +56,7 @@ class Format(abc.ABC):
 
     @abc.abstractmethod
     def write(self, number: int, rows: np.ndarray) -> str:
-        """Store a chunk for good, and give its version. Writing it twice does no harm."""
+        """Store a chunk durably, and return its version. Writing it twice does no harm."""
 
     @abc.abstractmethod
     def read(self, number: int) -> bytes:
@@ -65,7 +64,7 @@ class Format(abc.ABC):
 
     @abc.abstractmethod
     def versions(self) -> dict[int, str]:
-        """The chunks that have their full length. A version is "" where only reading can tell."""
+        """The version of each chunk that has its full length. On a disk, every version is ""."""
 
     def looks_lost(self, number: int) -> bool:
         """Whether a chunk on a disk ends in zeros, as where a file was cut or a write was lost."""
@@ -73,7 +72,7 @@ class Format(abc.ABC):
 
     @abc.abstractmethod
     def publish(self, output: Place, contents: Contents) -> None:
-        """Make it a whole output, in place of any other. An interrupted call can be repeated."""
+        """Turn the rows into the output, replacing any other. An interrupted call can be redone."""
 
     @staticmethod
     @abc.abstractmethod
@@ -92,7 +91,7 @@ class Format(abc.ABC):
 
     @staticmethod
     def is_replaceable(output: Place) -> bool:
-        """Whether "overwrite" can have meant this. It never means a folder of other things."""
+        """Whether `overwrite` may replace it. A folder of other files is never replaced."""
         return not Path(output).is_dir()
 
     @property
@@ -103,15 +102,15 @@ class Format(abc.ABC):
         return range(self.shape[0])[number * self.chunk_rows : (number + 1) * self.chunk_rows]
 
     def length(self, number: int) -> int:
-        """Of a chunk's rows, in bytes."""
+        """The number of bytes in a chunk's rows."""
         return 4 * self.shape[1] * len(self.rows_of(number))
 
     def _damaged_rows(self, record: Record, share: tuple[int, int]) -> str | None:
         """Format 1 has no checksums, so there only missing rows show."""
-        present, numbers = self.versions(), share_of(self.numbers, share)
+        present, numbers = self.versions(), shard_of(self.numbers, share)
         bad = {number for number in self.numbers if number not in present}
         if record["version"] > 1:
-            found = concurrent_map(lambda number: checksum(self.read(number)), numbers, READERS)
+            found = read_ahead(lambda number: checksum(self.read(number)), numbers, READERS)
             stored = dict(enumerate(record.get("checksums", ())))
             bad |= {n for n, crc in zip(numbers, found, strict=True) if crc != stored.get(n)}
         if not bad:
@@ -121,7 +120,7 @@ class Format(abc.ABC):
         return f"rows {first[0]:,} to {first[-1]:,} are missing or changed{more}"
 
 
-def share_of(numbers: range, share: tuple[int, int]) -> range:
+def shard_of(numbers: range, share: tuple[int, int]) -> range:
     """The i-th of n nearly equal parts."""
     index, count = share
     return numbers[len(numbers) * index // count : len(numbers) * (index + 1) // count]
@@ -144,22 +143,20 @@ def checksum(data: Any, before: int = 0) -> int:
     return deflate_crc32(data, before)
 
 
-def text_checksum(names: Iterable[list[str]], causes: Iterable[tuple[int, str]]) -> int:
-    """Of every row's name, and the causes of the skipped rows."""
+def text_checksum(names: list[str], causes: Iterable[tuple[int, str]]) -> int:
+    """The checksum of every row's name, and of the causes of the skipped rows."""
     crc = checksum(json.dumps([(row, as_unicode(cause)) for row, cause in causes]).encode())
-    for some in names:
-        crc = checksum(as_unicode("\0".join([*some, ""])).encode(), crc)
-    return crc
+    return checksum(as_unicode("\0".join([*names, ""])).encode(), crc)
 
 
-def damaged_text(record: Record, names: Iterable[list[str]]) -> str | None:
+def damaged_text(record: Record, names: list[str]) -> str | None:
     causes = [(failure["row"], failure["cause"]) for failure in record["failures"]]
     if record["version"] > 1 and text_checksum(names, causes) != record.get("text_checksum"):
         return "its names or failures are missing or changed"
     return None
 
 
-def our_record(record: Any) -> Record | None:
+def our_record(record: object) -> Record | None:
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         return None
     if not isinstance(record.get("version"), int) or "release" not in record:

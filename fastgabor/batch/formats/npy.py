@@ -8,7 +8,7 @@ import numpy as np
 
 from fastgabor.batch.formats.base import Contents, Place, Record, damaged_text
 from fastgabor.batch.formats.single import SingleFile
-from fastgabor.storage.folders import durably
+from fastgabor.storage.folders import open_durably
 
 _SAMPLES, _SAMPLE_BYTES = 64, 4096
 
@@ -17,11 +17,11 @@ class Npy(SingleFile):
     """The file of rows becomes the output, once it has a header."""
 
     def publish(self, output: Place, contents: Contents) -> None:
-        with durably(self.path, in_place=True) as file:
+        with open_durably(self.path, in_place=True) as file:
             file.write(self._header())
             file.truncate(len(self._header()) + 4 * self.shape[0] * self.shape[1])
-        record = contents.record | {"sample_sha256": _sample(self.path)}
-        self._move(self.path, output, contents._replace(record=record), contents.names_in_parts())
+        record = contents.record_with(sample_sha256=_sample(self.path))
+        self._put_in_place(self.path, output, record | {"names": contents.names})
 
     @classmethod
     def damage(cls, output: Place, record: Record, share: tuple[int, int] = (0, 1)) -> str | None:
@@ -29,7 +29,7 @@ class Npy(SingleFile):
         damage = rows._damaged_rows(record, share)
         if not damage and record.get("sample_sha256") != _sample(Path(output)):
             return "it is not the file that its record describes"
-        return damage or damaged_text(record, [record.get("names", [])])
+        return damage or damaged_text(record, record.get("names", []))
 
     def _header(self) -> bytes:
         layout = {"descr": "<f4", "fortran_order": False, "shape": self.shape}

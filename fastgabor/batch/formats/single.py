@@ -2,14 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from fastgabor.batch.formats.base import (
     VERSION,
-    Contents,
     Format,
     Place,
     Record,
@@ -17,7 +15,7 @@ from fastgabor.batch.formats.base import (
     ends_in_zeros,
     our_record,
 )
-from fastgabor.storage.folders import LocalFolder, durably, read_json
+from fastgabor.storage.folders import LocalFolder, open_durably, read_json
 
 
 class SingleFile(Format):
@@ -27,7 +25,7 @@ class SingleFile(Format):
         self.path.touch()
 
     def write(self, number: int, rows: np.ndarray) -> str:
-        with durably(self.path, in_place=True) as file:
+        with open_durably(self.path, in_place=True) as file:
             file.seek(self._offset(number))
             file.write(as_bytes(rows).data)
         return ""
@@ -55,8 +53,8 @@ class SingleFile(Format):
     def obstacle(output: Place) -> Place | None:
         if os.path.lexists(output):
             return output
-        beside = _beside(Path(output))
-        return beside if os.path.lexists(beside) and not _read_record(Path(output)) else None
+        record = _record_path(Path(output))
+        return record if os.path.lexists(record) and not _read_record(Path(output)) else None
 
     def _header(self) -> bytes:
         """What comes before the rows. Its place holds zeros until the end."""
@@ -65,29 +63,19 @@ class SingleFile(Format):
     def _offset(self, number: int) -> int:
         return len(self._header()) + 4 * number * self.chunk_rows * self.shape[1]
 
-    def _move(
-        self, file: Path, output: Place, contents: Contents, names: Iterable[list[str]] | None
-    ) -> None:
-        """Write the record, with the names if they are given, and give both their own names."""
-        head = contents.record | {"failures": [failure._asdict() for failure in contents.failures]}
-        with durably(_beside(self.path)) as record:
-            record.write(json.dumps(head, indent=1).removesuffix("\n}").encode())
-            if names is not None:
-                record.write(b',\n "names": [')
-                for index, some in enumerate(names):
-                    lines = json.dumps(some, indent=2)[1:-2]
-                    record.write((f",{lines}" if index else lines).encode())
-                record.write(b"\n ]")
-            record.write(b"\n}\n")
-        if os.path.lexists(output):  # Or else it could be left beside the new record.
+    def _put_in_place(self, file: Path, output: Place, record: Record) -> None:
+        """Write the record, and give it and the file their final names."""
+        with open_durably(_record_path(self.path)) as text:
+            text.write(json.dumps(record, indent=1).encode() + b"\n")
+        if os.path.lexists(output):  # The old output must not be left beside the new record.
             Path(output).replace(self.path.with_name("replaced"))
-        _beside(self.path).replace(_beside(Path(output)))
+        _record_path(self.path).replace(_record_path(Path(output)))
         file.replace(output)
 
 
-def _beside(path: Path) -> Path:
+def _record_path(path: Path) -> Path:
     return path.with_name(path.name + ".json")
 
 
 def _read_record(output: Path) -> Record | None:
-    return our_record(read_json(LocalFolder(output.parent), _beside(output).name))
+    return our_record(read_json(LocalFolder(output.parent), _record_path(output).name))

@@ -16,7 +16,7 @@ from fastgabor.batch.formats.base import Contents, Place, Record, checksum
 from fastgabor.batch.formats.single import SingleFile
 from fastgabor.io.extras import require
 from fastgabor.storage import tables
-from fastgabor.storage.folders import durably
+from fastgabor.storage.folders import open_durably
 
 Appending = contextlib.AbstractContextManager[Callable[[tables.Columns], None]]
 
@@ -30,17 +30,17 @@ class _Table(SingleFile):
     def publish(self, output: Place, contents: Contents) -> None:
         table, columns = self.path.with_suffix(".table"), contents.columns()
         try:
-            with durably(table) as file, self._writer(file, contents) as append:
+            with open_durably(table) as file, self._writer(file, contents) as append:
                 for rows, by_column in self._groups():
-                    names = contents.names(rows.start, rows.stop)
+                    names = contents.names[rows.start : rows.stop]
                     append({"name": names, **dict(zip(columns, by_column, strict=True))})
-                    del by_column  # Its memory serves the next.
+                    del by_column  # Its memory can then serve the next group.
         except BaseException:
             table.unlink(missing_ok=True)  # It may be what has filled the disk.
             raise
-        record = contents.record | {"file_checksum": _checksum_of(table)}
+        record = contents.record_with(file_checksum=_checksum_of(table))
         del record["checksums"], record["text_checksum"]
-        self._move(table, output, contents._replace(record=record), None)
+        self._put_in_place(table, output, record)
 
     @classmethod
     def damage(cls, output: Place, record: Record, share: tuple[int, int] = (0, 1)) -> str | None:
@@ -55,7 +55,7 @@ class _Table(SingleFile):
         return max(1, _READ_BYTES // (4 * self.shape[1]))
 
     def _groups(self) -> Iterator[tuple[range, np.ndarray]]:
-        """Runs of rows, each with its values as (columns, rows). No rows are one empty run."""
+        """Runs of rows, each with its values as (columns, rows). An empty table has one run."""
         (count, width), step = self.shape, self._group_rows()
         with self.path.open("rb") as file:
             for start in range(0, max(count, 1), step):
@@ -75,7 +75,7 @@ class Csv(_Table):
             )
 
     def _writer(self, file: IO[bytes], contents: Contents) -> Appending:
-        if not all("".join(some).isascii() for some in contents.names_in_parts()):
+        if not all(map(str.isascii, contents.names)):
             file.write(codecs.BOM_UTF8)  # Without it, Excel garbles them.
         return tables.csv_writer(file)
 

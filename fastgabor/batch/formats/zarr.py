@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from fastgabor.batch.formats.base import (
-    NAMES_AT_ONCE,
     VERSION,
     Contents,
     Format,
@@ -21,15 +21,16 @@ from fastgabor.batch.formats.base import (
     our_record,
 )
 from fastgabor.io import stores
-from fastgabor.io.background import concurrent_map
 from fastgabor.io.extras import require
-from fastgabor.storage.folders import Folder, durably, folder_at, read_json
+from fastgabor.io.read_ahead import read_ahead
+from fastgabor.storage.folders import Folder, folder_at, open_durably, read_json
 from fastgabor.storage.tables import as_unicode
 
-MARK = "zarr.json"  # The group's metadata. Without it, Zarr sees no group.
-_METADATA = {MARK, ".zgroup", ".zarray", ".zmetadata"}
+ZARR_JSON = "zarr.json"  # Without this file, Zarr sees no group or array.
+_NAME_CHUNK = 1 << 14
+_METADATA = {ZARR_JSON, ".zgroup", ".zarray", ".zmetadata"}
 _CHUNK = re.compile(r"c\.(\d+)\.0")
-_OUR_FILES = re.compile(r"features/c\.\d+\.0|(names|errors)/c/\d+|(features|names|errors)/" + MARK)
+_OUR_FILES = re.compile(r"features/(c\.\d+\.0|zarr\.json)|(names|errors)/(c/\d+|zarr\.json)")
 
 
 class Zarr(Format):
@@ -49,7 +50,7 @@ class Zarr(Format):
             self._folder.write(name, as_bytes(rows).tobytes().ljust(self._chunk_bytes, b"\0"))
             return stat.version if (stat := self._folder.stat(name)) else ""
         (self.path / name).touch()
-        with durably(self.path / name, in_place=True) as file:
+        with open_durably(self.path / name, in_place=True) as file:
             file.write(as_bytes(rows).data)
             file.truncate(self._chunk_bytes)  # The last is padded.
         return ""
@@ -83,10 +84,10 @@ class Zarr(Format):
 
     @staticmethod
     def record_of(output: Place) -> Record | None:
-        record = our_record((read_json(folder_at(output), MARK) or {}).get("attributes"))
+        record = our_record((read_json(folder_at(output), ZARR_JSON) or {}).get("attributes"))
         if record is None or record["version"] > VERSION:
             return record
-        causes = (cause for some in _strings(folder_at(output), "errors") for cause in some)
+        causes = _strings(folder_at(output), "errors")
         failures = [{"row": row, "cause": cause} for row, cause in enumerate(causes) if cause]
         return record | {"failures": failures}
 
@@ -94,7 +95,7 @@ class Zarr(Format):
     def damage(cls, output: Place, record: Record, share: tuple[int, int] = (0, 1)) -> str | None:
         folder = folder_at(output)
         for name, shape in ("features", record["shape"]), ("errors", record["shape"][:1]):
-            if (read_json(folder, f"{name}/{MARK}") or {}).get("shape") != shape:
+            if (read_json(folder, f"{name}/{ZARR_JSON}") or {}).get("shape") != shape:
                 return f"the metadata of its {name} is missing or changed"
         rows = cls(output, tuple(record["shape"]), record["chunk_size"])
         return rows._damaged_rows(record, share) or damaged_text(record, _strings(folder, "names"))
@@ -102,7 +103,7 @@ class Zarr(Format):
     @staticmethod
     def obstacle(output: Place) -> Place | None:
         if isinstance(output, str):
-            return output if next(stores.listing(output), None) else None
+            return output if stores.listing(output) else None
         return Format.obstacle(output)
 
     @staticmethod
@@ -137,56 +138,54 @@ class Zarr(Format):
             chunk_key_encoding={"name": "default", "separator": "."},
             dimension_names=("image", "feature"),
         )
-        layout = {"shape": self.shape[:1], "chunks": (NAMES_AT_ONCE,), "dimension_names": ["image"]}
-        names = group.create_array("names", dtype=str, **layout)
-        errors = group.create_array("errors", dtype=str, **layout)
+        layout = {
+            "shape": self.shape[:1],
+            "chunks": (_NAME_CHUNK,),
+            "dimension_names": ["image"],
+        }
+        group.create_array("names", dtype=str, **layout)[:] = _text(contents.names)
         causes = {row: cause for row, _, cause in contents.failures}
-        for index, some in enumerate(contents.names_in_parts()):
-            start, stop = index * NAMES_AT_ONCE, index * NAMES_AT_ONCE + len(some)
-            names[start:stop] = _text(some)
-            if causes:  # By slices: NumPy 2.0 loses long strings assigned by an index array.
-                errors[start:stop] = _text(causes.get(row, "") for row in range(start, stop))
+        errors = _text(causes.get(row, "") for row in range(self.shape[0]))
+        group.create_array("errors", dtype=str, **layout)[:] = errors
         return {name: buffer.to_bytes() for name, buffer in files.items()}
 
     def _copy_over(self, output: str) -> None:
-        """Replace an output's rows in an object store. Nothing of it opens meanwhile."""
+        """Replace an output's rows in an object store. Zarr cannot open it meanwhile."""
         folder = folder_at(output)
         old = folder.files()
-        marks = {name for name in old if name.rpartition("/")[2] in _METADATA}
-        # The root's go last: while one is there, the rest is known to be Zarr's.
-        folder.delete(marks - _METADATA)
-        folder.delete(old.keys() - marks)
-        folder.delete(marks & _METADATA)
+        metadata = {name for name in old if name.rpartition("/")[2] in _METADATA}
+        # The root's metadata goes last, because it shows that the rest may be replaced.
+        folder.delete(metadata - _METADATA)
+        folder.delete(old.keys() - metadata)
+        folder.delete(metadata & _METADATA)
 
         def copy(number: int) -> None:
             stores.copy(f"{self.path}/{_chunk(number)}", f"{output}/{_chunk(number)}")
 
-        concurrent_map(copy, self.numbers, folder.threads)
+        list(read_ahead(copy, self.numbers, folder.threads))
 
 
 def _write_in_order(folder: Folder, files: dict[str, bytes]) -> None:
-    """Data, then the arrays' metadata, then the group's: whatever opens is complete."""
-    arrays = [name for name in files if name.endswith(f"/{MARK}")]
-    for names in (list(files.keys() - {*arrays, MARK}), arrays, [MARK]):
-        concurrent_map(lambda name: folder.write(name, files[name]), names, folder.threads)
+    """Write data, then the arrays' metadata, then the group's, so that what opens is complete."""
+    arrays = [name for name in files if name.endswith(f"/{ZARR_JSON}")]
+    for names in (list(files.keys() - {*arrays, ZARR_JSON}), arrays, [ZARR_JSON]):
+        list(read_ahead(lambda name: folder.write(name, files[name]), names, folder.threads))
 
 
-def _strings(group: Folder, name: str) -> Iterator[list[str]]:
-    """An array of text, in parts. If it is damaged, they end early."""
+def _strings(group: Folder, name: str) -> list[str]:
+    """An array of text. If it is damaged, the list is empty."""
     folder, zarr = group / name, _zarr()
     keys = list(folder.files())
-    contents = zip(keys, concurrent_map(folder.read, keys, folder.threads), strict=True)
+    contents = zip(keys, read_ahead(folder.read, keys, folder.threads), strict=True)
     buffer = require("zarr.buffer.cpu", "a .zarr output").Buffer
     files = {key: buffer.from_bytes(data or b"") for key, data in contents}
     try:
-        array = zarr.open_array(files, mode="r")
-        for start in range(0, array.shape[0], NAMES_AT_ONCE):
-            yield array[start : start + NAMES_AT_ONCE].tolist()
+        return zarr.open_array(files, mode="r")[:].tolist()
     except (ValueError, KeyError, TypeError, RuntimeError, FileNotFoundError):
-        return
+        return []
 
 
-def _zarr() -> Any:
+def _zarr() -> ModuleType:
     return require("zarr", "a .zarr output")
 
 

@@ -23,6 +23,7 @@ from fastgabor.io.words import counted
 
 if TYPE_CHECKING:
     from fastgabor.batch.jobs import Report
+    from fastgabor.batch.plan import JobPlan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -117,13 +118,13 @@ def _checked_settings(arguments: argparse.Namespace, model: Any) -> tuple[dict[s
     extractor = make_extractor(settings, model, arguments.mask, "raise", arguments.jobs)
     kind = format_of(arguments.output)
     check_shard(arguments.shard)
-    if extractor.features.count:  # With bands, only the images tell.
+    if extractor.features.count:  # With bands, the count is known only from the images.
         check_chunk_size(arguments.chunk_size, extractor)
         kind.check(arguments.output, (0, row_length(extractor)))
     return settings, extractor
 
 
-def _verify(outputs: list[str], plan: Any, quiet: bool) -> int:
+def _verify(outputs: list[str], plan: "JobPlan | None", quiet: bool) -> int:
     from fastgabor.batch.outputs import verify
 
     for output in outputs:

@@ -25,7 +25,7 @@ from typing import IO, TYPE_CHECKING, Any
 from fastgabor.cli import inputs, options
 from fastgabor.cli.models import UNKNOWN, load_recognizer, plain_warnings
 from fastgabor.cli.outputs import check_output
-from fastgabor.cli.records import RecordWriter
+from fastgabor.storage.atomic import replacing
 
 if TYPE_CHECKING:
     from fastgabor.extraction.results import Batch
@@ -58,6 +58,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @plain_warnings()
 def run(arguments: argparse.Namespace) -> int:
+    from fastgabor.cli.records import RecordWriter
+
     form = _chosen_format(arguments)
     if arguments.top < 1:
         arguments.misuse(f"--top must be at least 1, not {arguments.top}")
@@ -77,7 +79,8 @@ def run(arguments: argparse.Namespace) -> int:
             file, form, _widths(model, images.names() if form == "table" else [""], top)
         )
         for batch in reader.batches(images, features):
-            writer.write(_answers(model, batch, top))
+            if batch.names:
+                writer.write(_answers(model, batch, top))
     return reader.status()
 
 
@@ -85,7 +88,7 @@ def _set_rejection(model: Any, arguments: argparse.Namespace) -> None:
     given = {name: getattr(arguments, name) for name in ("min_familiarity", "unknown_label")}
     given = {name: value for name, value in given.items() if value is not None}
     if hasattr(model, "assess"):
-        if model.unknown_label == -1:  # Python's default, which would puzzle in a table.
+        if model.unknown_label == -1:  # Python's default, which would be confusing in a table.
             model.set_params(unknown_label=UNKNOWN)
         model.set_params(**given)
         rejects = model.min_familiarity is not None and model.classes_ is not None
@@ -106,8 +109,6 @@ def _chosen_format(arguments: argparse.Namespace) -> str:
 
 @contextlib.contextmanager
 def _opened(output: str | None) -> Iterator[IO[str]]:
-    from fastgabor.storage.atomic import replacing
-
     if not output:
         yield sys.stdout
         return
@@ -117,9 +118,9 @@ def _opened(output: str | None) -> Iterator[IO[str]]:
 
 
 def _widths(model: Any, names: Iterable[str], top: int) -> dict[str, int]:
-    """The columns, in order."""
+    """The names of the columns, in order, with their widths on screen."""
 
-    def widest(texts: Iterable[Any]) -> int:
+    def widest(texts: Iterable[object]) -> int:
         return min(_WIDEST, max(map(len, map(str, texts)), default=0))
 
     widths = {"path": widest(names)}
@@ -134,7 +135,7 @@ def _widths(model: Any, names: Iterable[str], top: int) -> dict[str, int]:
     return widths
 
 
-def _answers(model: Any, batch: "Batch", top: int) -> Iterator[dict[str, Any]]:
+def _answers(model: Any, batch: "Batch", top: int) -> dict[str, list[object]]:
     import numpy as np
 
     columns: dict[str, list[Any]] = {"path": batch.names}
@@ -147,24 +148,20 @@ def _answers(model: Any, batch: "Batch", top: int) -> Iterator[dict[str, Any]]:
         for rank, classes in enumerate(np.lexsort((-scores, others))[:, :top].T):
             label, score = _headings(rank)
             columns[label] = model.classes_[classes].tolist()
-            columns[score] = _rounded(scores[np.arange(len(scores)), classes])
+            columns[score] = scores[np.arange(len(scores)), classes].tolist()
     if assessed:
         unknown = model.unknown_label
         columns["label"] = [
             label if top or label == unknown else _FAMILIAR for label in assessed.labels.tolist()
         ]
-        columns["familiarity"] = _rounded(assessed.familiarity)
+        columns["familiarity"] = assessed.familiarity.tolist()
     elif hasattr(model, "match_features"):
         matches = model.match_features(batch.features)
         columns["match"] = model.exemplar_names_[matches.exemplars[:, 0]].tolist()
         columns["cluster"] = matches.clusters.tolist()
-        columns["distance"] = _rounded(matches.distances[:, 0])
-    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        columns["distance"] = matches.distances[:, 0].tolist()
+    return columns
 
 
 def _headings(rank: int) -> tuple[str, str]:
     return (f"label_{rank + 1}", f"score_{rank + 1}") if rank else ("label", "score")
-
-
-def _rounded(values: Any) -> list[float]:
-    return [round(value, 6) for value in values.tolist()]

@@ -9,15 +9,16 @@ fastgabor-matches.png, unless -o names another file.
 """
 
 import argparse
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fastgabor.cli import inputs, options
 from fastgabor.cli.models import load_recognizer
 from fastgabor.cli.outputs import check_output
-from fastgabor.cli.records import encodable, printable
+from fastgabor.io.errors import naming
+from fastgabor.io.words import printable
 from fastgabor.recognizers import make_recognizer
+from fastgabor.storage.atomic import replacing
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -33,7 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     def picture(name: str, summary: str) -> argparse.ArgumentParser:
         own = pictures.add_parser(name, help=summary, description=f"Draw {summary}.")
-        own.add_argument("-o", "--output", help=f"PNG, JPEG or WebP (default: {_default(name)})")
+        own.add_argument(
+            "-o", "--output", help=f"PNG, JPEG or WebP (default: {_default_output(name)})"
+        )
         own.add_argument("--overwrite", action="store_true", help="replace OUTPUT if it exists")
         own.set_defaults(misuse=own.error)
         return own
@@ -56,9 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fastgabor.storage.atomic import replacing
-
-    output = arguments.output or _default(arguments.picture)
+    output = arguments.output or _default_output(arguments.picture)
     if (form := _FORMATS.get(Path(output).suffix.lower())) is None:
         arguments.misuse(f"the output must end in {', '.join(_FORMATS)}; not {output!r}")
     check_output(output, overwrite=arguments.overwrite or not arguments.output)
@@ -66,17 +67,16 @@ def run(arguments: argparse.Namespace) -> int:
     picture = _matches(arguments, reader) if arguments.picture == "matches" else _filters(arguments)
     with replacing(output) as file:
         picture.save(file, form, quality=92)
-    print(encodable(f"Wrote {printable(output)}", sys.stdout))
+    print(f"Wrote {printable(output)}")
     return reader.status()
 
 
-def _default(picture: str) -> str:
+def _default_output(picture: str) -> str:
     return f"fastgabor-{picture}.png"
 
 
 def _filters(arguments: argparse.Namespace) -> "Image":
     from fastgabor.images.reader import read_pixels
-    from fastgabor.io.errors import naming
     from fastgabor.pictures.filters import draw_bank, draw_responses
 
     bank = _bank(arguments)
@@ -103,7 +103,7 @@ def _matches(arguments: argparse.Namespace, reader: inputs.Reader) -> "Image":
     queries = list(open_images(arguments.inputs)[1].images)
     with options.as_misuse(arguments):
         check_size(len(queries), arguments.top)
-    model = _memory(arguments, reader)
+    model = _matcher(arguments, reader)
     if arguments.skip_errors:
         batches = reader.batches(queries, model.features_)
         if not (queries := [queries[index] for batch in batches for index in batch.indices]):
@@ -111,7 +111,7 @@ def _matches(arguments: argparse.Namespace, reader: inputs.Reader) -> "Image":
     return draw_matches(model, queries, arguments.top, Path(arguments.memory).parent)
 
 
-def _memory(arguments: argparse.Namespace, reader: inputs.Reader) -> Any:
+def _matcher(arguments: argparse.Namespace, reader: inputs.Reader) -> Any:
     if Path(arguments.memory).is_dir():
         memory = make_recognizer("expert", n_jobs=arguments.jobs)
         return memory.fit_with(reader.batches, arguments.memory)

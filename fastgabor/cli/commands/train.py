@@ -23,10 +23,9 @@ from typing import TYPE_CHECKING, Any
 from fastgabor.cli import inputs, options
 from fastgabor.cli.models import UNKNOWN, load_recognizer, plain_warnings
 from fastgabor.cli.outputs import check_output
-from fastgabor.cli.records import encodable, printable
-from fastgabor.cli.startup import import_scikit_learn
-from fastgabor.io.words import counted, listed
+from fastgabor.io.words import counted, listed, printable
 from fastgabor.recognizers import DEFAULT, RECOGNIZERS, make_recognizer
+from fastgabor.storage.atomic import updating
 
 if TYPE_CHECKING:
     from fastgabor.recognizers.base import ImageClassifier
@@ -61,8 +60,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 @plain_warnings()
 def run(arguments: argparse.Namespace) -> int:
     started, output = time.monotonic(), arguments.output
-    import_scikit_learn()
-    from fastgabor.storage.atomic import updating
     from fastgabor.storage.files import save
 
     with options.as_misuse(arguments):
@@ -72,17 +69,17 @@ def run(arguments: argparse.Namespace) -> int:
     with updating(output, lambda: _note(arguments, f"waiting for another writer of {output}")):
         check_output(output, overwrite=overwrite)  # That writer may have made it.
         model = model or load_recognizer(output)
-        reader, usual_jobs, before = inputs.Reader(arguments), model.n_jobs, _kept(model)
-        _teach(arguments, model.set_params(n_jobs=arguments.jobs), reader)
+        reader, usual_jobs, before = inputs.Reader(arguments), model.n_jobs, _example_labels(model)
+        _learn_or_forget(arguments, model.set_params(n_jobs=arguments.jobs), reader)
         save(model.set_params(n_jobs=usual_jobs), output)
     if not arguments.quiet:
-        work = _work(arguments, reader.total - len(reader.failures), model, before)
+        work = _what_was_learnt(arguments, reader.total - len(reader.failures), model, before)
         line = f"{type(model).__name__} {work} in {time.monotonic() - started:.1f} s"
-        print(encodable(f"{output}: {line}{_known_classes(model)}", sys.stdout))
+        print(f"{output}: {line}{_known_classes(model)}")
     return reader.status()
 
 
-def setting(text: str) -> tuple[str, Any]:
+def setting(text: str) -> tuple[str, object]:
     name, value = text.split("=", 1)
     try:
         return name.replace("-", "_"), ast.literal_eval(value)
@@ -108,7 +105,7 @@ def _new_model(arguments: argparse.Namespace) -> "ImageClassifier | None":
     return model
 
 
-def _teach(arguments: argparse.Namespace, model: Any, reader: inputs.Reader) -> None:
+def _learn_or_forget(arguments: argparse.Namespace, model: Any, reader: inputs.Reader) -> None:
     if not arguments.remove:
         learn = model.partial_fit_with if arguments.update else model.fit_with
         learn(reader.batches, *_examples(arguments, model))
@@ -118,7 +115,7 @@ def _teach(arguments: argparse.Namespace, model: Any, reader: inputs.Reader) -> 
         raise ValueError(f"{arguments.output}: {type(model).__name__} cannot forget; train it anew")
 
 
-def _named_images(given: str) -> Any:
+def _named_images(given: str) -> str | list[str]:
     """Any input of `extract`, or the images of a table, whatever their labels."""
     from fastgabor.io.labelled import read_labelled_set
 
@@ -127,7 +124,7 @@ def _named_images(given: str) -> Any:
 
 def _examples(
     arguments: argparse.Namespace, model: "ImageClassifier"
-) -> tuple[Any, Sequence[Any] | None]:
+) -> tuple[str | list[str], Sequence[object] | None]:
     from fastgabor.io.labelled import read_labelled_set
 
     if arguments.update and arguments.no_labels != (model.classes_ is None):
@@ -184,7 +181,7 @@ def _training_folder(arguments: argparse.Namespace) -> str:
     return str(folder / parts["train"])
 
 
-def _spelt_as_known(labels: list[str], classes: Any) -> Sequence[Any]:
+def _spelt_as_known(labels: list[str], classes: Any) -> Sequence[object]:
     """Folders and tables hold text, but a model from Python may have numbers for classes."""
     from fastgabor.io.labels import check_spelling
 
@@ -203,17 +200,19 @@ def _note(arguments: argparse.Namespace, text: str) -> None:
         print(f"fastgabor: {printable(text)}", file=sys.stderr, flush=True)
 
 
-def _kept(model: Any) -> Any:
-    """The label of each distinct example, for a fitted model that counts each once."""
+def _example_labels(model: Any) -> list[object] | None:
+    """The label of each example that the model keeps, or None if it does not keep them."""
     if not hasattr(model, "examples_"):
         return None
     labels = model.exemplar_labels_
     return [None] * len(model.examples_) if labels is None else labels.tolist()
 
 
-def _work(arguments: argparse.Namespace, read: int, model: Any, before: Any) -> str:
-    """What became of the images that were read."""
-    before, after = before or [], _kept(model)
+def _what_was_learnt(
+    arguments: argparse.Namespace, read: int, model: Any, before: list[object] | None
+) -> str:
+    """How many of the images that were read were new, corrected, repeated or forgotten."""
+    before, after = before or [], _example_labels(model)
     count = read if after is None else abs(len(after) - len(before))
     images = counted(count, "more image" if arguments.update else "image")
     if arguments.remove:

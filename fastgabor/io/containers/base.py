@@ -1,6 +1,5 @@
-"""What containers share: noticing a change, choosing members, and naming damage."""
+"""What containers share: noticing a change, choosing members and reporting damage."""
 
-import abc
 import contextlib
 import dataclasses
 import lzma
@@ -9,11 +8,11 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 from fastgabor.io.errors import ImageError
 from fastgabor.io.folders import file_stamp, is_hidden, is_image
-from fastgabor.io.items import PACKING, Source
+from fastgabor.io.items import Source
 
 MAX_MEMBER_BYTES = 2 << 30
 
@@ -23,7 +22,7 @@ DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFE
 
 @dataclasses.dataclass(frozen=True)
 class Container:
-    """A file of many images: its name as given, where any process finds it, and its state."""
+    """A file of many images: its name as given, its absolute path, and its size and time."""
 
     name: str
     path: Path
@@ -34,7 +33,7 @@ class Container:
         return cls(name, Path(name).absolute(), file_stamp(name))
 
     def check_unchanged(self) -> None:
-        """Stop, and skip nothing: the listed places would now give other images, or none."""
+        """A change is never skipped, because the listed positions now hold other images or none."""
         if file_stamp(self.path) != self.stamp:
             raise changed(self.name)
 
@@ -56,48 +55,37 @@ class Member(Source):
         return self.size, self.version
 
     def content(self) -> bytes:
-        if self.size > MAX_MEMBER_BYTES:
-            raise ImageError(f"unpacks to more than the limit of {MAX_MEMBER_BYTES >> 30} GiB")
+        check_size(self.size)
         self.archive.check_unchanged()
         try:
-            (content,) = self.unpack_each([self])
+            return self.unpack()
         except (*DAMAGE, OSError) as error:
             raise ImageError(f"cannot be unpacked: {error}") from error
-        return content
 
-    def contents(self, run: list[Any], limit: int) -> Any:
-        members, size = [], 0
-        for item in run:
-            alike = type(item) is type(self) and item.archive is self.archive
-            if not alike or (size := size + item.size) > limit // PACKING:
-                break
-            members.append(item)
-        self.archive.check_unchanged()
-        found: list[bytes] = []
-        with contextlib.suppress(*DAMAGE, OSError, ImageError):  # It is raised in its own turn.
-            found.extend(self.unpack_each(members))
-        return found
+    def unpack(self) -> bytes:
+        raise NotImplementedError
 
-    @abc.abstractmethod
-    def unpack_each(self, members: list[Any]) -> Iterator[bytes]:
-        """The contents of these members of its archive."""
+
+def check_size(size: int) -> None:
+    if size > MAX_MEMBER_BYTES:
+        raise ImageError(f"is larger than the limit of {MAX_MEMBER_BYTES >> 30} GiB")
 
 
 def changed(name: str) -> OSError:
     return OSError(f"{name} has changed while it was being read")
 
 
-def is_image_member(member: str, opened: Callable[[], Any]) -> bool:
-    """Whether the unpacked folder would list it."""
+def is_image_member(member: str, opened: Callable[[], IO[bytes]]) -> bool:
+    """Whether this member would be listed as an image if the archive were unpacked."""
     *folders, name = member.split("/")
     hidden = any(is_hidden(folder) and folder.strip(".") for folder in folders)
-    with contextlib.suppress(RuntimeError):  # Its name says nothing, and it has a password.
+    with contextlib.suppress(RuntimeError):  # It is not named as an image, and has a password.
         return not hidden and is_image(name, opened)
     return False
 
 
 @contextlib.contextmanager
-def listing(name: str, what: str) -> Iterator[None]:
+def reporting_damage(name: str, what: str) -> Iterator[None]:
     """Turn whatever a damaged container raises into an error that names it."""
     try:
         yield

@@ -1,58 +1,50 @@
 """Images in a .npy file."""
 
 import dataclasses
-import math
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from fastgabor.io.arrays import Layout
-from fastgabor.io.containers.base import Container, listing
-from fastgabor.io.items import Source, in_a_row
+from fastgabor.io.containers.base import Container, reporting_damage
+from fastgabor.io.items import Indexed
 
 
-def list_stack(name: str, layout: Layout) -> list[Source]:
+@dataclasses.dataclass(frozen=True)
+class _Stack:
+    """A file's array. It is mapped anew for each read, so that its pages do not stay in memory."""
+
+    file: Container
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    offset: int
+    order: Literal["C", "F"]
+
+    def __getitem__(self, part: int | slice) -> np.ndarray:
+        self.file.check_unchanged()
+        return np.memmap(self.file.path, self.dtype, "r", self.offset, self.shape, self.order)[part]
+
+
+class Layer(Indexed):
+    """One image of a .npy file."""
+
+    __slots__ = ()
+    images: _Stack
+
+    def stamp(self) -> object:
+        return self.images.file.stamp
+
+
+def list_stack(name: str, layout: Layout) -> list[Layer]:
     """The images of a .npy file, by `extract`'s rule for arrays."""
-    stack = Container.at(name)
-    with listing(name, ".npy file of images"):
+    file = Container.at(name)
+    with reporting_damage(name, ".npy file of images"):
         array = np.lib.format.open_memmap(name, "r")
         if array.dtype.kind not in "buif" or array.ndim not in (2, 3, 4):
             raise ValueError(f"it holds {array.dtype} values in shape {array.shape}")
-        indices = range(len(array)) if layout.is_stack(array.shape) else [None]
-    order = "F" if np.isfortran(array) else "C"
-    header = {"dtype": array.dtype, "shape": array.shape, "offset": array.offset, "order": order}
-    return [Layer(stack, header, layout, index) for index in indices]
-
-
-@dataclasses.dataclass(slots=True)
-class Layer(Source):
-    """One image of a stack."""
-
-    stack: Container
-    header: dict[str, Any]
-    layout: Layout
-    index: int | None  # None if the file is one image.
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.stack.name if self.index is None else f"{self.stack.name}[{self.index}]"
-
-    def stamp(self) -> object:
-        return self.stack.stamp
-
-    def content(self) -> np.ndarray:
-        return self._read(slice(None) if self.index is None else self.index)
-
-    def contents(self, run: list[Any], limit: int) -> Any:
-        size = math.prod(self.header["shape"][1:]) * self.header["dtype"].itemsize
-        part = in_a_row(run[: 1 + limit // max(1, size)], "header")
-        return [] if part is None else self._read(part)
-
-    def likely_shape(self) -> tuple[int, ...]:
-        return tuple(sorted(self.header["shape"][self.index is not None :])[-2:])
-
-    def _read(self, part: int | slice) -> np.ndarray:
-        self.stack.check_unchanged()
-        # Mapped anew each time, so that pages which have been read do not stay in the process.
-        mapped = np.memmap(str(self.stack.path), mode="r", **self.header)
-        return np.array(self.layout.channels_last(mapped)[part])
+        stacked, layout = layout.is_stack(array.shape), layout.from_the_end(array.shape)
+    shape = array.shape if stacked else (1, *array.shape)
+    stack = _Stack(file, array.dtype, shape, array.offset, "F" if np.isfortran(array) else "C")
+    names = [f"{name}[{index}]" for index in range(len(array))] if stacked else [name]
+    sides = tuple(sorted(shape[1:])[-2:])
+    return [Layer(layer, stack, index, layout, sides) for index, layer in enumerate(names)]

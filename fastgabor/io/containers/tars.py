@@ -7,28 +7,25 @@ import os
 import posixpath
 import tarfile
 import threading
-import weakref
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import IO, cast
 
-from fastgabor.io.containers.base import Container, Member, is_image_member, listing
+from fastgabor.io.containers.base import Container, Member, is_image_member, reporting_damage
 from fastgabor.io.errors import ImageError
 from fastgabor.io.items import Snapshot, Source
 
-_MAX_LINKS = 40  # In a chain, as on Linux.
+_MAX_LINKS = 40  # The longest chain of links, as on Linux.
 
 
 def list_tar(name: str) -> list[Source]:
     """A tar's images, in the order in which they are stored. A link comes after its target."""
     archive = Container.at(name)
-    with listing(name, "tar archive"), tarfile.open(name) as tar:
-        file: Any = tar.fileobj
+    with reporting_damage(name, "tar archive"), tarfile.open(name) as tar:
+        file = cast(IO[bytes], tar.fileobj)
         kind = _TarMember if isinstance(file, io.BufferedReader) else _CompressedTarMember
         images = [entry for entry in tar if _is_image(tar, entry)]
         entries = tar.getmembers()
         _check_end(file, tar.offset)
-    # A reproducible archive gives all its members one time, which then shows no change.
+    # In a reproducible archive all members have the same time, so it cannot show a change.
     timeless = len({entry.mtime for entry in entries}) == 1
     by_name = {posixpath.normpath(entry.name): entry for entry in entries}
     members, unreadable = [], list[Source]()
@@ -45,11 +42,12 @@ def list_tar(name: str) -> list[Source]:
 
 
 def _is_image(tar: tarfile.TarFile, entry: tarfile.TarInfo) -> bool:
-    opened = functools.partial(tar.extractfile, entry) if entry.isreg() else io.BytesIO
-    return not entry.isdir() and is_image_member(entry.name, opened)
+    return not entry.isdir() and is_image_member(
+        entry.name, lambda: (entry.isreg() and tar.extractfile(entry)) or io.BytesIO()
+    )
 
 
-def _check_end(file: Any, offset: int) -> None:
+def _check_end(file: IO[bytes], offset: int) -> None:
     """Read on to the very end, where a compressed stream has its checksum.
 
     tarfile stops short of that, and takes a damaged header for the end, which would drop images.
@@ -63,7 +61,7 @@ def _check_end(file: Any, offset: int) -> None:
 
 
 def _target(entry: tarfile.TarInfo, by_name: dict[str, tarfile.TarInfo]) -> tarfile.TarInfo:
-    """Where links lead. tarfile's own way searches the whole archive for each."""
+    """The entry that a link leads to. tarfile would search the whole archive for each link."""
     for _ in range(_MAX_LINKS):
         if not (entry.issym() or entry.islnk()):
             break
@@ -76,53 +74,29 @@ def _target(entry: tarfile.TarInfo, by_name: dict[str, tarfile.TarInfo]) -> tarf
 class _TarMember(Member):
     offset: int
 
-    def unpack_each(self, members: list[Any]) -> Iterator[bytes]:
+    def unpack(self) -> bytes:
         with self.archive.path.open("rb") as file:
-            for member in members:
-                file.seek(member.offset)
-                yield file.read(member.size)
+            file.seek(self.offset)
+            return file.read(self.size)
 
 
-@dataclasses.dataclass(slots=True)
 class _CompressedTarMember(_TarMember):
-    """Going back in a compressed stream means starting again, so these are fetched in order."""
+    __slots__ = ()
+    sequential = True  # Going back in a compressed stream means starting again.
 
-    def unpack_each(self, members: list[Any]) -> Iterator[bytes]:
-        reader = _open_tar(self.archive, os.getpid())
-        return (reader.read(member.offset, member.size) for member in members)
-
-    def fetch(self) -> Source:
-        try:
-            return _Unpacked(self.name, self.content(), self.stamp())
-        except ImageError as error:
-            return _Unpacked(self.name, error, self.stamp())
+    def unpack(self) -> bytes:
+        return _read_compressed(self.archive, self.offset, self.size)
 
 
-@dataclasses.dataclass(slots=True)
-class _Unpacked(Snapshot):
-    version: object
-
-    def stamp(self) -> object:
-        return self.version
-
-
-class _TarReader:
-    def __init__(self, path: Path) -> None:
-        archive = tarfile.open(path)  # noqa: SIM115
-        self._file: Any = archive.fileobj
-        self._lock = threading.Lock()
-        self._last = (-1, b"")  # Links to a member want it again.
-        weakref.finalize(self, archive.close)
-
-    def read(self, offset: int, size: int) -> bytes:
-        with self._lock:
-            if self._last[0] != offset:
-                self._file.seek(offset)
-                self._last = (offset, self._file.read(size))
-            return self._last[1]
+@functools.lru_cache(1)  # A link comes right after its target, and reads the same bytes again.
+def _read_compressed(archive: Container, offset: int, size: int) -> bytes:
+    file, lock = _open_tar(archive, os.getpid())
+    with lock:
+        file.seek(offset)
+        return file.read(size)
 
 
 # A forked child shares its parent's file positions, so each process opens its own.
 @functools.lru_cache(4)
-def _open_tar(archive: Container, process: int) -> _TarReader:
-    return _TarReader(archive.path)
+def _open_tar(archive: Container, process: int) -> tuple[IO[bytes], threading.Lock]:
+    return cast(IO[bytes], tarfile.open(archive.path).fileobj), threading.Lock()

@@ -6,21 +6,19 @@ import functools
 import os
 import threading
 import zipfile
-from collections.abc import Iterator
-from typing import Any
 
-from fastgabor.io.containers.base import Container, Member, is_image_member, listing
+from fastgabor.io.containers.base import Container, Member, is_image_member, reporting_damage
 from fastgabor.io.folders import folder_order
 from fastgabor.io.items import Source
 
 _UTF8 = 0x800
-_opening = threading.Lock()  # Or else every thread would read a large zip's directory.
+_opening = threading.Lock()  # Without it, every thread would read a large zip's directory.
 
 
 def list_zip(name: str) -> list[Source]:
     """A zip's images, in the order of the unpacked folder."""
     archive = Container.at(name)
-    with listing(name, "zip archive"):
+    with reporting_damage(name, "zip archive"):
         entries = (file := _open_zip(archive, os.getpid())).infolist()
         return [
             _ZipMember(archive, member, entries[at].file_size, entries[at].CRC, at)
@@ -52,12 +50,12 @@ def _clean_name(entry: zipfile.ZipInfo) -> str:
 
 @dataclasses.dataclass(slots=True)
 class _ZipMember(Member):
-    position: int  # Names can repeat.
+    position: int  # Among the entries. A name would not do, because names can repeat.
 
-    def unpack_each(self, members: list[Any]) -> Iterator[bytes]:
+    def unpack(self) -> bytes:
         with _opening:
             archive = _open_zip(self.archive, os.getpid())
-        return (archive.read(archive.filelist[member.position]) for member in members)
+        return archive.read(archive.infolist()[self.position])
 
 
 # A forked child shares its parent's file positions, so each process opens its own.

@@ -8,7 +8,8 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite, check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -17,7 +18,7 @@ _INTEGERS = (int, np.integer)
 _NUMBERS = (float, np.floating, *_INTEGERS)
 
 
-def check_table(table: Any, name: str = "X") -> np.ndarray:
+def check_table(table: ArrayLike, name: str = "X") -> np.ndarray:
     """A 2-D array of numbers, uncopied if it was one. Kernels find NaN, as they read it anyway."""
     if type(table) is np.ndarray and table.ndim == 2 and table.size and table.dtype.kind in "fiub":
         return table
@@ -27,7 +28,7 @@ def check_table(table: Any, name: str = "X") -> np.ndarray:
     return check_array(table, dtype=dtypes, ensure_all_finite=False, input_name=name)
 
 
-def check_queries(estimator: Any, X: Any) -> np.ndarray:
+def check_queries(estimator: BaseEstimator, X: ArrayLike) -> np.ndarray:
     """As `check_table`, for a table that must have the columns of the training data."""
     state = vars(estimator)
     if "n_features_in_" not in state:
@@ -38,7 +39,7 @@ def check_queries(estimator: Any, X: Any) -> np.ndarray:
     return table
 
 
-def record_columns(estimator: Any, X: Any, table: np.ndarray) -> None:
+def record_columns(estimator: BaseEstimator, X: ArrayLike, table: np.ndarray) -> None:
     """Set `n_features_in_` and, for a data frame, `feature_names_in_`."""
     vars(estimator).pop("feature_names_in_", None)
     if table is not X:
@@ -55,7 +56,7 @@ def not_finite(table: np.ndarray, name: str = "X") -> ValueError:
     return ValueError(f"Input {name} contains values so large that distances overflow.")
 
 
-def as_kernel_input(table: np.ndarray, dtype: Any) -> np.ndarray:
+def as_kernel_input(table: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """The one layout that kernels are compiled for. They do not write to it."""
     if table.dtype == dtype and table.flags.carray:
         return table
@@ -105,32 +106,35 @@ def merge_classes(classes: np.ndarray | None, labels: np.ndarray) -> tuple[np.nd
     return classes, classes.searchsorted(labels)
 
 
-def with_unknown(classes: np.ndarray, unknown: Any) -> np.ndarray:
+def with_unknown(classes: np.ndarray, unknown: object) -> np.ndarray:
     """The classes and then `unknown`, in a dtype that changes none of them."""
     if unknown in classes.tolist():
         raise ValueError(f"unknown_label={unknown!r} is one of the classes; choose another.")
     kinds = {classes.dtype.kind, np.asarray(unknown).dtype.kind}
     if kinds == {"U"} or kinds <= set("iuf"):
-        return np.append(classes, unknown)
+        return np.append(classes, np.asarray(unknown))
     return np.array([*classes.tolist(), unknown], object)
 
 
-def accuracy(predicted: np.ndarray, y: ArrayLike, sample_weight: Any = None) -> float:
+def accuracy(predicted: np.ndarray, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
     """The share of right answers. Unlike scikit-learn's, it allows a number among strings."""
     labels = column_or_1d(np.asarray(y, object))
     if len(labels) != len(predicted):
         raise ValueError(f"X has {len(predicted)} rows, but y has {len(labels)} labels.")
-    return float(np.average(predicted == labels, weights=sample_weight))
+    weights = None if sample_weight is None else np.asarray(sample_weight)
+    return float(np.average(predicted == labels, weights=weights))
 
 
-def check_count(name: str, value: Any, limit: int = 2**31) -> int:
+def check_count(name: str, value: object, limit: int = 2**31) -> int:
     """A whole number from 1 to `limit`."""
     if not isinstance(value, _INTEGERS) or not 1 <= value <= limit:
         raise ValueError(f"{name} must be a whole number from 1 to {limit:,}, not {value!r}")
     return int(value)
 
 
-def check_number(name: str, value: Any, low: float, high: float, *, above: bool = False) -> float:
+def check_number(
+    name: str, value: object, low: float, high: float, *, above: bool = False
+) -> float:
     """A number from `low` to `high`; with `above`, not `low` itself."""
     if not isinstance(value, _NUMBERS) or not low <= value <= high or (above and value == low):
         interval = f"{'(' if above else '['}{low:g}, {high:g}]"
@@ -138,34 +142,36 @@ def check_number(name: str, value: Any, low: float, high: float, *, above: bool 
     return float(value)
 
 
-def check_option(name: str, value: Any, options: Collection[str]) -> str:
+def check_option(name: str, value: object, options: Collection[str]) -> str:
     """One of a few words."""
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
     return value
 
 
-def draw_seed(random_state: Any) -> int:
+def draw_seed(random_state: int | np.random.RandomState | None) -> int:
     """The seed that `random_state` stands for."""
     if isinstance(random_state, _INTEGERS) and 0 <= random_state < 2**32:
         return int(random_state)
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def require(condition: Any, problem: str) -> None:
+def require(condition: object, problem: str) -> None:
     """Refuse a stored model unless `condition` holds."""
     if not condition:
         raise ValueError(f"The model is damaged: {problem}.")
 
 
-def stored_integer(estimator: Any, name: str, low: int) -> int:
+def stored_integer(estimator: object, name: str, low: int) -> int:
     """The attribute `name`, which must be an integer of at least `low`."""
     value = getattr(estimator, name, None)
     require(isinstance(value, _INTEGERS) and low <= value < 2**63, f"{name} is missing or invalid")
     return int(getattr(estimator, name))
 
 
-def stored_array(estimator: Any, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
+def stored_array(
+    estimator: object, name: str, dtype: DTypeLike | None, *shape: int | None
+) -> np.ndarray:
     """The attribute `name`, which must be a finite array. None stands for any length but 0."""
     array: Any = getattr(estimator, name, None)
     require(isinstance(array, np.ndarray), f"{name} is missing or not an array")
@@ -177,22 +183,22 @@ def stored_array(estimator: Any, name: str, dtype: Any, *shape: int | None) -> n
     return array
 
 
-def stored_indices(estimator: Any, name: str, length: int | None, limit: int) -> np.ndarray:
+def stored_indices(estimator: object, name: str, length: int | None, limit: int) -> np.ndarray:
     """The attribute `name`, which must hold indices below `limit`."""
     indices = stored_array(estimator, name, np.int64, length)
     require(indices.min() >= 0 and indices.max() < limit, f"{name} is out of range")
     return indices
 
 
-def stored_classes(estimator: Any) -> np.ndarray:
-    """The attribute `classes_`, which must hold sorted, distinct labels."""
-    classes = stored_array(estimator, "classes_", None, None)
-    require(classes.dtype.kind in "iubfU", f"classes_ has the dtype {classes.dtype}")
-    require((classes[:-1] < classes[1:]).all(), "classes_ is not sorted")
+def stored_classes(estimator: object, name: str = "classes_") -> np.ndarray:
+    """The attribute `name`, which must hold sorted, distinct labels."""
+    classes = stored_array(estimator, name, None, None)
+    require(classes.dtype.kind in "iubfU", f"{name} has the dtype {classes.dtype}")
+    require((classes[:-1] < classes[1:]).all(), f"{name} is not sorted")
     return classes
 
 
-def stored_columns(estimator: Any) -> int:
+def stored_columns(estimator: object) -> int:
     """The attribute `n_features_in_`, which any column names must agree with."""
     columns = stored_integer(estimator, "n_features_in_", 1)
     if hasattr(estimator, "feature_names_in_"):

@@ -8,7 +8,8 @@ ROOT = Path(__file__).parents[1]
 
 def imported(folder):
     texts = (path.read_text("utf-8") for path in folder.rglob("*.py"))
-    pattern = re.compile(r"^\s*(?:from|import) fastgabor\.(\w+)", re.MULTILINE)
+    # Any estimator may ask `storage.upgrade` to migrate an old pickle.
+    pattern = re.compile(r"^\s*(?:from|import) fastgabor\.(?!storage\.upgrade)(\w+)", re.MULTILINE)
     return {name for text in texts for name in pattern.findall(text)}
 
 

@@ -1,23 +1,25 @@
 """Fuzzy ART as a scikit-learn clusterer."""
 
+import dataclasses
 import math
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
 from artmap_nb import validation
-from artmap_nb.artmap.base import Resonator
-from artmap_nb.artmap.networks import Network, familiarity, teach
-from artmap_nb.artmap.scaling import scaling_for
+from artmap_nb.artmap.base import ArtEstimator
+from artmap_nb.artmap.networks import BoxNetwork, familiarity, teach
+from artmap_nb.artmap.scaling import Bounds, scaling_for
 from artmap_nb.artmap.search import Rule
 from artmap_nb.runtime.cores import check_n_jobs
 from artmap_nb.validation import check_count, check_number
 
 
-class FuzzyART(ClusterMixin, Resonator):
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class FuzzyART(ClusterMixin, ArtEstimator):
     """An incremental clusterer that covers the rows with boxes (Carpenter, Grossberg, Rosen 1991).
 
     A row joins the box with the highest choice, `|A ∧ w| / (α + |w|)`, among those that can take
@@ -69,24 +71,13 @@ class FuzzyART(ClusterMixin, Resonator):
 
     _DERIVED = ("n_clusters_", "cluster_centers_")
 
-    def __init__(
-        self,
-        *,
-        vigilance: float = 0.6,
-        alpha: float = 0.001,
-        beta: float = 1.0,
-        epochs: int = 1,
-        scaling: Literal["column", "common"] = "column",
-        bounds: tuple[ArrayLike, ArrayLike] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.vigilance = vigilance
-        self.alpha = alpha
-        self.beta = beta
-        self.epochs = epochs
-        self.scaling = scaling
-        self.bounds = bounds
-        self.n_jobs = n_jobs
+    vigilance: float = 0.6
+    alpha: float = 0.001
+    beta: float = 1.0
+    epochs: int = 1
+    scaling: Literal["column", "common"] = "column"
+    bounds: Bounds | None = None
+    n_jobs: int | None = None
 
     @cached_property
     def n_clusters_(self) -> int:
@@ -96,11 +87,11 @@ class FuzzyART(ClusterMixin, Resonator):
     def cluster_centers_(self) -> np.ndarray:
         return self.lower_ / 2 + self.upper_ / 2
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Forget everything, then learn the rows of X for `epochs` epochs. `y` is ignored."""
         return self._start(X, check_count("epochs", self.epochs), stream=False)
 
-    def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn the rows of X once, on top of what is known. `y` is ignored.
 
         Without `bounds` the range grows to hold X, and the boxes keep their place and number. But
@@ -123,11 +114,11 @@ class FuzzyART(ClusterMixin, Resonator):
     def _start(self, X: ArrayLike, epochs: int, stream: bool) -> Self:
         rule, table = self._rule(), validation.check_table(X)
         limits = self._first_range(table)
-        networks = [Network.empty(scaling_for(limits), len(table))]
+        networks = [BoxNetwork.empty(scaling_for(limits), len(table))]
         for _ in range(epochs):
             labels = _learn(networks, rule, table)
         validation.record_columns(self, X, table)
-        self._adopt(networks, limits, table, stream)
+        self._start_with(networks, limits, table, stream)
         self.labels_ = labels
         return self
 
@@ -152,7 +143,7 @@ class FuzzyART(ClusterMixin, Resonator):
         validation.stored_indices(self, "labels_", None, len(self.lower_))
 
 
-def _learn(networks: list[Network], rule: Rule, rows: np.ndarray) -> np.ndarray:
+def _learn(networks: list[BoxNetwork], rule: Rule, rows: np.ndarray) -> np.ndarray:
     """Fuzzy ART is Fuzzy ARTMAP with one class. Returns the category that took each row."""
     takers = np.empty(len(rows), np.int64)
     teach(networks, [None], [rule], rows, np.zeros(len(rows), np.int64), 1, takers)

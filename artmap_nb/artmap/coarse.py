@@ -6,8 +6,6 @@ the two halves of 32 bits. Weights are rounded down and samples up, so that |w| 
 sample's distance from the box, is never overstated, and is exact inside the box.
 """
 
-from typing import Any
-
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -64,14 +62,19 @@ def enter_pairs(
 
 @inlined
 def screen_pairs(
-    codes: np.ndarray, pairs: np.ndarray, norms: np.ndarray, count: int, extents: np.ndarray
+    codes: np.ndarray,
+    pairs: np.ndarray,
+    norms: np.ndarray,
+    count: int,
+    columns: int,
+    extents: np.ndarray,
 ) -> None:
     """Bound the extents of `count` boxes for a block.
 
     codes: (rows, columns), in memory for BLOCK rows. norms: (categories,).
     extents: (BLOCK or more, categories).
     """
-    columns, stride = codes.shape[1], extents.shape[1]
+    pitch, stride = codes.shape[1], extents.shape[1]
     step, whole = splat(np.float32(1 / levels(columns)), WIDTH), splat(np.float32(columns), WIDTH)
     for tile in range(0, count, WIDTH):
         start = tile * (columns + 1)
@@ -86,9 +89,9 @@ def screen_pairs(
         for column in range(columns):
             weights = load(pairs, start + WIDTH * column, WIDTH)
             sum0 = _add_minima(sum0, weights, broadcast(codes, column))
-            sum1 = _add_minima(sum1, weights, broadcast(codes, columns + column))
-            sum2 = _add_minima(sum2, weights, broadcast(codes, 2 * columns + column))
-            sum3 = _add_minima(sum3, weights, broadcast(codes, 3 * columns + column))
+            sum1 = _add_minima(sum1, weights, broadcast(codes, pitch + column))
+            sum2 = _add_minima(sum2, weights, broadcast(codes, 2 * pitch + column))
+            sum3 = _add_minima(sum3, weights, broadcast(codes, 3 * pitch + column))
         store(extents, tile, fma(_less_halves(norm, sum0), step, size))
         store(extents, stride + tile, fma(_less_halves(norm, sum1), step, size))
         store(extents, 2 * stride + tile, fma(_less_halves(norm, sum2), step, size))
@@ -96,10 +99,10 @@ def screen_pairs(
 
 
 @intrinsic
-def _add_minima(typing: Any, sums: Any, first: Any, second: Any) -> Any:
+def _add_minima(typing: object, sums: Vector, first: Vector, second: Vector) -> tuple:
     """`sums + np.minimum(first, second)`, for each half of each pair."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: object, builder: ir.IRBuilder, signature: object, args: list) -> ir.Value:
         halves = ir.VectorType(ir.IntType(16), 2 * sums.lanes)
         before, *both = (builder.bitcast(value, halves) for value in args)
         after = builder.add(before, emit_call(builder, "smin", halves, both))
@@ -109,13 +112,13 @@ def _add_minima(typing: Any, sums: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
-def _less_halves(typing: Any, whole: Any, pairs: Any) -> Any:
+def _less_halves(typing: object, whole: Vector, pairs: Vector) -> tuple:
     """Each lane of `whole` less both halves of a pair, as float32."""
-    result = Vector(types.float32, whole.lanes)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: object, builder: ir.IRBuilder, signature: object, args: list) -> ir.Value:
         mask, shift = (ir.Constant(args[0].type, [value] * whole.lanes) for value in (0xFFFF, 16))
         both = builder.add(builder.and_(args[1], mask), builder.lshr(args[1], shift))
-        return builder.sitofp(builder.sub(args[0], both), context.get_value_type(result))
+        floats = ir.VectorType(ir.FloatType(), whole.lanes)
+        return builder.sitofp(builder.sub(args[0], both), floats)
 
-    return result(whole, pairs), generate
+    return Vector(types.float32, whole.lanes)(whole, pairs), generate

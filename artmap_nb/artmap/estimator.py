@@ -1,18 +1,19 @@
 """Fuzzy ARTMAP as a scikit-learn classifier."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from artmap_nb import validation
-from artmap_nb.artmap.base import Resonator
-from artmap_nb.artmap.networks import Answers, Network, familiarity, teach
-from artmap_nb.artmap.scaling import scaling_for
+from artmap_nb.artmap.base import ArtEstimator
+from artmap_nb.artmap.networks import Answers, BoxNetwork, familiarity, teach
+from artmap_nb.artmap.scaling import Bounds, scaling_for
 from artmap_nb.artmap.search import Rule
 from artmap_nb.runtime.cores import check_n_jobs
 from artmap_nb.validation import check_count, check_number, check_option, require
@@ -21,7 +22,8 @@ MAX_VOTERS = 10_000
 _SMALLEST_BOXES = 0.5  # In a stream: the last voter's largest box, as a share of the first voter's.
 
 
-class FuzzyARTMAP(ClassifierMixin, Resonator):
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class FuzzyARTMAP(ClassifierMixin, ArtEstimator):
     """An incremental classifier that covers each class with boxes (Carpenter et al. 1992).
 
     It scales the data itself, so any numeric table will do. M is the number of columns.
@@ -88,48 +90,28 @@ class FuzzyARTMAP(ClassifierMixin, Resonator):
     ['high', 'huge']
     """
 
-    _STORED = (*Resonator._STORED, "category_classes_", "n_categories_")
+    _STORED = (*ArtEstimator._STORED, "category_classes_", "n_categories_")
     _DERIVED = ("category_labels_", "category_voters_")
 
-    classes_: np.ndarray
-    first_classes_: np.ndarray
+    vigilance: float = 0.8
+    alpha: float = 0.2
+    beta: float = 1.0
+    epsilon: float = -0.001
+    choice: Literal["difference", "weber"] = "difference"
+    prediction: Literal["distributed", "winner"] = "distributed"
+    power: int = 8
+    epochs: int = 1
+    n_voters: int = 5
+    shuffle: bool = True
+    scaling: Literal["column", "common"] = "column"
+    bounds: Bounds | None = None
+    min_familiarity: float | None = None
+    unknown_label: object = -1
+    random_state: int | np.random.RandomState | None = 0
+    n_jobs: int | None = None
 
-    def __init__(
-        self,
-        *,
-        vigilance: float = 0.8,
-        alpha: float = 0.2,
-        beta: float = 1.0,
-        epsilon: float = -0.001,
-        choice: Literal["difference", "weber"] = "difference",
-        prediction: Literal["distributed", "winner"] = "distributed",
-        power: int = 8,
-        epochs: int = 1,
-        n_voters: int = 5,
-        shuffle: bool = True,
-        scaling: Literal["column", "common"] = "column",
-        bounds: tuple[ArrayLike, ArrayLike] | None = None,
-        min_familiarity: float | None = None,
-        unknown_label: Any = -1,
-        random_state: int | np.random.RandomState | None = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.vigilance = vigilance
-        self.alpha = alpha
-        self.beta = beta
-        self.epsilon = epsilon
-        self.choice = choice
-        self.prediction = prediction
-        self.power = power
-        self.epochs = epochs
-        self.n_voters = n_voters
-        self.shuffle = shuffle
-        self.scaling = scaling
-        self.bounds = bounds
-        self.min_familiarity = min_familiarity
-        self.unknown_label = unknown_label
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    if TYPE_CHECKING:
+        classes_: np.ndarray = dataclasses.field(init=False)
 
     @cached_property
     def category_classes_(self) -> np.ndarray:
@@ -188,19 +170,19 @@ class FuzzyARTMAP(ClassifierMixin, Resonator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The class with the highest `predict_proba`, or `unknown_label` if rejection is on."""
         if (least := self.min_familiarity) is None:
-            chosen = self._poll(X, self._choose, voting=not self._one_vote())
+            chosen = self._vote(X, self._choose, voting=not self._one_vote())
             return self.classes_[chosen]
 
         def choose_familiar(answers: Answers) -> np.ndarray:
             familiar = familiarity(self._networks, answers) >= least
             return np.where(familiar, self._choose(answers), -1)
 
-        chosen = self._poll(X, choose_familiar)
+        chosen = self._vote(X, choose_familiar)
         return validation.with_unknown(self.classes_, self.unknown_label)[chosen]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's share of the votes: (rows, classes)."""
-        return self._poll(X, lambda answers: answers.votes / len(answers.winners))
+        return self._vote(X, lambda answers: answers.votes / len(answers.winners))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of rows that `predict` gets right. A rejection is right if y says so too."""
@@ -209,7 +191,7 @@ class FuzzyARTMAP(ClassifierMixin, Resonator):
         return validation.accuracy(self.predict(X), y, sample_weight)
 
     def apply(self, X: ArrayLike) -> np.ndarray:
-        """Each voter's winning category, as an index into `lower_` and its kin: (rows, voters)."""
+        """Each voter's winning category, as an index into `lower_` and `upper_`: (rows, voters)."""
         winners = self._ask(X, lambda answers: answers.winners.T)
         return winners + (np.cumsum(self.n_categories_) - self.n_categories_)
 
@@ -225,14 +207,14 @@ class FuzzyARTMAP(ClassifierMixin, Resonator):
         known, labels = _number_labels(None, classes, y, len(table))
         limits, seed = self._first_range(table), validation.draw_seed(self.random_state)
         scaling = scaling_for(limits)
-        networks = [Network.empty(scaling, len(table)) for _ in range(voters)]
+        networks = [BoxNetwork.empty(scaling, len(table)) for _ in range(voters)]
         orders = self._orders(len(table), seed, 0)
         for epoch in range(epochs):
             rule = self._rule(again=True) if epoch == 1 else rule
             teach(networks, orders, [rule] * voters, table, labels, self.n_jobs)
 
         validation.record_columns(self, X, table)
-        self._adopt(networks, limits, table, stream)
+        self._start_with(networks, limits, table, stream)
         self.classes_, self.seed_ = known, seed
         if "first_rows_" in vars(self):
             self.first_classes_ = labels
@@ -273,7 +255,7 @@ class FuzzyARTMAP(ClassifierMixin, Resonator):
                 orders[voter] = generator.permutation(np.arange(rows, dtype=index))
         return orders
 
-    def _poll(
+    def _vote(
         self, X: ArrayLike, keep: Callable[[Answers], np.ndarray], voting: bool = True
     ) -> np.ndarray:
         return self._ask(X, keep, len(vars(self).get("classes_", ())) if voting else 0)
@@ -303,7 +285,7 @@ class FuzzyARTMAP(ClassifierMixin, Resonator):
 
 @lru_cache(maxsize=8)
 def _varied(rule: Rule, voters: int) -> list[Rule]:
-    """A rule for each voter, with ever smaller boxes."""
+    """A rule for each voter. Later voters have a higher vigilance, and so smaller boxes."""
     raised = (1 - rule.vigilance) * np.linspace(0, 1 - _SMALLEST_BOXES, voters)
     return [rule._replace(vigilance=rule.vigilance + step) for step in raised.tolist()]
 

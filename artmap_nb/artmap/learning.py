@@ -1,10 +1,13 @@
 """The training loop of Carpenter, Grossberg, Markuzon, Reynolds and Rosen (1992)."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from artmap_nb.artmap import coarse
 from artmap_nb.artmap.scaling import inside
-from artmap_nb.artmap.screen import BLOCK, NARROW, encode, enter, screen_wide, slack, work_space
+from artmap_nb.artmap.screen import BLOCK, NARROW, WorkSpace, encode, enter, screen_wide, slack
 from artmap_nb.artmap.search import (
     NONE,
     Categories,
@@ -16,82 +19,75 @@ from artmap_nb.artmap.search import (
     uncommitted_choice,
 )
 from artmap_nb.heaps import pop, sink
-from artmap_nb.runtime.compiler import inlined, kernel, routine
+from artmap_nb.runtime.compiler import inlined, kernel
 
-_RESETS = 32  # After so many, sorting all categories once beats a search for each further one.
+_RESETS = 32  # After this many resets, sorting all categories is faster than searching again.
 _UNDECIDED = -2
 
 
-@kernel
-def train(
-    arrays: tuple,
-    count: int,
-    parameters: tuple,
-    samples: np.ndarray,
-    labels: np.ndarray,
-    takers: np.ndarray,
-) -> int:
-    """Present the samples in order to `count` categories, and return how many there are then.
-
-    `arrays` and `parameters` are `Categories` and a `Rule` as plain tuples, which pass faster.
-    samples: (rows, columns). labels: (rows,). takers: (rows,), for the category that takes each.
-    """
-    net, rule, (rows, columns) = Categories(*arrays), Rule(*parameters), samples.shape
-    codes, extents = work_space(rows, columns, count + rows)
-    pairs = np.zeros((coarse.BLOCK, columns if columns <= NARROW else 0), np.int32)
-    heap = np.empty(count + rows), np.empty(count + rows, np.int64)
-    return _present(net, count, rule, samples, labels, takers, (codes, pairs, extents), heap)
-
-
-@routine
-def _present(
-    net: Categories,
-    count: int,
-    rule: Rule,
-    samples: np.ndarray,
-    labels: np.ndarray,
-    takers: np.ndarray,
-    space: tuple[np.ndarray, np.ndarray, np.ndarray],
-    heap: tuple[np.ndarray, np.ndarray],
-) -> int:
-    columns, (codes, pairs, extents) = samples.shape[1], space
-    narrow = columns <= NARROW
+@functools.cache
+def training_kernel(narrow: bool) -> Callable[..., int]:
+    """The kernel for narrow or for wide tables. Each compiles only its own way of screening."""
     step = coarse.BLOCK if narrow else BLOCK
-    error = 4 * slack(columns) + (columns / coarse.levels(columns) if narrow else 0.0)
-    prepare_search(rule, net.norms, (0, count), columns, extents)
-    for start in range(0, len(samples), step):
-        block = samples[start : start + step]
-        if narrow:
-            coarse.encode_pairs(block, net.scaling, pairs)
-            coarse.screen_pairs(pairs[: len(block)], net.pairs, net.norms, count, extents)
-        else:
-            encode(block, net.scaling, codes)
-            screen_wide(codes, (0, len(block)), net.table, (0, count), extents)
-        for row in range(len(block)):
-            label = labels[start + row]
-            category = _resonate(net, count, rule, block, row, label, extents, heap, error)
-            if category == _UNDECIDED:
-                category = _resonate_by_sorting(net, count, rule, block, row, label, heap)
-            if category == NONE:
-                category, count, moved = count, count + 1, True
-                _commit(net, category, block[row], label)
+
+    @kernel
+    def train(
+        arrays: tuple,
+        count: int,
+        parameters: tuple,
+        samples: np.ndarray,
+        labels: np.ndarray,
+        takers: np.ndarray,
+        space: WorkSpace,
+    ) -> int:
+        """Present the samples in order to `count` categories, and return their new number.
+
+        `arrays` and `parameters` are `Categories` and a `Rule` as plain tuples, which pass faster.
+        samples: (rows, columns). labels: (rows,). takers: (rows,), for each sample's category.
+        """
+        net, rule, columns = Categories(*arrays), Rule(*parameters), samples.shape[1]
+        codes, extents, heap = space
+        error = 4 * slack(columns) + (columns / coarse.levels(columns) if narrow else 0.0)
+        prepare_search(rule, net.norms, (0, count), columns, extents)
+        for start in range(0, len(samples), step):
+            block = samples[start : start + step]
+            if narrow:
+                coarse.encode_pairs(block, net.scaling, codes)
+                coarse.screen_pairs(
+                    codes[: len(block)], net.pairs, net.norms, count, columns, extents
+                )
             else:
-                net.counts[category] += 1
-                moved = not inside(block[row], net.lower[category], net.upper[category])
-                if moved:
-                    _learn(net.lower[category], net.upper[category], block[row], rule.beta)
-            takers[start + row] = category
-            if not moved:
-                continue
-            _derive(net, category)
-            changed = (category, category + 1)
-            prepare_search(rule, net.norms, changed, columns, extents)
-            if not narrow:
-                screen_wide(codes, ((row + 1) // 4 * 4, len(block)), net.table, changed, extents)
-            for later in range(row + 1, len(block) if narrow else 0):
-                extent = measure(block, later, net.lower, net.upper, category, net.scaling)
-                extents[later, category] = extent
-    return count
+                encode(block, net.scaling, codes)
+                screen_wide(codes, (0, len(block)), net.table, (0, count), extents)
+            for row in range(len(block)):
+                label = labels[start + row]
+                category = _resonate(net, count, rule, block, row, label, extents, heap, error)
+                if category == _UNDECIDED:
+                    category = _resonate_by_sorting(net, count, rule, block, row, label, heap)
+                if category == NONE:
+                    category, count, moved = count, count + 1, True
+                    _commit(net, category, block[row], label)
+                else:
+                    net.counts[category] += 1
+                    moved = not inside(block[row], net.lower[category], net.upper[category])
+                    if moved:
+                        _learn(net.lower[category], net.upper[category], block[row], rule.beta)
+                takers[start + row] = category
+                if not moved:
+                    continue
+                _derive(net, category)
+                changed = (category, category + 1)
+                prepare_search(rule, net.norms, changed, columns, extents)
+                if narrow:
+                    for later in range(row + 1, len(block)):
+                        extent = measure(block, later, net.lower, net.upper, category, net.scaling)
+                        extents[later, category] = extent
+                else:
+                    rest = ((row + 1) // 4 * 4, len(block))
+                    screen_wide(codes, rest, net.table, changed, extents)
+        return count
+
+    return train
 
 
 @inlined
@@ -132,11 +128,11 @@ def _resonate_by_sorting(
     label: int,
     heap: tuple[np.ndarray, np.ndarray],
 ) -> int:
-    """The same answer, for the long searches that MT− makes among very many classes."""
-    (choices, negated), vigilance, hopeful = heap, rule.vigilance, 0
+    """As `_resonate`, for the long searches that MT− makes among very many classes."""
+    (choices, negated), vigilance, of_this_class = heap, rule.vigilance, 0
     for category in range(count):
-        hopeful += net.labels[category] == label
-    if not hopeful:
+        of_this_class += net.labels[category] == label
+    if not of_this_class:
         return NONE
     for category in range(count - 1, -1, -1):
         choices[category] = choice_and_match(net, rule, samples, row, category)[0]

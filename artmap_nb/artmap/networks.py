@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artmap_nb.artmap.learning import refresh, train
-from artmap_nb.artmap.outliers import Outliers, move_to_outliers, outside
-from artmap_nb.artmap.recall import add_distances, recall, winners_of_few
+from artmap_nb.artmap.learning import refresh, training_kernel
+from artmap_nb.artmap.outliers import Outliers, move_to_outliers
+from artmap_nb.artmap.recall import recall_kernel, winners_of_few
 from artmap_nb.artmap.scaling import clip
-from artmap_nb.artmap.screen import BLOCK, NARROW, WIDTH
+from artmap_nb.artmap.screen import BLOCK, NARROW, WIDTH, work_space
 from artmap_nb.artmap.search import Categories, Rule
 from artmap_nb.runtime.threads import thread_map
 from artmap_nb.runtime.vectors import aligned_empty, padded
@@ -19,13 +19,13 @@ from artmap_nb.validation import as_kernel_input, not_finite
 # Work is counted in comparisons of one value with one box.
 _TEACHING_WORK = 2**28  # In one step: about a second at the very worst, so that Ctrl-C is heard.
 _ASKING_WORK = 2**24  # Less, so that there are enough steps to share out.
-_THREAD_WORK = 2**22  # Less is done before another thread has woken.
+_THREAD_WORK = 2**22  # Less work than this is finished before another thread has woken.
 _STEP_VALUES = 2**17
 _STEP_ROWS = 4096
 _FIRST_CAPACITY = 512  # Untouched memory costs nothing, while moving wide boxes does.
 
 
-class Network:
+class BoxNetwork:
     """One voter's categories. The first `count` rows of each array are in use."""
 
     def __init__(self, stored: list[np.ndarray], scaling: np.ndarray) -> None:
@@ -35,7 +35,7 @@ class Network:
         self.rescale(scaling)
 
     @classmethod
-    def empty(cls, scaling: np.ndarray, samples: int) -> "Network":
+    def empty(cls, scaling: np.ndarray, samples: int) -> "BoxNetwork":
         """A network with no categories yet, that is about to see so many samples."""
         network = cls.__new__(cls)
         network.count = 0
@@ -45,7 +45,7 @@ class Network:
     def rescale(self, scaling: np.ndarray) -> None:
         """Adopt another range. The boxes stay where they are."""
         self.arrays = self.arrays._replace(scaling=scaling)
-        self.doubt_outliers()
+        self.forget_outliers()
         refresh(self.arrays, self.count)
 
     def relabel(self, moved: np.ndarray) -> None:
@@ -54,16 +54,19 @@ class Network:
         labels[: self.count] = moved[self.arrays.labels[: self.count]]
         self.arrays = self.arrays._replace(labels=labels)
 
-    def doubt_outliers(self) -> None:
-        """Call before the network learns a row from outside the range."""
+    def forget_outliers(self) -> None:
+        """Have `outliers` found again, as is needed after a row from outside the range."""
         vars(self).pop("outliers", None)
 
     @cached_property
     def outliers(self) -> Outliers:
         """The categories that reach outside the range."""
-        net, found = self.arrays, np.empty(self.count, bool)
-        outside(net.lower, net.upper, net.scaling, found)
-        picks = np.flatnonzero(found)
+        net = self.arrays
+        below, above = (
+            net.lower[: self.count] < net.scaling[0],
+            net.upper[: self.count] > net.scaling[1],
+        )
+        picks = np.flatnonzero((below | above).any(axis=1))
         return Outliers(net.lower[picks], net.upper[picks], net.counts[picks])
 
     def learn(
@@ -77,9 +80,12 @@ class Network:
             refresh(larger, self.count)
             self.arrays = larger
         if "outliers" in vars(self) and len(self.outliers.counts):
-            self.doubt_outliers()
+            self.forget_outliers()
         samples = as_kernel_input(samples, np.float64)
-        self.count = train(self.arrays[:], self.count, rule[:], samples, labels, takers)
+        narrow = samples.shape[1] <= NARROW
+        space = work_space(samples.shape, needed, np.int32 if narrow else np.float32)
+        train = training_kernel(narrow)
+        self.count = train(self.arrays[:], self.count, rule[:], samples, labels, takers, space)
 
     def answer(
         self, rule: Rule, queries: np.ndarray, winners: np.ndarray, votes: np.ndarray, wild: bool
@@ -89,7 +95,8 @@ class Network:
         if columns < 8 and self.count <= 2 * WIDTH <= rows and not (votes.size or wild):
             winners_of_few(self.arrays, self.count, rule, queries, winners)
         else:
-            recall(self.arrays, self.count, rule, queries, winners, votes)
+            space, recall = work_space(queries.shape, self.count), recall_kernel(columns <= NARROW)
+            recall(self.arrays[:], self.count, rule[:], queries, winners, votes, space)
 
 
 def _allocate(capacity: int, scaling: np.ndarray) -> Categories:
@@ -122,7 +129,7 @@ def _plan(
 
 
 def teach(
-    networks: list[Network],
+    networks: list[BoxNetwork],
     orders: list[np.ndarray | None],
     rules: list[Rule],
     X: np.ndarray,
@@ -159,14 +166,14 @@ class Answers(NamedTuple):
 
 
 def ask(
-    networks: list[Network],
+    networks: list[BoxNetwork],
     rule: Rule,
     X: np.ndarray,
     classes: int,
     keep: Callable[[Answers], np.ndarray],
     n_jobs: int | None,
 ) -> np.ndarray:
-    """What `keep` takes from the answers to each step's rows, joined."""
+    """Answer X in steps, and join what `keep` picks from each step's answers."""
     outliers = networks[0].outliers
 
     def answer(start: int) -> np.ndarray:
@@ -190,9 +197,13 @@ def ask(
     return np.concatenate(thread_map(answer, range(0, len(X), step), threads))
 
 
-def familiarity(networks: list[Network], answers: Answers) -> np.ndarray:
+@np.errstate(over="ignore", invalid="ignore")
+def familiarity(networks: list[BoxNetwork], answers: Answers) -> np.ndarray:
     """1 − the mean distance from the winners' boxes per column, and at least 0."""
     distances = np.zeros(len(answers.queries))
     for network, winners in zip(networks, answers.winners, strict=True):
-        add_distances(network.arrays, answers.queries, winners, distances)
+        net, queries = network.arrays, answers.queries
+        gaps = np.abs(queries - queries.clip(net.lower[winners], net.upper[winners]))
+        # In a constant column, any difference counts as the whole range.
+        distances += np.where(net.scaling[2] > 0, gaps * net.scaling[2], gaps > 0).sum(axis=1)
     return np.maximum(1 - distances / (len(networks) * answers.queries.shape[1]), 0)

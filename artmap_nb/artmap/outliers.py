@@ -7,23 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artmap_nb.artmap.scaling import (
-    contains,
-    each_part,
-    gap_to,
-    holds,
-    range_of,
-    shared,
-    spans_are_finite,
-)
-from artmap_nb.runtime.compiler import kernel
+from artmap_nb.artmap.scaling import each_part, holds, range_of, shared, spans_are_finite
 from artmap_nb.validation import not_finite
 
 _FEWEST_ROWS = 20  # Among fewer, none counts as wild.
 _WILD_SHARE = 0.05  # Values that more rows have are part of the data.
 _GAP = 0.5  # In spans: an empty stretch this long parts wild values from the others.
-_SAMPLE, _TRIMMED = 32, 4  # The bulk of a column: of so many rows, all but so many at each end.
-_TRIFLE = 1 / 16  # A row whose mean distance from the range is less, in spans, is not wild.
+_SAMPLE, _TRIMMED = 32, 4  # A column's bulk spans a sample of 32, without the 4 at each end.
+_LEAST_DISTANCE = 1 / 16  # In spans a column. A row that is nearer to the range is not wild.
 
 
 class Outliers(NamedTuple):
@@ -35,28 +26,28 @@ class Outliers(NamedTuple):
 
 
 def first_range(X: np.ndarray, common: bool) -> np.ndarray:
-    """The rows low and high of a range that holds X, but for its wild values."""
+    """A range, (low and high, columns), that holds all of X except its wild values."""
     whole = _checked(shared(range_of(X), common), X)
     if len(X) < _FEWEST_ROWS:
         return whole
-    # Steps of the golden ratio are even, and fall in with no period of the table.
+    # Steps of the golden ratio spread evenly, and cannot keep time with a repeating pattern.
     picks = (np.arange(min(_SAMPLE, len(X))) * 0.6180339887 % 1 * len(X)).astype(int)
     sample = np.sort(X[picks].astype(np.float64), axis=0)
     bulk = shared(sample[[_TRIMMED, -1 - _TRIMMED]], common)
-    return _tamed(bulk, whole, X, Outliers(bulk[:0], bulk[:0], picks[:0]), len(X), common)
+    return _tame_range(bulk, whole, X, Outliers(bulk[:0], bulk[:0], picks[:0]), len(X), common)
 
 
 def grown_range(
     known: np.ndarray, outliers: Outliers, seen: int, X: np.ndarray, common: bool
 ) -> tuple[np.ndarray, bool]:
-    """The same after `seen` earlier rows, and whether X left `known`. If not, it is `known`."""
+    """The range `known`, from `seen` earlier rows, grown for X; and whether X reached beyond it."""
     if holds(known, X):
         return known, False
     fresh = range_of(X)
     whole = np.array([np.minimum(known[0], fresh[0]), np.maximum(known[1], fresh[1])])
     whole = _checked(shared(whole, common), X)
-    limits = _tamed(shared(known, common), whole, X, outliers, seen + len(X), common)
-    return known if contains(known, limits) else limits, True
+    limits = _tame_range(shared(known, common), whole, X, outliers, seen + len(X), common)
+    return known if holds(known, limits) else limits, True
 
 
 def _checked(limits: np.ndarray, X: np.ndarray) -> np.ndarray:
@@ -66,12 +57,12 @@ def _checked(limits: np.ndarray, X: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(over="ignore")
-def _tamed(
+def _tame_range(
     bulk: np.ndarray, whole: np.ndarray, X: np.ndarray, outliers: Outliers, rows: int, common: bool
 ) -> np.ndarray:
-    """`bulk`, grown to hold X and the outliers, less the wild values among `rows` in all."""
+    """Grow `bulk` to hold X and the outliers, except wild values. `rows` counts all rows seen."""
     reach = _GAP * (bulk[1] - bulk[0])
-    if rows < _FEWEST_ROWS or contains(np.array([bulk[0] - reach, bulk[1] + reach]), whole):
+    if rows < _FEWEST_ROWS or holds(np.array([bulk[0] - reach, bulk[1] + reach]), whole):
         return whole
     allowed = int(_WILD_SHARE * rows + rows**0.5 / 3)  # A stream's share wavers at first.
     distances = _distances(X, bulk, whole)
@@ -83,12 +74,12 @@ def _tamed(
     order = np.argsort(-_distances(points, bulk, whole), kind="stable")
     wild = order[np.cumsum(weights[order]) <= allowed]
     limits = shared(range_of(points, start=limits, without=wild), common)
-    wild = wild[_distances(points[wild], limits, whole) > _TRIFLE * X.shape[1]]
+    wild = wild[_distances(points[wild], limits, whole) > _LEAST_DISTANCE * X.shape[1]]
     limits = shared(range_of(points, start=limits, without=wild), common)
-    return _joined(limits, points[wild], common)
+    return _grown_over_near(limits, points[wild], common)
 
 
-def _joined(limits: np.ndarray, points: np.ndarray, common: bool) -> np.ndarray:
+def _grown_over_near(limits: np.ndarray, points: np.ndarray, common: bool) -> np.ndarray:
     """The limits, grown step by step over values that no long gap parts from them."""
     while len(points):
         gaps = np.maximum(limits[0] - points, points - limits[1])
@@ -104,38 +95,12 @@ def _joined(limits: np.ndarray, points: np.ndarray, common: bool) -> np.ndarray:
 def _distances(X: np.ndarray, limits: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """Each row's city-block distance from the limits, in their spans or else those of `whole`."""
     units = np.where(limits[1] > limits[0], limits[1] - limits[0], whole[1] - whole[0])
-    scaling, distances = np.vstack([limits, 1 / np.maximum(units, 1e-300)]), np.empty(len(X))
-    for at, part in each_part(X):
-        _measure_distances(part, scaling, distances[at])
-    return distances
+    scales = 1 / np.maximum(units, 1e-300)
+    gaps = (np.abs(part - part.clip(*limits)) for _, part in each_part(X))
+    return np.concatenate([np.empty(0), *(np.einsum("ij,j->i", gap, scales) for gap in gaps)])
 
 
-@kernel
-def _measure_distances(rows: np.ndarray, scaling: np.ndarray, distances: np.ndarray) -> None:
-    """rows: (rows, columns). scaling: (3, columns). distances: (rows,)."""
-    for row in range(len(rows)):
-        distance = 0.0
-        for column in range(rows.shape[1]):
-            gap = gap_to(rows[row, column], scaling[0, column], scaling[1, column])
-            distance += gap * scaling[2, column]
-        distances[row] = distance
-
-
-@kernel
-def outside(lower: np.ndarray, upper: np.ndarray, scaling: np.ndarray, found: np.ndarray) -> None:
-    """Mark the boxes that reach outside the range.
-
-    lower, upper: (boxes or more, columns). scaling: (3, columns). found: (boxes,).
-    """
-    for box in range(len(found)):
-        beyond = False
-        for column in range(lower.shape[1]):
-            beyond |= lower[box, column] < scaling[0, column]
-            beyond |= upper[box, column] > scaling[1, column]
-        found[box] = beyond
-
-
-@kernel
+@np.errstate(over="ignore", invalid="ignore")
 def move_to_outliers(
     queries: np.ndarray, scaling: np.ndarray, outliers: Outliers, clipped: np.ndarray
 ) -> None:
@@ -144,30 +109,11 @@ def move_to_outliers(
     Only those columns count, and move, in which the query or the box leaves the range.
     queries, clipped: (queries, columns). scaling: (3, columns).
     """
-    lower, upper, (low, high, scale) = (
-        outliers.lower,
-        outliers.upper,
-        (scaling[0], scaling[1], scaling[2]),
-    )
-    for row, query in enumerate(queries):
-        least, nearest = 0.0, -1
-        for column, value in enumerate(query):
-            least += gap_to(value, low[column], high[column]) * scale[column]
-        for box in range(len(lower) if least else 0):
-            distance = 0.0
-            for column, value in enumerate(query):
-                if (
-                    min(value, lower[box, column]) < low[column]
-                    or max(value, upper[box, column]) > high[column]
-                ):
-                    distance += (
-                        gap_to(value, lower[box, column], upper[box, column]) * scale[column]
-                    )
-                    if distance >= least:
-                        break
-            if distance < least:
-                least, nearest = distance, box
-        for column in range(len(query) if nearest >= 0 else 0):
-            value, bottom, top = query[column], lower[nearest, column], upper[nearest, column]
-            if min(value, bottom) < low[column] or max(value, top) > high[column]:
-                clipped[row, column] = min(max(value, bottom), top)
+    (low, high, scale), (lower, upper, _) = scaling, outliers
+    box_leaves = (lower < low) | (upper > high)
+    for row in np.flatnonzero((queries != clipped).any(axis=1)):
+        query, gaps = queries[row], np.abs(queries[row] - clipped[row])
+        moved = np.where(box_leaves | (gaps > 0), query.clip(lower, upper), query)
+        distances = (np.abs(moved - query) * scale).sum(axis=1)
+        if distances.min() < (gaps * scale).sum():
+            clipped[row] = moved[distances.argmin()]

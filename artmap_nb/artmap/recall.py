@@ -1,9 +1,12 @@
-"""A network's answers: the winning category, the spread of activation, and familiarity."""
+"""A network's answers: the winning category, and the spread of activation."""
+
+import functools
+from collections.abc import Callable
 
 import numpy as np
 
-from artmap_nb.artmap.scaling import gap_to, inside
-from artmap_nb.artmap.screen import BLOCK, encode, screen, slack, work_space
+from artmap_nb.artmap.scaling import inside
+from artmap_nb.artmap.screen import BLOCK, WorkSpace, encode, screen_narrow, screen_wide, slack
 from artmap_nb.artmap.search import (
     NONE,
     Categories,
@@ -19,28 +22,39 @@ from artmap_nb.runtime.compiler import inlined, kernel
 _RUN = 256  # Queries that `winners_of_few` takes at once.
 
 
-@kernel
-def recall(
-    net: Categories,
-    count: int,
-    rule: Rule,
-    queries: np.ndarray,
-    winners: np.ndarray,
-    votes: np.ndarray,
-) -> None:
-    """Find each query's winner and, unless `votes` has no columns, add one vote to its row.
+@functools.cache
+def recall_kernel(narrow: bool) -> Callable[..., None]:
+    """The kernel for narrow or for wide tables. Each compiles only its own way of screening."""
 
-    With a power of 0 the winner takes the whole vote. Queries must lie within the range, or at a
-    box outside it. queries: (queries, columns). winners: (queries,). votes: (queries, classes).
-    """
-    columns = queries.shape[1]
-    space = work_space(len(queries), columns, count)
-    prepare_search(rule, net.norms, (0, count), columns, space[1])
-    shares, sums = np.empty((2, count)), np.empty(votes.shape[1])
-    lists = (shares[0], np.empty(count, np.int64))
-    for start in range(0, len(queries), BLOCK):
-        at = slice(start, start + BLOCK)
-        _answer(net, rule, queries[at], winners[at], votes[at], space, lists, (shares, sums))
+    @kernel
+    def recall(
+        arrays: tuple,
+        count: int,
+        parameters: tuple,
+        queries: np.ndarray,
+        winners: np.ndarray,
+        votes: np.ndarray,
+        space: WorkSpace,
+    ) -> None:
+        """Find each query's winner and, unless `votes` has no columns, add one vote to its row.
+
+        With a power of 0 the winner takes the whole vote. Queries lie within the range, or at a box
+        outside it. queries: (queries, columns). winners: (queries,). votes: (queries, classes).
+        """
+        net, rule, columns = Categories(*arrays), Rule(*parameters), queries.shape[1]
+        codes, extents, lists = space
+        prepare_search(rule, net.norms, (0, count), columns, extents)
+        tallies = lists[0], np.empty(count), np.empty(votes.shape[1])
+        for start in range(0, len(queries), BLOCK):
+            block = queries[start : start + BLOCK]
+            encode(block, net.scaling, codes)
+            if narrow:
+                screen_narrow(codes, len(block), net.table, count, columns, extents)
+            else:
+                screen_wide(codes, (0, len(block)), net.table, (0, count), extents)
+            _answer(net, rule, block, winners[start:], votes[start:], extents, lists, tallies)
+
+    return recall
 
 
 @inlined
@@ -50,13 +64,11 @@ def _answer(
     queries: np.ndarray,
     winners: np.ndarray,
     votes: np.ndarray,
-    space: tuple[np.ndarray, np.ndarray],
+    extents: np.ndarray,
     lists: tuple[np.ndarray, np.ndarray],
-    tallies: tuple[np.ndarray, np.ndarray],
+    tallies: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    (rows, columns), (codes, extents), count = queries.shape, space, tallies[0].shape[1]
-    encode(queries, net.scaling, codes)
-    screen(codes, rows, net.table, count, columns, extents)
+    (rows, columns), count = queries.shape, len(lists[0])
     for query in range(rows):
         error, untried = 4 * slack(columns), (NONE, np.inf)
         winner, value, _ = search(
@@ -83,13 +95,12 @@ def _spread(
     query: int,
     extents: np.ndarray,
     top: float,
-    tallies: tuple[np.ndarray, np.ndarray],
+    tallies: tuple[np.ndarray, np.ndarray, np.ndarray],
     votes: np.ndarray,
 ) -> None:
     """Share a vote in proportion to 1 / (the largest possible choice − choice) ** power."""
-    (space, sums), columns = tallies, queries.shape[1]
-    count = space.shape[1]
-    ratios, shares, sizes = space[0], space[1], net.sizes
+    (ratios, shares, sums), columns = tallies, queries.shape[1]
+    count, sizes = len(shares), net.sizes
     least = uncommitted_choice(rule, columns)
     perfect = 1.0 if rule.weber else float(columns)
     for category in range(count):
@@ -114,10 +125,13 @@ def _spread(
             shares[category] *= ratios[category] if power & 1 else 1.0
             ratios[category] *= ratios[category]
         power >>= 1
-    sums[:] = 0
+    whole = 0.0
+    for label in range(len(sums)):
+        sums[label] = 0
     for category in range(count):
         sums[net.labels[category]] += shares[category]
-    whole = sums.sum()
+    for label in range(len(sums)):
+        whole += sums[label]
     for label in range(len(sums)):
         votes[query, label] += sums[label] / whole
 
@@ -155,18 +169,3 @@ def winners_of_few(
                 tops[row] = max(tops[row], value)
         for row in range(rows):
             winners[start + row] = leaders[row]
-
-
-@kernel
-def add_distances(
-    net: Categories, queries: np.ndarray, winners: np.ndarray, distances: np.ndarray
-) -> None:
-    """Add each query's scaled city-block distance from its winner's box. Nothing is clipped.
-
-    queries: (queries, columns). winners, distances: (queries,).
-    """
-    for query, winner in enumerate(winners):
-        for column in range(queries.shape[1]):
-            value, scale = queries[query, column], net.scaling[2, column]
-            gap = gap_to(value, net.lower[winner, column], net.upper[winner, column])
-            distances[query] += gap * scale if scale else np.float64(gap > 0)

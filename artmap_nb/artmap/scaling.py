@@ -1,23 +1,25 @@
 """The range that maps a table's columns to [0, 1]."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from artmap_nb.runtime.compiler import inlined, kernel
 from artmap_nb.runtime.threads import runs
 from artmap_nb.validation import as_kernel_input, not_finite
 
+Bounds = tuple[ArrayLike, ArrayLike]
+
 _VALUES_AT_ONCE = 2**18
 
 
-def fixed_range(known: np.ndarray | None, X: np.ndarray, bounds: Any) -> np.ndarray:
-    """The rows low and high of a range that holds `known` and `bounds`; `known` if that does."""
+def fixed_range(known: np.ndarray | None, X: np.ndarray, bounds: Bounds) -> np.ndarray:
+    """A range, (low and high, columns), that holds both `known` and `bounds`."""
     limits = _check_bounds(bounds, X)
     if known is None:
         return limits
-    return known if contains(known, limits) else range_of(known, start=limits)
+    return known if holds(known, limits) else range_of(known, start=limits)
 
 
 def shared(limits: np.ndarray, common: bool) -> np.ndarray:
@@ -43,18 +45,20 @@ def holds(limits: np.ndarray, X: np.ndarray) -> bool:
 def range_of(
     X: np.ndarray, start: np.ndarray | None = None, without: np.ndarray | None = None
 ) -> np.ndarray:
-    """The rows low and high that hold `start`, and X but for the rows `without`."""
-    limits, skipped = np.empty((2, X.shape[1])), np.zeros(len(X), bool)
+    """The smallest range that holds `start` and X, ignoring the rows listed in `without`."""
+    limits, kept = np.empty((2, X.shape[1])), np.ones(len(X), bool)
     limits[:] = X[0] if start is None else start
-    if without is not None:
-        skipped[without] = True
+    kept[[] if without is None else without] = False
     for at, part in each_part(X):
-        if not _widen(limits, part, skipped[at]):
-            raise not_finite(X)
+        rows = part if kept[at].all() else part[kept[at]]
+        np.minimum(limits[0], rows.min(axis=0, initial=np.inf), out=limits[0])
+        np.maximum(limits[1], rows.max(axis=0, initial=-np.inf), out=limits[1])
+    if not np.isfinite(limits).all():
+        raise not_finite(X)
     return limits
 
 
-def _check_bounds(bounds: Any, X: np.ndarray) -> np.ndarray:
+def _check_bounds(bounds: Bounds, X: np.ndarray) -> np.ndarray:
     limits = np.empty((2, X.shape[1]))
     try:
         limits[0], limits[1] = bounds
@@ -80,17 +84,7 @@ def spans_are_finite(limits: np.ndarray) -> bool:
     """Whether each high − low is finite and not negative. limits: (2, columns)."""
     good = True
     for column in range(limits.shape[1]):
-        span = limits[1, column] - limits[0, column]
-        good &= (span >= 0) & (span < np.inf)
-    return good
-
-
-@kernel
-def contains(outer: np.ndarray, inner: np.ndarray) -> bool:
-    """Whether one range holds another. Both are (low and high, columns)."""
-    good = True
-    for column in range(outer.shape[1]):
-        good &= (outer[0, column] <= inner[0, column]) & (inner[1, column] <= outer[1, column])
+        good &= 0 <= limits[1, column] - limits[0, column] < np.inf
     return good
 
 
@@ -112,38 +106,11 @@ def inside(sample: np.ndarray, low: np.ndarray, high: np.ndarray) -> bool:
     return good
 
 
-@inlined
-def gap_to(value: float, low: float, high: float) -> float:
-    """How far a value lies outside a range."""
-    return max(low - value, value - high, 0.0)
-
-
-@kernel
-def _widen(limits: np.ndarray, samples: np.ndarray, skipped: np.ndarray) -> bool:
-    """Make the limits hold the samples that are not skipped. Were those all finite?
-
-    limits: (2, columns). samples: (rows, columns). skipped: (rows,).
-    """
-    low, high, finite = limits[0], limits[1], True
-    for row in range(len(samples)):
-        for column in range(0 if skipped[row] else samples.shape[1]):
-            value = samples[row, column]
-            finite &= abs(value) < np.inf
-            low[column] = value if value < low[column] else low[column]
-            high[column] = value if value > high[column] else high[column]
-    return finite
-
-
-@kernel
+@np.errstate(over="ignore", divide="ignore")
 def scaling_for(limits: np.ndarray) -> np.ndarray:
     """The limits, (2, columns), and a third row of 1 / (high − low); 0 for a constant column."""
-    scaling = np.empty((3, limits.shape[1]))
-    for column in range(limits.shape[1]):
-        low, high = limits[0, column], limits[1, column]
-        scale = 1 / (high - low)
-        scaling[0, column], scaling[1, column] = low, high
-        scaling[2, column] = scale if 0 < scale < np.inf else 0.0
-    return scaling
+    scales = 1 / (limits[1] - limits[0])
+    return np.array([*limits, np.where(np.isfinite(scales), scales, 0)])
 
 
 @kernel

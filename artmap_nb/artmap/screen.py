@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import inlined, kernel, routine
+from artmap_nb.runtime.compiler import inlined, routine
 from artmap_nb.runtime.vectors import LANES, fma, load, padded, prefetch, splat, store, total
 
-WIDTH = 16  # Lanes. Fixed, so that sums have the same order on every processor.
+WIDTH = 16  # Any. Fixed, so that sums have the same order on every processor.
 BLOCK = 16  # Samples screened in one pass over the table.
 NARROW = 128  # The most columns that count as narrow.
 STRIP = 512  # Columns of wide data screened at once, so that the codes stay in the L1 cache.
+
+WorkSpace = tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]
 
 
 @inlined
@@ -24,22 +26,16 @@ def slack(columns: int) -> float:
     return columns * (NARROW + 32 + columns / STRIP) * 2.0**-23
 
 
-@kernel
-def work_space(rows: int, columns: int, categories: int) -> tuple[np.ndarray, np.ndarray]:
-    """The codes, (BLOCK, columns), and the extents, (BLOCK + 2, categories), for a block.
+def work_space(shape: tuple[int, ...], categories: int, dtype: type = np.float32) -> WorkSpace:
+    """What a search of (rows, columns) samples works in. The first two are padded to whole vectors.
 
-    The last two rows of extents are for `search` to use. Both are padded to whole vectors.
+    The codes are (BLOCK, columns), and the extents (BLOCK + 2, categories), of which `search` uses
+    the last two rows. Then come a float and an integer for each category.
     """
-    codes = np.zeros((min(BLOCK, rows + 3), padded(columns, WIDTH)), np.float32)
-    return codes, _aligned_rows(BLOCK + 2, padded(max(categories, 4 * WIDTH), WIDTH))
-
-
-@kernel
-def _aligned_rows(rows: int, columns: int) -> np.ndarray:
-    """An empty float32 array, (rows, columns), that starts on a cache line."""
-    room = np.empty(rows * columns + WIDTH, np.float32)
-    start = -np.int64(room.ctypes.data // 4) % WIDTH
-    return room[start : start + rows * columns].reshape(rows, columns)
+    rows, columns = shape
+    codes = np.zeros((min(BLOCK, rows + 3), padded(columns, WIDTH)), dtype)
+    extents = np.empty((BLOCK + 2, padded(max(categories, 4 * WIDTH), WIDTH)), np.float32)
+    return codes, extents, (np.empty(categories), np.empty(categories, np.int64))
 
 
 @inlined
@@ -86,20 +82,10 @@ def enter(
 
 
 @inlined
-def screen(
+def screen_narrow(
     codes: np.ndarray, rows: int, table: np.ndarray, count: int, columns: int, extents: np.ndarray
 ) -> None:
-    """Fill `extents` for so many rows and categories, and maybe for their neighbours."""
-    if columns > NARROW:
-        screen_wide(codes, (0, rows), table, (0, count), extents)
-    else:
-        _screen_narrow(codes, rows, table, count, columns, extents)
-
-
-@inlined
-def _screen_narrow(
-    codes: np.ndarray, rows: int, table: np.ndarray, count: int, columns: int, extents: np.ndarray
-) -> None:
+    """Fill `extents` for this many rows and categories, and perhaps for a few beyond them."""
     pitch, stride, one = codes.shape[1], extents.shape[1], _hidden_one(table)
     for tile in range(0, count, WIDTH):
         for row in range(0, rows, 4):
@@ -126,7 +112,7 @@ def screen_wide(
     categories: tuple[int, int],
     extents: np.ndarray,
 ) -> None:
-    """`screen`, for a range of categories and one of rows, which starts at a multiple of 4."""
+    """Fill `extents` for a range of categories and of rows. The first row is a multiple of 4."""
     pitch, one = codes.shape[1], _hidden_one(table)
     for row in range(rows[0], (rows[1] + 3) // 4 * 4):
         for category in range(categories[0], categories[1]):

@@ -3,11 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from artmap_nb.artmap.screen import BLOCK, WIDTH, slack
 from artmap_nb.runtime.compiler import inlined
-from artmap_nb.runtime.vectors import bits, largest, load, select, splat, store, total
+from artmap_nb.runtime.vectors import (
+    bits,
+    largest,
+    load,
+    select,
+    splat,
+    store,
+    total,
+    trailing_zeros,
+)
 
 _SPAN = 4 * WIDTH  # Bounds compared at once.
 NONE = -1  # No category, and a choice below any real one.
@@ -132,7 +140,7 @@ def search(
     block, and `extents` has its estimates, which are seldom more than `error` too low.
     `lists` are floats and integers to work in, each (count or more,).
     """
-    columns, (hopes, candidates) = samples.shape[1], lists
+    columns, (ceilings, candidates) = samples.shape[1], lists
     best, best_choice, best_match = NONE, float(NONE), 0.0
     cutoff = _bound_choices(count, rule, columns, extents, row, vigilance)
     # Nearly always the winner is among the highest bounds. If not, look again, further down.
@@ -140,10 +148,10 @@ def search(
     while cutoff >= NONE:
         found = _list_candidates(extents, count, cutoff, candidates)
         if found > 1:
-            _lead_with_the_smallest(net, rule, found, hopes, candidates)
+            _lead_with_the_smallest(net, rule, found, ceilings, candidates)
         for place in range(found):
             category = candidates[place]
-            if place and (hopes[place], -category) < (best_choice, -best):
+            if place and (ceilings[place], -category) < (best_choice, -best):
                 continue
             value, match = choice_and_match(net, rule, samples, row, category)
             waiting = (value < previous[1]) | ((value == previous[1]) & (category > previous[0]))
@@ -172,7 +180,7 @@ def _list_candidates(extents: np.ndarray, count: int, cutoff: float, candidates:
 
 @inlined
 def _lead_with_the_smallest(
-    net: Categories, rule: Rule, found: int, hopes: np.ndarray, candidates: np.ndarray
+    net: Categories, rule: Rule, found: int, ceilings: np.ndarray, candidates: np.ndarray
 ) -> None:
     """Note each candidate's choice for a sample inside it, and move the highest to the front.
 
@@ -181,9 +189,9 @@ def _lead_with_the_smallest(
     leader, highest = 0, -np.inf
     for place in range(found):
         size = net.sizes[candidates[place]]
-        hopes[place] = hope = choice(rule, net.lower.shape[1], size, size)
-        leader, highest = place if hope > highest else leader, max(hope, highest)
-    hopes[0], hopes[leader] = hopes[leader], hopes[0]
+        ceilings[place] = value = choice(rule, net.lower.shape[1], size, size)
+        leader, highest = place if value > highest else leader, max(value, highest)
+    ceilings[0], ceilings[leader] = ceilings[leader], ceilings[0]
     candidates[0], candidates[leader] = candidates[leader], candidates[0]
 
 

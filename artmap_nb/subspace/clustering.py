@@ -4,8 +4,6 @@ It draws the same random numbers as scikit-learn's `KMeans(n_init=1)`, and so fi
 but for rounding. It copies no table, and its result does not depend on the threads.
 """
 
-from typing import Any
-
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
@@ -16,7 +14,7 @@ from artmap_nb.validation import not_finite
 
 _ITERATIONS = 300
 _TOLERANCE = 1e-4  # Of the columns' mean variance: a smaller squared shift ends the iteration.
-_WIDE, _SEEDING_ROWS = 500, 200  # A wider table is seeded from so many rows for each cluster.
+_WIDE, _SEEDING_ROWS = 500, 200  # A wider table is seeded from a sample of 200 rows a cluster.
 
 
 def k_means(
@@ -58,7 +56,7 @@ def _first_centres(
     It stops early when every row is a centre.
     """
 
-    def squares_to(picks: Any) -> np.ndarray:
+    def squares_to(picks: list[int] | np.ndarray) -> np.ndarray:
         points, out = rows[picks], np.empty((len(rows), len(picks)), rows.dtype)
         thread_map(lambda at: squared_distances(rows[at], points, out[at]), steps(rows), n_jobs)
         if not np.isfinite(out).all():
@@ -94,31 +92,11 @@ def route(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`route_all`, for one run of rows."""
     rows = as_rows(view[at], centres.dtype)
-    clusters, least = np.empty(len(rows), np.int64), np.empty(len(rows))
-    if not _nearest_centres(rows, centres, clusters, least):
+    squared_distances(rows, centres, squares := np.empty((len(rows), len(centres)), rows.dtype))
+    least = squares.min(axis=1).astype(np.float64)
+    if not least.max() < np.inf:
         raise not_finite(view, name)
-    return clusters, least
-
-
-@kernel
-def _nearest_centres(
-    rows: np.ndarray, centres: np.ndarray, clusters: np.ndarray, least: np.ndarray
-) -> bool:
-    """Find each row's nearest centre and squared distance. Were the distances finite?
-
-    rows: (rows, columns). centres: (centres, columns). clusters, least: (rows,).
-    """
-    squares, finite = np.empty((2, len(centres)), rows.dtype), True
-    for first in range(0, len(rows), 2):
-        squared_distances(rows[first : first + 2], centres, squares)
-        for row in range(first, min(first + 2, len(rows))):
-            best, smallest = 0, np.inf
-            for cluster in range(len(centres)):
-                if squares[row - first, cluster] < smallest:
-                    best, smallest = cluster, squares[row - first, cluster]
-            clusters[row], least[row] = best, smallest
-            finite &= smallest < np.inf
-    return finite
+    return squares.argmin(axis=1), least
 
 
 @kernel

@@ -1,11 +1,13 @@
 """The nearest-subspace matcher as a scikit-learn estimator."""
 
 import copy
-from typing import Any, Literal, NamedTuple, Self
+import dataclasses
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb import validation
@@ -14,13 +16,11 @@ from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import thread_map
 from artmap_nb.subspace import fitting
 from artmap_nb.subspace.clustering import k_means, route_all
-from artmap_nb.subspace.exemplars import Matches, Memory, encode, look_up
-from artmap_nb.subspace.fitted_subspaces import Fitted
+from artmap_nb.subspace.exemplars import Matches, SearchIndex, encode, look_up
+from artmap_nb.subspace.fitted_subspaces import FittedSubspaces
 from artmap_nb.subspace.fitting import Subspace
 from artmap_nb.subspace.rows import as_rows, mean_of, steps
 from artmap_nb.validation import check_count, check_option
-
-__all__ = ["Matches", "NearestSubspaceMatcher"]
 
 
 class _Additions(NamedTuple):
@@ -30,12 +30,13 @@ class _Additions(NamedTuple):
     view: np.ndarray
     numbers: np.ndarray  # Each row's index among `classes`.
     novel: np.ndarray  # Whether its class is new.
-    classes: Any  # The next `classes_`.
-    labels: Any  # The next `exemplar_classes_`.
+    classes: np.ndarray | None  # The next `classes_`.
+    labels: np.ndarray | None  # The next `exemplar_classes_`.
     seed: int
 
 
-class NearestSubspaceMatcher(ClassifierMixin, Fitted):
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class NearestSubspaceMatcher(ClassifierMixin, FittedSubspaces):
     """A compressed memory of exemplars, searched in local subspaces (Draper et al. 2002).
 
     k-means clusters the *routing* view, and each cluster gets a subspace of the *matching* view X.
@@ -85,22 +86,12 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
     [[11.0, 1.0]]
     """
 
-    def __init__(
-        self,
-        *,
-        n_clusters: int = 6,
-        n_components: int = 20,
-        subspace: Literal["pca", "ica", "factor"] = "pca",
-        rule: Literal["exemplar", "residual"] = "exemplar",
-        random_state: int | np.random.RandomState | None = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.n_components = n_components
-        self.subspace = subspace
-        self.rule = rule
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_clusters: int = 6
+    n_components: int = 20
+    subspace: Literal["pca", "ica", "factor"] = "pca"
+    rule: Literal["exemplar", "residual"] = "exemplar"
+    random_state: int | np.random.RandomState | None = 0
+    n_jobs: int | None = None
 
     def fit(
         self, X: ArrayLike, y: ArrayLike | None = None, *, routing: ArrayLike | None = None
@@ -126,14 +117,14 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
         else:
             name = "X" if routing is None else "routing"
             centres, clusters = k_means(view, count, seed, name, self.n_jobs)
-        subspaces = _blank(clusters.max() + 1, slots, rows, self.subspace == "pca")
+        subspaces = _empty_subspaces(clusters.max() + 1, slots, rows, self.subspace == "pca")
         self._fit_subspaces(rows, clusters, subspaces, residual, seed)
         codes = self._project(rows, clusters, subspaces)
 
         validation.record_columns(self, X, table)
         self.centres_, self.separate_routing_ = centres, routing is not None
         self.classes_, self.exemplar_classes_ = classes, labels
-        return self._remember(subspaces, self.subspace == "pca", codes, clusters)
+        return self._set_fitted(subspaces, self.subspace == "pca", codes, clusters)
 
     def add(
         self,
@@ -154,8 +145,8 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
         of the old ones.
         """
         table, view = self._views(X, routing)
-        memory, seed = self._memory, validation.draw_seed(self.random_state)
-        rows = as_rows(table, memory.means.dtype)
+        index, seed = self._index, validation.draw_seed(self.random_state)
+        rows = as_rows(table, index.means.dtype)
         if not np.isfinite(np.vdot(rows, rows)):
             raise validation.not_finite(table)
         if (y is None) != (self.classes_ is None):
@@ -171,22 +162,23 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
             novel = ~np.isin(numbers, moved)
 
         added = _Additions(rows, view, numbers, novel, classes, labels, seed)
-        centres = memory.centres
+        centres = index.centres
         if adapt and centres is not None and novel.any():
             centres = self._more_centres(centres, added)
-        return self._absorb(added, centres, adapt)
+        return self._add_checked(added, centres, adapt)
 
-    def _absorb(self, added: _Additions, centres: np.ndarray | None, adapt: bool) -> Self:
+    def _add_checked(self, added: _Additions, centres: np.ndarray | None, adapt: bool) -> Self:
         """Remember the added rows under these centres, of which the first are the known ones."""
-        memory, rows, novel, seed = self._memory, added.rows, added.novel, added.seed
+        index, rows, novel, seed = self._index, added.rows, added.novel, added.seed
         if centres is None:  # One subspace for each class.
-            clusters, places = added.numbers, added.classes.searchsorted(self.classes_)
+            clusters = added.numbers
+            places = np.searchsorted(np.asarray(added.classes), np.asarray(self.classes_))
         else:
-            clusters, places = self._route(added.view, centres), np.arange(len(memory.means))
+            clusters, places = self._route(added.view, centres), np.arange(len(index.means))
         count = max(places.max(), clusters.max()) + 1
-        subspaces = _blank(count, self.codes_.shape[1], rows, self.mixing_ is None)
+        subspaces = _empty_subspaces(count, self.codes_.shape[1], rows, self.mixing_ is None)
         for array, old in zip(
-            subspaces, (memory.means, memory.components, memory.mixing), strict=True
+            subspaces, (index.means, index.components, index.mixing), strict=True
         ):
             array[places] = old
         known = len(self.codes_)
@@ -209,12 +201,8 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
                     fitting.extend(subspaces.part(cluster), rows[clusters[known:] == cluster], seed)
         codes[renewed] = self._project(rows, clusters[renewed], subspaces)
 
-        self.centres_, self.classes_, self.exemplar_classes_ = (
-            centres,
-            added.classes,
-            added.labels,
-        )
-        return self._remember(subspaces, self.mixing_ is None, codes, clusters)
+        self.centres_, self.classes_, self.exemplar_classes_ = centres, added.classes, added.labels
+        return self._set_fitted(subspaces, self.mixing_ is None, codes, clusters)
 
     def match(self, X: ArrayLike, k: int = 1, *, routing: ArrayLike | None = None) -> Matches:
         """Each query's `labels`, `clusters`, and k nearest `exemplars` with their `distances`.
@@ -223,7 +211,7 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
         """
         table, view = self._views(X, routing)
         k = check_count("k", k, max(10_000, len(self.codes_)))
-        clusters, exemplars, distances = look_up(self._memory, table, view, k, self.n_jobs)
+        clusters, exemplars, distances = look_up(self._index, table, view, k, self.n_jobs)
         if self.classes_ is None or self.exemplar_classes_ is None:
             return Matches(None, clusters, exemplars, distances)
         labels = self.classes_[self.exemplar_classes_[exemplars[:, 0]]]
@@ -251,17 +239,17 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
         The index −1, which `match` gives for no exemplar, comes back as NaN.
         """
         check_is_fitted(self, "codes_")
-        memory, indices = self._memory, np.asarray(exemplars)
+        index, indices = self._index, np.asarray(exemplars)
         if indices.dtype.kind not in "iu" or ((indices < -1) | (indices >= len(self.codes_))).any():
             raise ValueError(f"exemplars must be indices below {len(self.codes_)}, as from match.")
-        out = np.full((*indices.shape, memory.means.shape[1]), np.nan, memory.means.dtype)
+        out = np.full((*indices.shape, index.means.shape[1]), np.nan, index.means.dtype)
         clusters = np.where(indices < 0, -1, self.exemplar_clusters_[indices])
         for cluster in np.unique(clusters[clusters >= 0]):
             codes = self.codes_[indices[clusters == cluster]]
-            out[clusters == cluster] = memory.means[cluster] + codes @ memory.mixing[cluster]
+            out[clusters == cluster] = index.means[cluster] + codes @ index.mixing[cluster]
         return out
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self.rule == "residual"
         # scikit-learn measures this on blobs in a plane, where the classes' lines cross.
@@ -269,7 +257,7 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
         return tags
 
     def _views(self, X: ArrayLike, routing: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
-        table, centres = validation.check_queries(self, X), self._memory.centres
+        table, centres = validation.check_queries(self, X), self._index.centres
         if (routing is not None) != self.separate_routing_:
             advice = "with a routing view: pass" if routing is None else "on one view: leave out"
             raise ValueError(f"This matcher was fitted {advice} routing=.")
@@ -281,9 +269,8 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
         return table, view
 
     def _route(self, view: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        return route_all(view, centres, "routing" if self.separate_routing_ else "X", self.n_jobs)[
-            0
-        ]
+        name = "routing" if self.separate_routing_ else "X"
+        return route_all(view, centres, name, self.n_jobs)[0]
 
     def _project(self, rows: np.ndarray, clusters: np.ndarray, stacked: Subspace) -> np.ndarray:
         def codes(at: slice) -> np.ndarray:
@@ -322,28 +309,28 @@ class NearestSubspaceMatcher(ClassifierMixin, Fitted):
         means = np.array(
             [mean_of(rows, np.flatnonzero(clusters == at)) for at in range(len(found))]
         )
-        harmful = _would_draw(means, self._memory, self.codes_, self.exemplar_clusters_)
+        harmful = _would_draw(means, self._index, self.codes_, self.exemplar_clusters_)
         both = np.concatenate([centres, found])
         if harmful.any() and self.separate_routing_:
-            trial = copy.copy(self)._absorb(added, centres, adapt=True)
-            neighbours = look_up(trial._memory, rows, view, 2, self.n_jobs)[1][:, 1]
+            trial = copy.copy(self)._add_checked(added, centres, adapt=True)
+            neighbours = look_up(trial._index, rows, view, 2, self.n_jobs)[1][:, 1]
             mismatched = (neighbours < len(self.codes_)).sum()
             misrouted = (self._route(view, both) < len(centres)).sum()
             harmful &= mismatched < 1.5 * (misrouted + 1)
         both = np.concatenate([centres, found[~harmful]])
         return both[np.union1d(range(len(centres)), self._route(added.view, both))]
 
-    def _remember(
+    def _set_fitted(
         self, stacked: Subspace, orthonormal: bool, codes: np.ndarray, clusters: np.ndarray
     ) -> Self:
         self.means_, self.components_ = stacked.mean, stacked.components
         self.mixing_ = None if orthonormal else stacked.mixing
         self.codes_, self.exemplar_clusters_ = codes, clusters
-        self._memory = self._build_memory()
+        self._index = self._build_index()
         return self
 
 
-def _blank(count: int, slots: int, rows: np.ndarray, orthonormal: bool) -> Subspace:
+def _empty_subspaces(count: int, slots: int, rows: np.ndarray, orthonormal: bool) -> Subspace:
     """Room for `count` subspaces of rows like these."""
     shape = (count, slots, rows.shape[1])
     components = np.empty(shape, rows.dtype)
@@ -352,12 +339,12 @@ def _blank(count: int, slots: int, rows: np.ndarray, orthonormal: bool) -> Subsp
 
 
 def _would_draw(
-    points: np.ndarray, memory: Memory, codes: np.ndarray, clusters: np.ndarray
+    points: np.ndarray, index: SearchIndex, codes: np.ndarray, clusters: np.ndarray
 ) -> np.ndarray:
     """For each point, whether some exemplar is remembered nearer to it than to its own mean."""
     drawn = np.zeros(len(points), bool)
     with serial_libraries():
-        for cluster, (mean, mixing) in enumerate(zip(memory.means, memory.mixing, strict=True)):
+        for cluster, (mean, mixing) in enumerate(zip(index.means, index.mixing, strict=True)):
             offsets = points - mean
             advances = codes[clusters == cluster] @ (mixing @ offsets.T)
             drawn |= 2 * advances.max(axis=0) > np.square(offsets).sum(axis=1)

@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from artmap_nb import validation
-from artmap_nb.subspace.exemplars import Memory
-from artmap_nb.subspace.nearest import build_index
+from artmap_nb.subspace.exemplars import SearchIndex
+from artmap_nb.subspace.nearest import tile_codes
 from artmap_nb.validation import as_kernel_input, require, stored_array
 
 _OPTIONAL = ("centres_", "mixing_", "classes_", "exemplar_classes_")
 
 
-class Fitted(BaseEstimator):
+class FittedSubspaces(BaseEstimator):
     """The fitted attributes. Those that a kind of model has no use for are None."""
 
     centres_: np.ndarray | None
@@ -28,25 +28,25 @@ class Fitted(BaseEstimator):
     classes_: np.ndarray | None
 
     @cached_property
-    def _memory(self) -> Memory:
+    def _index(self) -> SearchIndex:
         self._check_state()
-        return self._build_memory()
+        return self._build_index()
 
-    def _build_memory(self) -> Memory:
+    def _build_index(self) -> SearchIndex:
         def ready(array: np.ndarray) -> np.ndarray:
             return as_kernel_input(np.asarray(array), array.dtype)
 
         components = ready(self.components_)
-        return Memory(
+        return SearchIndex(
             None if self.centres_ is None else ready(self.centres_),
             ready(self.means_),
             components,
             components if self.mixing_ is None else ready(self.mixing_),
-            build_index(self.codes_, self.exemplar_clusters_, len(components)),
+            tile_codes(self.codes_, self.exemplar_clusters_, len(components)),
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_memory"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_index"}
 
     def _check_state(self) -> None:
         """Raise ValueError unless the fitted attributes are safe for kernels and make sense."""

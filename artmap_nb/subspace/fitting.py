@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from artmap_nb.subspace.krylov import CentredTable, iteration_pays, krylov, leading
-from artmap_nb.subspace.rows import mean_of, subtract
+from artmap_nb.subspace.rows import mean_of
 from artmap_nb.validation import not_finite
 
 _EXACT = 500  # Up to this many rows or columns, principal axes are exact.
@@ -86,7 +86,8 @@ def principal_axes(
         # A few mixtures of the rows have nearly the same leading axes.
         centred = table.mixed(np.linalg.qr(krylov(table, limit, seed)[1]).Q.T)
     else:
-        subtract(rows, members, mean, centred := np.empty((count, columns), rows.dtype))
+        centred = rows[members]
+        centred -= mean
     wide = len(centred) < columns
     for dtype in (rows.dtype, np.float64) if wide else (np.float64,):
         centred = centred.astype(dtype, copy=False)

@@ -1,7 +1,6 @@
 """The leading principal directions of a table that is too large to copy or to decompose."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -30,8 +29,8 @@ class CentredTable:
     def summed(self, term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """The sum of `term(block)` over all blocks."""
 
-        def share(first: int) -> Any:
-            return sum(term(self.block(columns)) for columns in self.blocks[first::_SHARES])
+        def share(first: int) -> np.ndarray:
+            return np.asarray(sum(term(self.block(at)) for at in self.blocks[first::_SHARES]))
 
         shares = thread_map(share, range(min(_SHARES, len(self.blocks))), self.n_jobs)
         total = sum(shares, np.zeros(shares[0].shape))
@@ -81,7 +80,7 @@ def krylov(centred: CentredTable, count: int, seed: int) -> tuple[np.ndarray, np
     return squares, images @ vectors  # One more step, already paid for.
 
 
-def leading(matrix: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+def leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenvalues of a symmetric matrix, falling, and their vectors as columns."""
     if 4 * count > len(matrix):  # Finding them all is then the faster.
         values, vectors = np.linalg.eigh(matrix)

@@ -1,40 +1,21 @@
-"""Residuals and the search. Every row gets the same arithmetic, whatever its batch."""
+"""The search for the nearest codes. Every row gets the same arithmetic, whatever its batch."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from artmap_nb.heaps import pop, sink
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, aligned_empty, bits, fma, load, splat, store, total
+from artmap_nb.runtime.vectors import (
+    LANES,
+    aligned_empty,
+    bits,
+    fma,
+    load,
+    splat,
+    store,
+    trailing_zeros,
+)
 
 _QUAD = 4 * LANES  # Four registers at once hide the latency of a chain of sums.
-
-
-@kernel
-def residuals(
-    rows: np.ndarray, codes: np.ndarray, mean: np.ndarray, basis: np.ndarray, out: np.ndarray
-) -> None:
-    """Each row's squared distance from what its code reconstructs.
-
-    rows: (rows, columns). codes: (rows, axes). mean: (columns,). basis: (axes, columns).
-    out: (rows,).
-    """
-    columns = rows.shape[1]
-    whole = columns // _QUAD * _QUAD
-    for row in range(len(rows)):
-        sums = splat(rows.dtype.type(0), _QUAD)
-        for column in range(0, whole, _QUAD):
-            gap = load(mean, column, _QUAD) - load(rows, row * columns + column, _QUAD)
-            for axis in range(len(basis)):
-                weight = splat(codes[row, axis], _QUAD)
-                gap = fma(weight, load(basis, axis * columns + column, _QUAD), gap)
-            sums = fma(gap, gap, sums)
-        out[row] = total(sums)
-        for column in range(whole, columns):
-            rest = mean[column] - rows[row, column]
-            for axis in range(len(basis)):
-                rest += codes[row, axis] * basis[axis, column]
-            out[row] += rest * rest
 
 
 @kernel
@@ -47,7 +28,7 @@ def nearest(
 ) -> None:
     """Find each code's nearest exemplars in its cluster; the earlier one wins a tie.
 
-    codes: (rows, axes). clusters: (rows,). index: what `build_index` returns.
+    codes: (rows, axes). clusters: (rows,). index: what `tile_codes` returns.
     exemplars, distances: (rows, k), nearest first.
     """
     tiles, members, starts = index
@@ -76,7 +57,7 @@ def nearest(
             distances[row, last] = np.sqrt(squares[last])
 
 
-def build_index(
+def tile_codes(
     codes: np.ndarray, clusters: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The codes as (tile, axis, lane), the exemplar in each lane, and each cluster's first tile."""

@@ -1,8 +1,7 @@
 """Tables as the kernels read them: where they lie, and a run of rows at a time."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import runs
@@ -21,7 +20,7 @@ def steps(*views: np.ndarray, row_work: int = 1) -> list[slice]:
     return runs(len(views[0]), step)
 
 
-def as_rows(table: np.ndarray, dtype: Any) -> np.ndarray:
+def as_rows(table: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """The table with each row in one piece. Some columns of a wider table need no copy."""
     if table.dtype == dtype and table.flags.behaved and table.strides[1] == table.itemsize:
         return table
@@ -35,15 +34,6 @@ def add_rows(rows: np.ndarray, picks: np.ndarray, sign: float, sums: np.ndarray)
         row = pointer_to(rows[pick], 0)  # So that the loop becomes vectors.
         for column in range(len(sums)):
             sums[column] += sign * row[column]
-
-
-@kernel
-def subtract(rows: np.ndarray, picks: np.ndarray, mean: np.ndarray, out: np.ndarray) -> None:
-    """`out = rows[picks] - mean`. rows: (rows, columns). out: (picks, columns)."""
-    for place, pick in enumerate(picks):
-        row = pointer_to(rows[pick], 0)
-        for column in range(len(mean)):
-            out[place, column] = row[column] - mean[column]
 
 
 def mean_of(rows: np.ndarray, picks: np.ndarray) -> np.ndarray:

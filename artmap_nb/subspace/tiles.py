@@ -20,7 +20,7 @@ def tile_sums(
     points: np.ndarray,
     first: int,
     columns: tuple[int, int],
-) -> tuple[tuple[Any, ...], ...]:
+) -> tuple[tuple[float, ...], ...]:
     """(2, 4) sums over a range of columns, for the points from `first` on; the last fills up.
 
     rows: (rows, columns). mean: (columns,). points: (points, columns), which may be integers.
@@ -35,20 +35,26 @@ def tile_sums(
         if mean is not None:
             centre = load(mean, column, LANES)
             a, b = a - centre, b - centre
-        a0, b0 = _raised(a0, b0, a, b, mean, p0, column)
-        a1, b1 = _raised(a1, b1, a, b, mean, p1, column)
-        a2, b2 = _raised(a2, b2, a, b, mean, p2, column)
-        a3, b3 = _raised(a3, b3, a, b, mean, p3, column)
+        a0, b0 = _add_terms(a0, b0, a, b, mean, p0, column)
+        a1, b1 = _add_terms(a1, b1, a, b, mean, p1, column)
+        a2, b2 = _add_terms(a2, b2, a, b, mean, p2, column)
+        a3, b3 = _add_terms(a3, b3, a, b, mean, p3, column)
     four, rest = (p0, p1, p2, p3), (whole, stop)
     return (
-        _finished((a0, a1, a2, a3), upper, mean, four, rest),
-        _finished((b0, b1, b2, b3), lower, mean, four, rest),
+        _totals((a0, a1, a2, a3), upper, mean, four, rest),
+        _totals((b0, b1, b2, b3), lower, mean, four, rest),
     )
 
 
 @inlined
-def _raised(
-    sum_a: Any, sum_b: Any, a: Any, b: Any, mean: np.ndarray | None, point: np.ndarray, column: int
+def _add_terms(
+    sum_a: Any,
+    sum_b: Any,
+    a: Any,
+    b: Any,
+    mean: np.ndarray | None,
+    point: np.ndarray,
+    column: int,
 ) -> tuple[Any, Any]:
     values = converted(load(point, column, LANES), total(a))
     if mean is None:
@@ -57,9 +63,9 @@ def _raised(
 
 
 @inlined
-def _finished(
-    sums: Any, row: np.ndarray, mean: np.ndarray | None, points: Any, columns: tuple[int, int]
-) -> tuple[Any, ...]:
+def _totals(
+    sums: tuple, row: np.ndarray, mean: np.ndarray | None, points: tuple, columns: tuple[int, int]
+) -> tuple[float, ...]:
     """One row's four totals, with the columns that fill no vector."""
     s0, s1, s2, s3 = total(sums[0]), total(sums[1]), total(sums[2]), total(sums[3])
     for at in range(columns[0], columns[1]):
@@ -69,7 +75,7 @@ def _finished(
 
 
 @inlined
-def _term(row: np.ndarray, mean: np.ndarray | None, point: np.ndarray, column: int) -> Any:
+def _term(row: np.ndarray, mean: np.ndarray | None, point: np.ndarray, column: int) -> float:
     if mean is None:
         return (row[column] - point[column]) * (row[column] - point[column])
     return (row[column] - mean[column]) * point[column]

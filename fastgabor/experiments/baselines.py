@@ -1,7 +1,7 @@
 """The simple methods that the papers measure themselves against."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
@@ -31,7 +31,7 @@ def linear_svm() -> Pipeline:
 class CommonScale(TransformerMixin, BaseEstimator):
     """Divides all columns by one number, so that their mean variance is 1."""
 
-    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+    def fit(self, X: np.ndarray, y: object = None) -> Self:
         self.scale_ = math.sqrt(X.var(axis=0, dtype=np.float64).mean()) or 1.0
         return self
 

@@ -17,7 +17,7 @@ from fastgabor.experiments.descriptors import Part
 from fastgabor.recognizers.kernel_ridge import ridge
 from fastgabor.recognizers.kernel_ridge.sampling import spread_over_classes
 
-_SAMPLE, _CENTRES = 1024, 4096  # Examples that choose the settings; that a query is compared with.
+_SAMPLE, _CENTRES = 1024, 4096  # The most examples that choose settings, and that are centres.
 _PENALTIES, _WIDTHS, _FACTORS = (0.01, 0.001, 0.1, 1.0), (1.0, 0.3, 3.0), (1.0, 0.0, 4.0, 16.0)
 _SHARPNESS = (0.25, 0.5, 1.0, 2.0, 4.0)
 _EVIDENCE = 1.0  # The gain in log likelihood that it takes to leave a default.
@@ -51,7 +51,7 @@ class GaussianRidge(ClassifierMixin, BaseEstimator):
         self.classes_, labels, counts = np.unique(y, return_inverse=True, return_counts=True)
         self.mean_, self.scale_ = X.mean(axis=0), X.std(axis=0)
         for scale in self._split(self.scale_):
-            # Or a column that hardly varies would drown the others.
+            # Without this floor, a column that hardly varies would drown the others.
             scale += scale.mean() / 2 if scale.mean() > 1e-6 else np.inf
         rows = self._standardised(X)
         sample = spread_over_classes(labels, _SAMPLE)
@@ -64,7 +64,7 @@ class GaussianRidge(ClassifierMixin, BaseEstimator):
             solution = ridge.solve_exactly(kernel, targets, self.penalty_)
         else:
             solution = ridge.solve_with_centres(kernel, centres, targets, self.penalty_)
-        self.coef_ = solution.coefficients * ridge.Trial(labels, counts).gains
+        self.coef_ = solution.coefficients * ridge.LeaveOneOutLoss(labels, counts).gains
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -84,10 +84,11 @@ class GaussianRidge(ClassifierMixin, BaseEstimator):
         return np.exp(rows @ self.centres_.T - float(self.weights_.sum()))
 
     def _choose(self, rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
-        """The parts' weights, which sum to the inverse width, and the penalty; one at a time."""
+        """Choose the parts' weights (summing to 1 / width) and the penalty, one after another."""
         cosines = np.array([part @ part.T for part in self._split(rows)])
         usual = np.array([part.weight for part in self.parts]) * cosines.any(axis=(1, 2))
-        trial, targets = ridge.Trial(labels, np.bincount(labels)), ridge.indicators(labels)
+        trial = ridge.LeaveOneOutLoss(labels, np.bincount(labels))
+        targets = ridge.indicators(labels)
 
         def weights(width: float, *factors: float) -> np.ndarray:
             return usual * factors / (width * usual @ factors or 1)
@@ -136,7 +137,7 @@ class CrossValidated(ClassifierMixin, BaseEstimator):
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")  # One shot of many.
+            warnings.filterwarnings("ignore", "The number of unique classes")  # Many tiny classes.
             self.C_ = max(self.values, key=score)
             self.estimator_ = trained(self.C_, slice(None))
         return self

@@ -9,8 +9,9 @@ import numpy as np
 from fastgabor.experiments.report import Block, Clean, Paragraph, Table, html_table
 from fastgabor.experiments.results import Results
 
-_ON_SCREEN, _ON_PAGE, _ROOMY = 12, 128, 20  # Classes.
-_ROW = 80  # Characters.
+_ON_SCREEN, _ON_PAGE = 12, 128  # The most classes that a terminal and a page show.
+_ROOMY = 20  # With more classes, a page gets smaller cells.
+_ROW = 80  # A terminal's width.
 
 
 @dataclasses.dataclass

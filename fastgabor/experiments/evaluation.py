@@ -10,7 +10,15 @@ from artmap_nb.runtime.cores import check_n_jobs
 from fastgabor.experiments.comparison import Comparison
 from fastgabor.experiments.feature_cache import Stream, cache_features, streamer
 from fastgabor.experiments.labelled_images import LabelledImages, labelled_images
-from fastgabor.experiments.methods import Method, chosen_methods, reading_options, saved_methods
+from fastgabor.experiments.methods import (
+    Entry,
+    Method,
+    Rows,
+    SavedModels,
+    chosen_methods,
+    reading_options,
+    saved_methods,
+)
 from fastgabor.experiments.split_plan import SplitPlan, check_groups
 from fastgabor.experiments.splits import Split, leaked_copies, with_copies, without_skipped
 from fastgabor.experiments.trials import compare, fit_progress
@@ -18,6 +26,7 @@ from fastgabor.extraction.results import OnError, check_on_error
 from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.labels import check_spelling
 from fastgabor.io.words import counted, listed
+from fastgabor.recognizers.base import ImageClassifier
 from fastgabor.recognizers.kernel_ridge.examples import first_copies
 from fastgabor.recognizers.kernel_ridge.recognizer import Recognizer
 from fastgabor.recognizers.kernel_ridge.similarity import as_bytes
@@ -30,8 +39,8 @@ def evaluate(
     labels: ArrayLike | None = None,
     *,
     methods: Iterable[str] | None = None,
-    add: Mapping[str, Any] | None = None,
-    model: Any = None,
+    add: Mapping[str, Entry] | None = None,
+    model: SavedModels = None,
     test: Any = None,
     part: str | None = None,
     groups: ArrayLike | None = None,
@@ -166,9 +175,9 @@ def evaluate_set(
     splits, curves = splits_of(cache.kept, originals := cache.originals())
     fits = len(splits) * len(methods) + sum(map(len, curves.values())) * len(learners)
     with fit_progress(fits, progress) as bar:
-        options = {"seed": plan.seed, "n_jobs": n_jobs, "bar": bar}
-        result = compare(cache, methods, splits, **options)
-        result.curves = {k: compare(cache, learners, each, **options) for k, each in curves.items()}
+        result = compare(cache, methods, splits, plan.seed, n_jobs, bar)
+        for shots, drawn in curves.items():
+            result.curves[shots] = compare(cache, learners, drawn, plan.seed, n_jobs, bar)
     groups = None if data.groups is None else data.groups[cache.kept]
     if groups is not None and learners:
         notes.append(f"Each of {counted(len(set(groups)), 'group')} stayed on one side.")
@@ -190,8 +199,8 @@ def _check_two_classes(labels: np.ndarray) -> None:
         raise ValueError(f"a comparison needs images of two classes or more, and found {found}")
 
 
-def _unknown_classes(name: str, model: Any, labels: np.ndarray) -> Iterator[str]:
-    """A note on the labels that a saved model cannot give. Refuses what looks like a slip."""
+def _unknown_classes(name: str, model: ImageClassifier, labels: np.ndarray) -> Iterator[str]:
+    """A note on the labels that a saved model cannot give. It refuses what looks like a typo."""
     known, given = model.classes_.astype(str), np.unique(labels).astype(str)
     check_spelling((("the images", label) for label in given.tolist()), known.tolist())
     unknown, rejects = np.setdiff1d(given, known), getattr(model, "min_familiarity", None)
@@ -202,10 +211,12 @@ def _unknown_classes(name: str, model: Any, labels: np.ndarray) -> Iterator[str]
         yield f"Classes that {name} never learnt {listed(unknown)}. They count as {verdict}."
 
 
-def _learnt_already(name: str, model: Any, rows: np.ndarray, part: str | None) -> Iterator[str]:
+def _learnt_already(
+    name: str, model: ImageClassifier, rows: Rows, part: str | None
+) -> Iterator[str]:
     """A note on the scored images that a saved model was trained on. Only a `Recognizer` knows."""
     if isinstance(model, Recognizer):
-        if count := int((first_copies(as_bytes(rows), model.examples_) >= 0).sum()):
+        if count := int((first_copies(as_bytes(np.asarray(rows)), model.examples_) >= 0).sum()):
             yield f"{name} has learnt {count:,} of the scored images, which flatters it."
     elif part == "all":
         yield f"Any of these images that {name} has learnt flatters it."

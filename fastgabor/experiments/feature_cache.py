@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgabor.experiments.methods import Method, View
+from fastgabor.experiments.methods import Method, Rows, View
 from fastgabor.experiments.pretrained import PretrainedNetwork
 from fastgabor.extraction.extractor import Extractor, open_inputs, reader_for
 from fastgabor.extraction.results import Batch, Failure, OnError
@@ -38,7 +38,7 @@ class FeatureCache:
     tables: list[np.ndarray]
     seconds: list[float]  # The CPU time that each view takes for an image.
 
-    def rows(self, view: View | None, indices: np.ndarray) -> Any:
+    def rows(self, view: View | None, indices: np.ndarray) -> Rows:
         """What an estimator with this view gets for these images."""
         if view is None:
             return [as_given(self.items[index]) for index in indices]
@@ -48,7 +48,7 @@ class FeatureCache:
         return 0.0 if view is None else self.seconds[self.views.index(view)]
 
     def originals(self) -> np.ndarray:
-        """For each image, the place of the first that no view can tell from it; mostly its own."""
+        """For each image, the first with the same features in every view. Usually it is itself."""
         # A network's last bits depend on the other images in its batch.
         pairs = zip(self.views, self.tables, strict=True)
         tables = [

@@ -3,10 +3,10 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
@@ -21,6 +21,11 @@ from fastgabor.io.items import is_path
 from fastgabor.recognizers import RECOGNIZERS, make_recognizer
 from fastgabor.recognizers.base import ImageClassifier, check_trained
 from fastgabor.storage.files import load
+
+Rows = np.ndarray | list[object]  # A view's features, or else the images themselves.
+Entry: TypeAlias = BaseEstimator | tuple[str, BaseEstimator]  # It may name what it is to see.
+Saved = ImageClassifier | str | os.PathLike[str]
+SavedModels = Saved | list[Saved] | tuple[Saved, ...] | Mapping[str, Saved] | None
 
 _DESCRIPTORS = {"pixels": Pixels, "hog": Hog, "lbp": Lbp}
 _NETWORKS = "or a network such as facebook/dinov2-small"
@@ -37,13 +42,13 @@ class View(Protocol):
 
 class Method(NamedTuple):
     view: View | None  # None if the estimator takes the images themselves.
-    estimator: Any
+    estimator: BaseEstimator
     trained: bool = False  # A saved model, which is scored as it is.
 
-    def fitted(self, X: Any, y: np.ndarray, seed: int, n_jobs: int | None) -> Any:
+    def fitted(self, X: Rows, y: np.ndarray, seed: int, n_jobs: int | None) -> BaseEstimator:
         """A trained copy of the estimator.
 
-        The seed and the threads go wherever the estimator has left them open.
+        Any `random_state` or `n_jobs` that the estimator has left as None gets ours.
         """
         model = (copy.deepcopy if self.trained else clone)(self.estimator)
         defaults = {"random_state": seed, "n_jobs": n_jobs}
@@ -57,7 +62,7 @@ class Method(NamedTuple):
             (model.fit_features if self._takes_rows else model.fit)(X, y)
         return model
 
-    def answers(self, model: Any, X: Any) -> np.ndarray:
+    def answers(self, model: BaseEstimator, X: Rows) -> np.ndarray:
         """A label for each image, from a model that `fitted` gave."""
         predict = model.predict_features if self._takes_rows else model.predict
         return np.asarray(predict(X)).reshape(len(X))
@@ -67,7 +72,7 @@ class Method(NamedTuple):
         return self.view is not None and isinstance(self.estimator, ImageClassifier)
 
 
-def as_method(entry: Any) -> Method:
+def as_method(entry: Entry) -> Method:
     """An estimator, or a pair of what it is to see and the estimator."""
     seen, estimator = entry if isinstance(entry, tuple) and len(entry) == 2 else (None, entry)
     needs = ("fit", "predict", "get_params")
@@ -86,7 +91,7 @@ def as_method(entry: Any) -> Method:
     return Method(None, estimator)
 
 
-BASELINES: dict[str, Callable[[], Any]] = {
+BASELINES: dict[str, Callable[[], Entry]] = {
     "correlation": lambda: ("pixels", baselines.nearest_neighbour()),
     "pca": lambda: ("pixels", baselines.pca_neighbour()),
     "svm": lambda: make_recognizer("artmap", classifier=tuned_linear_svm()),
@@ -109,7 +114,7 @@ def standard_methods(names: Iterable[str] | None = None) -> dict[str, Method]:
     methods = {}
     for name in known if names is None else [names] if isinstance(names, str) else names:
         if name in known:
-            entry = BASELINES[name]() if name in BASELINES else make_recognizer(name)
+            entry: Entry = BASELINES[name]() if name in BASELINES else make_recognizer(name)
         elif _names_a_network(name):
             entry = name, linear_probe()
         else:
@@ -119,9 +124,9 @@ def standard_methods(names: Iterable[str] | None = None) -> dict[str, Method]:
 
 
 def chosen_methods(
-    names: Iterable[str] | None, add: Mapping[str, Any] | None, saved: Mapping[str, Method]
+    names: Iterable[str] | None, add: Mapping[str, Entry] | None, saved: Mapping[str, Method]
 ) -> dict[str, Method]:
-    """Standard methods, a user's own and saved models. Those are alone unless `names` asks."""
+    """Standard methods, a user's own, and saved models. With those, `names` defaults to none."""
     methods = standard_methods([] if names is None and saved else names)
     added = ((str(name), as_method(entry)) for name, entry in (add or {}).items())
     for name, method in [*added, *saved.items()]:
@@ -146,14 +151,16 @@ def reading_options(
     }
 
 
-def saved_methods(models: Any) -> dict[str, Method]:
+def saved_methods(models: SavedModels) -> dict[str, Method]:
     """A trained recogniser or its file, or several. Each goes by its file's name, or its key."""
     if models is None:
         return {}
     if not isinstance(models, Mapping):
-        several = isinstance(models, list | tuple)
-        named = enumerate(models, 1) if several else [("", models)]
-        models = {os.fspath(m) if is_path(m) else f"model {n}".strip(): m for n, m in named}
+        named = enumerate(models, 1) if isinstance(models, list | tuple) else [("", models)]
+        models = {
+            os.fspath(m) if isinstance(m, str | os.PathLike) else f"model {n}".strip(): m
+            for n, m in named
+        }
     methods = {}
     for name, given in models.items():
         model = check_trained(load(given) if is_path(given) else given, name)
@@ -163,7 +170,7 @@ def saved_methods(models: Any) -> dict[str, Method]:
     return methods
 
 
-def _view(name: Any) -> View:
+def _view(name: str) -> View:
     if name in _DESCRIPTORS:
         return _DESCRIPTORS[name]()
     if name in KINDS:
@@ -174,6 +181,6 @@ def _view(name: Any) -> View:
     raise ValueError(f"an estimator sees {known}, {_NETWORKS}; not {name!r}")
 
 
-def _names_a_network(name: Any) -> bool:
-    """Whether it is "owner/name", or a path. A bare word is more likely a slip."""
+def _names_a_network(name: object) -> bool:
+    """Whether it is "owner/name", or a path. A bare word is more likely a typo."""
     return isinstance(name, str) and ("/" in name or os.sep in name)

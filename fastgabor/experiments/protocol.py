@@ -2,9 +2,9 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from fastgabor.experiments.comparison import Comparison
 from fastgabor.experiments.datasets import DataSet
@@ -18,7 +18,7 @@ NOT_IN_PAPER = "Recognizer (ours, not the paper's)"
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    """The data's folder, the way to read it, and a user's options. `runs` None is the paper's."""
+    """The data's folder, how to read it, and a user's options. `runs` defaults to the paper's."""
 
     folder: str
     stream: Stream
@@ -45,15 +45,7 @@ class Setup:
         return cache
 
     def compare(
-        self, cache: FeatureCache, methods: Mapping[str, Method], splits: list[Split], bar: Any
+        self, cache: FeatureCache, methods: Mapping[str, Method], splits: list[Split], bar: tqdm
     ) -> Comparison:
-        """The papers' training sets are small and their tables hold no times."""
-        return compare(
-            cache,
-            methods,
-            splits,
-            seed=self.seed,
-            n_jobs=self.n_jobs,
-            side_by_side=True,
-            bar=bar,
-        )
+        """Train side by side, since the papers' training sets are small and no time is reported."""
+        return compare(cache, methods, splits, self.seed, self.n_jobs, bar, side_by_side=True)

@@ -31,7 +31,7 @@ def corrected_t_test(differences: np.ndarray, test_per_training_image: float) ->
 def crossed_t_test(differences: np.ndarray) -> float:
     """A t-test on (split, image) differences, for splits that all test the same images.
 
-    Luck lies both in the training sets and in the test images, so the two errors add.
+    Both the training sets and the test images are samples, so the two errors add.
     """
     means = [differences.mean(axis=1), differences.mean(axis=0)]
     variances = {

@@ -106,7 +106,7 @@ class SplitPlan:
         return splitting.fewer_examples([split] * self.count, labels, self.train_size, self.seed)
 
     def curve_splits(self, splits: list[Split], labels: np.ndarray) -> dict[int, list[Split]]:
-        """For each number of shots, the splits cut down to it. A lone split is drawn from often."""
+        """The splits cut down to each number of shots. A single split gives several draws."""
         drawn = splits * self.count if len(splits) == 1 else splits
         curves = {}
         for shots in self.shots or ():

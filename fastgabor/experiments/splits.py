@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from artmap_nb.validation import check_count
 from fastgabor.recognizers.kernel_ridge.sampling import places_in_class
@@ -21,7 +22,7 @@ class Split(NamedTuple):
 
 
 def draw_splits(
-    labels: np.ndarray, sizes: Mapping[Any, tuple[int, int]], count: int, seed: Any
+    labels: np.ndarray, sizes: Mapping[Any, tuple[int, int]], count: int, seed: int | list[int]
 ) -> list[Split]:
     """Splits with (training, test) images of each class that `sizes` names.
 
@@ -153,7 +154,7 @@ def check_seed(seed: int) -> None:
         raise ValueError(f"the seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}")
 
 
-def given_splits(pairs: Iterable[Any], images: int) -> list[Split]:
+def given_splits(pairs: Iterable[tuple[ArrayLike, ArrayLike]], images: int) -> list[Split]:
     """A user's own pairs of training and test indices, checked."""
     splits = [Split(*map(np.asarray, pair)) for pair in pairs]
     if not splits:

@@ -21,7 +21,7 @@ from fastgabor.experiments.results import Results
 from fastgabor.io.words import counted, listed
 from fastgabor.pictures.charts import draw_costs, draw_curves
 
-_PICTURED, _LISTED = 48, 5  # Mistakes.
+_PICTURED, _LISTED = 48, 5  # The most mistakes that a page pictures, and a terminal lists.
 
 
 def summarise(comparison: Results) -> Report:

@@ -4,16 +4,16 @@ import contextlib
 import itertools
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from tqdm.auto import tqdm
 
 from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import thread_map
 from fastgabor.experiments.comparison import Comparison
 from fastgabor.experiments.feature_cache import FeatureCache, thread_clock
-from fastgabor.experiments.methods import Method
+from fastgabor.experiments.methods import Method, Rows
 from fastgabor.experiments.results import Seconds
 from fastgabor.experiments.splits import Split
 
@@ -24,16 +24,16 @@ def compare(
     cache: FeatureCache,
     methods: Mapping[str, Method],
     splits: Sequence[Split],
-    *,
     seed: int = 0,
     n_jobs: int | None = None,
+    bar: tqdm | None = None,
+    *,
     side_by_side: bool = False,
-    bar: Any = None,
 ) -> Comparison:
     """Train a fresh copy of each method on each split. `bar` is from `fit_progress`.
 
     `side_by_side` shares the threads out among trainings. That is quicker for small training sets,
-    but it spoils the times, and not every estimator can stand it.
+    but it spoils the times, and not every estimator is thread-safe.
     """
     answering: dict[str, list[float]] = {name: [] for name in methods}
 
@@ -79,8 +79,8 @@ def fit_progress(total: int, show: bool) -> tqdm:
     return tqdm(total=total, unit=" fits", leave=False, disable=None if show else True)
 
 
-def _seconds_to_answer(method: Method, model: Any, rows: Any) -> float:
-    """CPU time an image. It is taken on one thread, since idle threads of BLAS spin."""
+def _seconds_to_answer(method: Method, model: BaseEstimator, rows: Rows) -> float:
+    """The CPU time for one image. It is measured on one thread, since idle threads of BLAS spin."""
     model.set_params(**{key: 1 for key in model.get_params() if key.split("__")[-1] == "n_jobs"})
     with serial_libraries():
         started = thread_clock()
@@ -93,7 +93,7 @@ def _as_labels(
 ) -> np.ndarray:
     """A saved model's answers as the images' labels: a folder's "3" is the model's 3.
 
-    To turn away an image of a class that the model never learnt is to answer rightly.
+    Turning an image away counts as right if the model never learnt its class.
     """
     spelt = {str(label): label for label in np.unique(labels).tolist()}
     classes, given = set(map(str, known.tolist())), []

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb import validation
@@ -28,9 +29,9 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
     `fit(images, y)` is `fit_features(describe(images), y)`, and so on, so that images that serve
     in many splits need describing only once.
 
-    A subclass provides `make_features`, `_learn` and `_scores`. To be saved, it also provides
-    `_check_state` and has a line in `fastgabor.storage.registry`. To go on learning, it provides
-    `partial_fit_features`.
+    A subclass provides `make_features`, and either `_learn` and `_scores` or the methods that call
+    them. To be saved, it also provides `_check_state` and has a line in `storage.registry`. To go
+    on learning, it provides `partial_fit_features`.
 
     Attributes
     ----------
@@ -49,13 +50,13 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
     def make_features(self) -> Features:
         """What `describe` computes for each image, by the parameters alone."""
 
-    @abc.abstractmethod
     def _learn(self, X: np.ndarray, y: ArrayLike | None) -> None:
         """Forget everything, learn from float32 descriptions, and set `classes_`."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def _scores(self, X: np.ndarray) -> np.ndarray:
         """(rows, classes) scores that sum to 1, for at least one row."""
+        raise NotImplementedError
 
     def _decide(self, X: np.ndarray) -> np.ndarray:
         """The labels, for at least one row."""
@@ -123,13 +124,13 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         return self.features_
 
     def _note_names(self, names: list[str]) -> None:
-        """Hear the names of the images that were just learnt."""
+        """Keep the names of the images that were just learnt, if the model has a use for them."""
 
     def _reading_options(self) -> dict[str, Any]:
         return given_options({name: getattr(self, name) for name in READING_OPTIONS})
 
     def _present_features(self) -> Features:
-        """Those that were fitted, if any, for arrays as the parameters now describe them."""
+        """The fitted features, if any, with the present `channel_axis` and `alpha`."""
         if "features_" not in vars(self):
             return self.make_features()
         now = {"channel_axis": self.channel_axis, "alpha": self.alpha}
@@ -146,11 +147,11 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         return features
 
     def _training_inputs(
-        self, images: Images, y: Any, features: Features
-    ) -> tuple[Any, Inputs, np.ndarray | None]:
+        self, images: Images, y: ArrayLike | None, features: Features
+    ) -> tuple[Features, Inputs, np.ndarray | None]:
         """The features with their bands settled, the undecoded images, and the labels.
 
-        Every mistake that shows without decoding is ruled out.
+        It raises for every mistake that can be found without decoding an image.
         """
         check_not_flattened(images, y)
         if y is None:
@@ -161,7 +162,9 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         self.image_shape_ = first_shape(inputs)
         return settled, inputs, labels
 
-    def _further_inputs(self, images: Images, y: Any) -> tuple[Any, Inputs, np.ndarray | None]:
+    def _further_inputs(
+        self, images: Images, y: ArrayLike | None
+    ) -> tuple[Features, Inputs, np.ndarray | None]:
         """The same for `partial_fit`. A fitted model's channels stay, whatever the images have."""
         known = self._present_features()
         settled, inputs, labels = self._training_inputs(images, y, known)
@@ -186,14 +189,14 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return "features_" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = tags.input_tags.string = True
         return tags
 
 
-def check_trained(model: Any, name: str) -> ImageClassifier:
+def check_trained(model: object, name: str) -> ImageClassifier:
     """`model`, if it is a trained recogniser. `name` is mostly that of its file."""
     if not isinstance(model, ImageClassifier):
         raise ValueError(f"{name}: holds a {type(model).__name__}, not a recogniser of images")
@@ -214,7 +217,9 @@ def check_rows(X: ArrayLike, features: Features, *, empty: bool = False) -> np.n
     return rows
 
 
-def with_declared(known: np.ndarray | None, y: Any, classes: ArrayLike | None) -> np.ndarray | None:
+def with_declared(
+    known: np.ndarray | None, y: ArrayLike | None, classes: ArrayLike | None
+) -> np.ndarray | None:
     """The classes after `partial_fit(X, y, classes)`, some of which may have no images yet."""
     if y is None:
         if classes is not None:

@@ -1,8 +1,10 @@
 """What a `Recognizer` answers with."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+
+Columns = TypeVar("Columns", bound=NamedTuple)
 
 
 class Neighbors(NamedTuple):
@@ -44,7 +46,7 @@ class Assessment(NamedTuple):
     familiarity: np.ndarray
 
 
-def joined(parts: list[Any]) -> Any:
-    """Named tuples of arrays as one."""
+def joined(parts: list[Columns]) -> Columns:
+    """Several named tuples of arrays as one, with the arrays of each field concatenated."""
     columns = zip(*parts, strict=True)
     return parts[0]._make(None if part[0] is None else np.concatenate(part) for part in columns)

@@ -1,15 +1,16 @@
 """From batches of descriptions to one table to learn from, with the labels kept in step."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgabor.extraction.results import Batch
 from fastgabor.features.base import Features
+from fastgabor.io.inputs import Images
 from fastgabor.io.labels import check_label_count
 
-Read = Callable[[Any, Features], Iterable[Batch]]  # Describes inputs, and may skip bad images.
+Read = Callable[[Images, Features], Iterable[Batch]]  # Describes inputs, and may skip bad images.
 
 
 class TrainingData(NamedTuple):
@@ -19,6 +20,7 @@ class TrainingData(NamedTuple):
     labels: np.ndarray | None
     names: list[str]
     indices: list[int]  # Their places in the input.
+    seen: int  # How many images there were, the skipped ones included.
 
 
 def gather(
@@ -52,4 +54,4 @@ def gather(
     if not names:
         raise ValueError("there are no images to learn from")
     kept = None if labels is None else labels[indices]
-    return TrainingData(rows[: len(names)], kept, names, indices)
+    return TrainingData(rows[: len(names)], kept, names, indices, seen)

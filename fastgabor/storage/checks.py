@@ -1,13 +1,12 @@
 """Checks of stored state, for the classes that have no `_check_state` of their own."""
 
-from typing import Any
-
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from artmap_nb.validation import require, stored_array, stored_classes, stored_columns
 
 
-def check_fitted(name: str, estimator: Any) -> None:
+def check_fitted(name: str, estimator: BaseEstimator) -> None:
     """Raise ValueError unless an estimator's fitted attributes fit together."""
     if name == "StandardScaler":
         columns = stored_columns(estimator)
@@ -30,7 +29,7 @@ def check_fitted(name: str, estimator: Any) -> None:
         estimator._check_state()
 
 
-def check_pipeline(pipeline: Any) -> None:
+def check_pipeline(pipeline: BaseEstimator) -> None:
     """Refuse a cache folder: it holds pickles, so a file that names one could run code."""
     require(pipeline.memory is None, "a Pipeline names a cache")
     require(all(isinstance(name, str) for name, _ in pipeline.steps), "a step has no name")

@@ -13,6 +13,7 @@ from artmap_nb.validation import require
 from fastgabor.features.base import Features
 from fastgabor.filters.bank import GaborBank
 from fastgabor.storage import checks, registry
+from fastgabor.storage.upgrade import upgraded
 
 ARRAY_KINDS = "biufcU"
 
@@ -26,7 +27,7 @@ class UnknownPartError(ValueError):
     """A file names a class or a parameter that this release does not have."""
 
 
-def encode(value: Any, put: Callable[[np.ndarray], str]) -> Any:
+def encode(value: object, put: Callable[[np.ndarray], str]) -> Any:
     """A JSON value. `put` takes each array and gives its name."""
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
@@ -130,7 +131,7 @@ def _build(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:
         checks.check_pipeline(built)
     if state:
         require(all(map(_FITTED.fullmatch, state)), f"{name} has state that is not fitted state")
-        vars(built).update(state)
+        built.__dict__ = upgraded(name, vars(built) | state)
         checks.check_fitted(name, built)
     return built
 

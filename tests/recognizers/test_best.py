@@ -73,7 +73,10 @@ def test_the_gradient_of_the_cost():
     train = first([9, 4, 1, 2])
     examples, labels = similarity.as_bytes(described()[train]), LABELS[train]
     kernels = similarity.block_similarities(examples, similarity.kernel_rates(examples), 1)
-    arguments = kernels.astype(float), ridge.Trial.of(labels, np.linspace(0.7, 1.3, len(labels)))
+    arguments = (
+        kernels.astype(float),
+        ridge.LeaveOneOutLoss.of(labels, np.linspace(0.7, 1.3, len(labels))),
+    )
     point = np.random.default_rng(0).normal(0, 0.5, len(BLOCKS) + 3)
     ahead, behind = (
         approx_fprime(point, lambda at: weighting.cost(at, *arguments)[0], step)
@@ -99,7 +102,7 @@ def test_similarity_in_tiles(monkeypatch, mirror):
                 expected += count * weight * share * np.exp(-rate * cdist(a, b, "sqeuclidean"))
     kernel, columns = (
         similarity.Similarity(rates, weights, mirror),
-        similarity.Signatures.of(examples),
+        similarity.signatures_of(examples),
     )
     assert_allclose(kernel.among(columns, 2), expected, rtol=1e-5)
     assert_allclose(kernel.own(examples), expected.diagonal(), rtol=1e-5)
@@ -111,7 +114,7 @@ def test_similarity_in_tiles(monkeypatch, mirror):
 def test_similarity_of_the_most_distant_bytes():
     rows = np.full((2, similarity.COLUMNS), [[127], [-127]], np.int8)
     rates, weights = np.full(len(BLOCKS), 1e-8), np.eye(len(BLOCKS))[-1]
-    found = similarity.Similarity(rates, weights, 0.0).among(similarity.Signatures.of(rows), 1)
+    found = similarity.Similarity(rates, weights, 0.0).among(similarity.signatures_of(rows), 1)
     assert found[0].tolist() == pytest.approx([1, np.exp(-1e-8 * 254**2 * BLOCKS[-1].entries)])
 
 
@@ -183,7 +186,7 @@ def test_large_sets_keep_their_accuracy_with_fewer_centres(monkeypatch):
     monkeypatch.setattr(weighting, "_SAMPLE", 40)
     model = fitted(slice(200))
     scores = model.predict_proba_features(described()[200:])
-    assert np.bincount(LABELS[model._memory.centres]).tolist() == [10] * 10
+    assert np.bincount(LABELS[model._model.centres]).tolist() == [10] * 10
     assert (scores.argmax(axis=1) == exact.argmax(axis=1)).mean() > 0.95
     assert abs(scores - exact).mean() < 0.01
     threaded = fitted(slice(200), n_jobs=2)

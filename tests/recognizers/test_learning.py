@@ -1,6 +1,7 @@
 """How `Recognizer` goes on learning: further examples, repeats, corrections, weights, removal."""
 
 import copy
+import json
 import pickle
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastgabor
 from fastgabor import Recognizer
 from fastgabor.recognizers.kernel_ridge import model as memory
-from fastgabor.recognizers.kernel_ridge.growing_array import Growing
+from fastgabor.recognizers.kernel_ridge.growing_array import GrowingArray
 from tests.recognizers.helpers import WORDS, digits, quick_best, write_digits
 from tests.recognizers.test_best import LABELS, described, first, fitted
 from tests.storage.models import STORED, examples
@@ -22,10 +23,10 @@ def scores(model):
 
 def solved_afresh(model):
     """The regression on a model's examples, with the settings and calibration that it has."""
-    own = model._memory
-    exact = own.solved(own.examples, own.similarity, own.penalty, own.centres, 1)
+    own = model._model
+    exact = own.solved(own.examples, 1, own.similarity, own.centres, own.penalty)
     other = copy.copy(model)
-    other._memory = memory.dataclasses.replace(exact, sharpness=own.sharpness, biases=own.biases)
+    other._model = memory.dataclasses.replace(exact, sharpness=own.sharpness, biases=own.biases)
     return other
 
 
@@ -190,7 +191,7 @@ def test_copies_learn_apart():
 
 
 def test_only_one_successor_writes_in_an_arrays_room():
-    start = Growing(np.arange(3)).plus(np.array([3]))
+    start = GrowingArray(np.arange(3)).plus(np.array([3]))
     one, two = start.plus(np.array([4])), start.plus(np.array([5]))
     assert np.shares_memory(start.values, one.values)
     assert (one.values.tolist(), two.values.tolist()) == ([0, 1, 2, 3, 4], [0, 1, 2, 3, 5])
@@ -206,45 +207,39 @@ def test_format_1_gains_the_new_methods_and_knows_its_own_examples():
     assert len(model.partial_fit(*examples(4, 8)).examples_) == 8
 
 
-def test_format_1_with_repeated_examples_gives_its_labels():
-    model = fastgabor.load(STORED / "1-recognizer.model")
-    stored, (queries, _) = model.__getstate__(), examples(40, 52)
-    old = {name: stored[name] for name in ("features_", "rates_", "weights_", "mirror_")}
-    old |= {name: np.concatenate([stored[name]] * 2) for name in ("examples_", "labels_")}
-    old |= {"classes_": model.classes_, "centres_": np.arange(12), "n_jobs": None}
-    old |= {"coef_": np.tile(stored["coef_"] / 2, (2, 1)), "intercept_": stored["intercept_"]}
-    (doubled := Recognizer.__new__(Recognizer)).__setstate__(old)
-    assert len(doubled.examples_) == 6
-    assert_allclose(doubled.predict_proba(queries), model.predict_proba(queries), atol=1e-9)
+def format_1(again, labels=None):
+    """The stored model of format 1, as if it had been given its examples in this order."""
+    with np.load(STORED / "1-recognizer.model") as archive:
+        stored = json.loads(archive["model.json"])["model"]["state"]
+        old = {name: archive[at["array"]] for name, at in stored.items() if "array" in str(at)[:8]}
+    old |= {name: old[name][again] for name in ("examples_", "labels_", "coef_")}
+    old["coef_"] /= np.bincount(again)[again, None]
+    old |= {"centres_": np.arange(len(again)), "mirror_": stored["mirror_"], "n_jobs": None}
+    old |= {"features_": fastgabor.load(STORED / "1-recognizer.model").features_}
+    old["labels_"] = old["labels_"] if labels is None else np.array(labels)
+    (model := Recognizer.__new__(Recognizer)).__setstate__(old)
+    return model
 
 
-@pytest.fixture
-def twins():
-    """A model of format 1 that was given its first image again, with another label."""
-    model = fastgabor.load(STORED / "1-recognizer.model")
-    stored, again = model.__getstate__(), [*range(6), 0]
-    old = {name: stored[name] for name in ("features_", "rates_", "weights_", "mirror_")}
-    old |= {name: stored[name][again] for name in ("examples_", "labels_", "coef_")}
-    old |= {"classes_": model.classes_, "centres_": np.arange(7), "n_jobs": None}
-    old["labels_"][-1] = old["labels_"][0] == 0
-    (twins := Recognizer.__new__(Recognizer)).__setstate__(
-        old | {"intercept_": stored["intercept_"]}
-    )
-    return twins
+@pytest.mark.parametrize(
+    ("again", "labels", "kept"),
+    [
+        ([*range(6)] * 2, None, 6),
+        ([*range(6), 0], [0, 2, 1, 0, 2, 1, 1], 6),
+        ([*range(6), 0], [0, 2, 1, 1, 2, 1, 1], 7),  # Class 0 would otherwise have no example.
+    ],
+)
+def test_format_1_with_repeated_examples_gives_its_probabilities(again, labels, kept):
+    model, images = format_1(again, labels), examples(0, 6)[0]
+    expected = fastgabor.load(STORED / "1-recognizer.model").predict_proba(images)
+    assert len(model.examples_) == kept
+    assert_allclose(model.predict_proba(images), expected, atol=1e-9)
 
 
-def test_an_image_that_format_1_had_under_two_labels_can_be_corrected(twins):
-    images, labels = examples(0, 1)
-    with pytest.warns(UserWarning, match="look the same"):
-        twins.partial_fit(images, labels)
-    assert len(twins.examples_) == 6
-    assert twins.match(images).labels[0, 0] == labels[0]
-
-
-def test_an_image_that_format_1_had_under_two_labels_is_removed_whole(twins):
-    assert twins.remove(examples(0, 1)[0]).exemplar_names_.tolist() == [
-        f"image {index}" for index in range(1, 6)
-    ]
+def test_an_image_that_format_1_had_under_two_labels_can_be_corrected_or_removed():
+    model, (images, labels) = format_1([*range(6), 0], [0, 2, 1, 0, 2, 1, 1]), examples(0, 1)
+    assert model.partial_fit(images, labels).match(images).labels[0, 0] == labels[0]
+    assert model.remove(images).exemplar_names_.tolist() == [f"image {n}" for n in range(1, 6)]
 
 
 def test_an_image_given_again_without_a_weight_keeps_its_own():
@@ -256,14 +251,14 @@ def test_an_image_given_again_without_a_weight_keeps_its_own():
 
 
 def test_an_example_that_another_thread_teaches_meanwhile_is_kept(monkeypatch):
-    model, taught = fitted(slice(10)), memory.Memory.taught
+    model, updated = fitted(slice(10)), memory.RidgeModel.updated
 
     def interrupted(*arguments):
         monkeypatch.undo()
         model.partial_fit_features(described()[[11]], LABELS[[11]])
-        return taught(*arguments)
+        return updated(*arguments)
 
-    monkeypatch.setattr(memory.Memory, "taught", interrupted)
+    monkeypatch.setattr(memory.RidgeModel, "updated", interrupted)
     model.partial_fit_features(described()[[10]], LABELS[[10]])
     assert model.exemplar_labels_[10:].tolist() == LABELS[[11, 10]].tolist()
 

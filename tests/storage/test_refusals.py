@@ -132,7 +132,7 @@ def test_every_array_is_checked(name, path):
 def test_no_missing_attribute_goes_unnoticed(name, path):
     members = members_of(name, path)
     for attribute in json.loads(members["model.json"])["model"]["state"]:
-        if attribute == "image_shape_":  # Format 1 lacks it.
+        if attribute in ("image_shape_", "coef_", "intercept_"):  # Only some formats have them.
             continue
         document = json.loads(members["model.json"])
         del document["model"]["state"][attribute]

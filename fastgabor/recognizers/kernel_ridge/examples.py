@@ -4,23 +4,23 @@ import dataclasses
 import functools
 import warnings
 from collections.abc import Iterator, Set
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from artmap_nb import validation
-from artmap_nb.runtime.compiler import inlined, kernel
-from fastgabor.features.signature import BLOCKS
 from fastgabor.io.items import name_of
-from fastgabor.recognizers.kernel_ridge.growing_array import Growing
-from fastgabor.recognizers.kernel_ridge.similarity import COLUMNS, Signatures
+from fastgabor.recognizers.kernel_ridge.growing_array import GrowingArray
+from fastgabor.recognizers.kernel_ridge.products import Signatures
+from fastgabor.recognizers.kernel_ridge.similarity import COLUMNS, signatures_of
 
 # Another processor or release may round a few of an image's bytes the other way.
 _MOST_ROUNDED = COLUMNS // 16
-_PROBE = slice(BLOCKS[1].start, BLOCKS[1].start + 64)  # Enough to tell nearly all images apart.
+_PROBES = slice(0, COLUMNS, COLUMNS // 32)  # These few columns tell nearly all images apart.
 
 
-class Given(NamedTuple):
+class TrainingImages(NamedTuple):
     """Images to learn, in the order that they came."""
 
     rows: np.ndarray  # int8 descriptions.
@@ -30,11 +30,11 @@ class Given(NamedTuple):
     numbers: np.ndarray  # Their places in the call.
 
     def take(self, which: np.ndarray) -> Self:
-        """The images with these sorted indices, uncopied if that is all."""
+        """The images with these sorted indices. Nothing is copied if they are all there are."""
         return self if len(which) == len(self.rows) else type(self)(*(part[which] for part in self))
 
     def named(self, first: int) -> np.ndarray:
-        """The names, with nameless images counted on from `first`."""
+        """The names. An image without one is called by its number, counted from `first`."""
         pairs = zip(self.names, self.numbers.tolist(), strict=True)
         return np.array([name or name_of(None, first + number) for name, number in pairs], object)
 
@@ -60,8 +60,8 @@ class Given(NamedTuple):
 class Examples:
     """Distinct images. Each array but `classes` has a row for each."""
 
-    rows: Growing
-    norms: Growing
+    rows: GrowingArray
+    norms: GrowingArray
     classes: np.ndarray
     labels: np.ndarray  # Indices into `classes`, each of which has an example.
     weights: np.ndarray
@@ -69,14 +69,14 @@ class Examples:
     numbered: int  # The next nameless image gets this number, so that no name is used twice.
 
     @classmethod
-    def of(cls, given: Given, numbered: int = 0) -> Self:
+    def of(cls, given: TrainingImages, numbered: int = 0) -> Self:
         if not len(given.rows):
             raise ValueError("no example would be left; a model needs at least one")
-        rows, norms, _ = Signatures.of(given.rows)
+        rows, norms, _ = signatures_of(given.rows)
         classes, labels = validation.merge_classes(None, given.labels)
         columns = labels.astype(np.int64), given.weights, given.named(0)
         numbered = max(numbered, int(given.numbers[-1]) + 1)
-        return cls(Growing(rows), Growing(norms), classes, *columns, numbered)
+        return cls(GrowingArray(rows), GrowingArray(norms), classes, *columns, numbered)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -85,8 +85,8 @@ class Examples:
     def signatures(self) -> Signatures:
         return Signatures(self.rows.values, self.norms.values, np.arange(len(self), dtype=np.int64))
 
-    def revised(self, given: Given, places: np.ndarray) -> Self:
-        """With distinct images as corrections of the examples at `places`, or for −1 as new ones.
+    def revised(self, given: TrainingImages, places: np.ndarray) -> Self:
+        """The examples after each image has corrected the one at its place, or been added for −1.
 
         Some examples may have no weight afterwards, and some classes no example.
         """
@@ -102,14 +102,14 @@ class Examples:
         names = np.concatenate([self.names, new.named(self.numbered)])
         named = known & given.names.astype(bool)
         names[places[named]] = given.names[named]
-        rows, norms = self.rows.plus(new.rows), self.norms.plus(Signatures.of(new.rows).norms)
+        rows, norms = self.rows.plus(new.rows), self.norms.plus(signatures_of(new.rows).norms)
         numbered = self.numbered + int(new.numbers.max(initial=-1)) + 1
         return type(self)(rows, norms, classes, columns[0], columns[1], names, numbered)
 
-    def picked(self, exemplars: Any) -> np.ndarray:
+    def picked(self, exemplars: object) -> np.ndarray:
         """A mask of the examples, from their names, their indices or a mask."""
         given = list(exemplars) if isinstance(exemplars, Set | Iterator) else exemplars
-        chosen, mask = np.array(np.ravel(given).tolist()), np.zeros(len(self), bool)
+        chosen, mask = np.array(np.ravel(np.asarray(given)).tolist()), np.zeros(len(self), bool)
         if chosen.dtype.kind in "UO":
             wanted = set(map(str, chosen))
             for missing in sorted(wanted - set(self.names)):
@@ -121,46 +121,22 @@ class Examples:
             raise ValueError(f"exemplars must pick from {len(self):,} examples: {error}") from None
         return mask
 
-    def have_twins(self) -> bool:
-        """Whether an image is here under two labels, as format 1 allowed."""
-        rows = self.rows.values
-        return bool((first_copies(rows, rows) != np.arange(len(self))).any())
-
-    def as_given(self) -> Given:
+    def as_given(self) -> TrainingImages:
         labels = self.classes[self.labels]
-        return Given(self.rows.values, labels, self.weights, self.names, np.arange(len(self)))
+        return TrainingImages(
+            self.rows.values, labels, self.weights, self.names, np.arange(len(self))
+        )
 
 
 def first_copies(rows: np.ndarray, among: np.ndarray) -> np.ndarray:
     """For each description, the first row of `among` that shows the same image; or −1."""
-    probes = (np.array(table[:, _PROBE], order="C") for table in (rows, among))
-    tables = (validation.as_kernel_input(table, np.int8) for table in (rows, among))
-    places = _first_copies(*tables, *probes)
-    while rows is among and (places != (earlier := places[places])).any():
-        places = earlier  # A copy of a copy.
-    return places
-
-
-@kernel
-def _first_copies(
-    rows: np.ndarray, among: np.ndarray, probes: np.ndarray, their_probes: np.ndarray
-) -> np.ndarray:
-    """`first_copies` for int8 tables, given the same few columns of each."""
-    places = np.full(len(rows), -1, np.int64)
-    for row in range(len(rows)):
-        for other in range(len(among)):
-            if _nearly_equal(probes[row], their_probes[other]) and _nearly_equal(
-                rows[row, :COLUMNS], among[other, :COLUMNS]
-            ):
-                places[row] = other
+    tree = KDTree(among[:, _PROBES], leafsize=64, balanced_tree=False)
+    places = np.arange(len(rows)) if rows is among else np.full(len(rows), -1)
+    matches = tree.query_ball_point(rows[:, _PROBES], 1, np.inf, return_length=True)
+    for row in np.flatnonzero(matches > (rows is among)):
+        for other in tree.query_ball_point(rows[row, _PROBES], 1, np.inf, return_sorted=True):
+            gaps = np.abs(np.subtract(rows[row, :COLUMNS], among[other, :COLUMNS], dtype=np.int16))
+            if gaps.max() <= 1 and np.count_nonzero(gaps) <= _MOST_ROUNDED:
+                places[row] = places[other] if rows is among else other  # It may be a copy too.
                 break
     return places
-
-
-@inlined
-def _nearly_equal(first: np.ndarray, second: np.ndarray) -> bool | np.bool_:
-    most, total = np.int32(0), np.int32(0)
-    for index in range(len(first)):
-        gap = np.int32(abs(np.int32(first[index]) - np.int32(second[index])))
-        most, total = max(most, gap), np.int32(total + gap)
-    return most <= 1 and total <= _MOST_ROUNDED

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import linalg
 
 from fastgabor.recognizers.kernel_ridge.posterior import weighted_sums
-from fastgabor.recognizers.kernel_ridge.similarity import Signatures, appendix
+from fastgabor.recognizers.kernel_ridge.products import Signatures
+from fastgabor.recognizers.kernel_ridge.similarity import extra_values
 from fastgabor.recognizers.kernel_ridge.surfaces import CONTEXT, EXTREMES
 
 _PENALTY = 20.0
@@ -22,7 +23,7 @@ class Extremes:
     """
 
     def __init__(self, examples: Signatures, scores: np.ndarray) -> None:
-        values = appendix(examples.rows)[examples.chosen].astype(float)
+        values = extra_values(examples.rows)[examples.chosen].astype(float)
         self._mean, count = values.mean(axis=0), len(values)
         self._scales = values[:, EXTREMES:].std(axis=0) + _TINY
         extremes, context = self._split(values)
@@ -42,7 +43,7 @@ class Extremes:
 
     def judge(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """The joint scores of int8 descriptions, which have these scores as wholes."""
-        extremes, context = self._split(appendix(rows).astype(float))
+        extremes, context = self._split(extra_values(rows).astype(float))
         leverage = (weighted_sums(context, self._inverse) * context).sum(axis=1, keepdims=True)
         residuals = extremes - weighted_sums(context, self._slopes)
         residuals /= np.sqrt(1 + leverage + 1 / self._count)

@@ -12,28 +12,28 @@ import numpy as np
 from scipy import sparse
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import prefetch
 from fastgabor.features.signature import BLOCKS
 from fastgabor.recognizers.kernel_ridge import products, ridge
-from fastgabor.recognizers.kernel_ridge.similarity import COLUMNS, Signatures
+from fastgabor.recognizers.kernel_ridge.products import Signatures
+from fastgabor.recognizers.kernel_ridge.similarity import COLUMNS, signatures_of
 
 _VARIANCE_POWER = 0.55
 _VARIED_CLASS_POWER = 0.25  # A class of varied images excuses part of the variance.
-_PROFILE_PRIOR, _SPREAD_PRIOR = 3, 2  # The examples that the defaults are worth.
+_PROFILE_PRIOR, _SPREAD_PRIOR = 3, 2  # The defaults count as much as this many examples.
 _LEAST_SPREAD = 0.05  # In logs.
 
-# Probabilities are untouched until an image is odder than all but these shares of the examples.
+# Probabilities begin to fade once an image is odder than all but these shares of the examples.
 _LOW_SHARE, _STRANGE_SHARE, _LEAST_STRANGENESS = 0.03, 0.1, 1.2
 _SCORE_DEVIATION = 0.25
 _FADING = 0.35, 0.12  # The slope and the bend of the log of trust, by deviations beyond that.
-_FEW, _MOST_SLACK = 9, 2  # So few examples leave those bounds in doubt by one deviation.
+_FEW, _MOST_SLACK = 9, 2  # With 9 examples those bounds are widened by one deviation.
 
-_TRACE = 1e-8  # Of a rank.
+_TIE_BREAK = 1e-8  # In ranks.
 
 _POOLED = [block for block in BLOCKS if block.name.endswith(("whole", "turned"))]
 _STARTS = np.array([block.start for block in _POOLED], np.int64)
 _STOPS = np.array([block.columns.stop for block in _POOLED], np.int64)
-_ROUNDING = 0.2  # Of a byte, squared.
+_ROUNDING = 0.2  # The squared distance a column that rounding to bytes can cause.
 
 
 class Judgement(NamedTuple):
@@ -41,7 +41,7 @@ class Judgement(NamedTuple):
     trust: np.ndarray  # From 0 to 1: the share of the probability that is not left to chance.
 
 
-class _Usual:
+class _ClassSpread:
     """Each class's mean and deviation of some measures, drawn towards those of all classes."""
 
     def __init__(self, values: np.ndarray, members: sparse.csr_array) -> None:
@@ -57,12 +57,12 @@ class _Usual:
         self.deviations = np.sqrt(shrunk(squares) + _LEAST_SPREAD**2)
 
     def excess(self, values: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """Of each row, the largest in deviations."""
+        """How many deviations each row's most unusual measure lies above its class's mean."""
         return ((values - self.means[classes]) / self.deviations[classes]).max(axis=1)
 
 
-class Judge:
-    """Made from the centres, their labels, and their leave-one-out means and variances."""
+class FamiliarityScorer:
+    """Scores images. It learns what is usual from the centres' leave-one-out answers."""
 
     def __init__(
         self, centres: Signatures, labels: np.ndarray, means: np.ndarray, variances: np.ndarray
@@ -70,19 +70,22 @@ class Judge:
         every, self._counts = np.arange(len(labels)), np.bincount(labels)
         members = sparse.csr_array((np.ones(len(labels)), (labels, every)))
         means[every, labels] *= ridge.shortfalls(self._counts)[labels]
-        # A class's images also stir the classes that resemble it, which counts in their favour.
+        # A class's images also raise the means of similar classes, which counts in their favour.
         self._profiles = members @ means + _PROFILE_PRIOR * np.eye(len(self._counts))
         logs, best = np.log(variances), means.argmax(axis=1)
-        self._variances = _Usual(logs[:, None], members)
+        self._variances = _ClassSpread(logs[:, None], members)
         profiles = self._profiles[best] - (best == labels)[:, None] * means
         self.scores = self._scores(means, logs, best, profiles)
-        self._ranked = np.sort(self.scores)
 
         sizes = self._counts[labels]
-        self._centroids = _centroids(centres.take(labels.argsort()), self._counts, _STARTS, _STOPS)
+        sums = np.zeros((len(self._counts), COLUMNS), np.float32)
+        _add_by_class(centres, labels, _STARTS, _STOPS, sums)
+        self._centroids = np.rint(sums * (1 / self._counts[:, None]).astype(np.float32)).astype(
+            np.int8
+        )
         gaps = self._gaps(centres, labels, sizes / np.maximum(sizes - 1, 1))
         self._has_gaps = sizes.max() > 1  # A class's only example is its centroid.
-        self._usual_gaps = _Usual(gaps, members * (sizes > 1))
+        self._usual_gaps = _ClassSpread(gaps, members * (sizes > 1))
         strangeness = self._strangeness(logs, gaps, labels)
         slack = min(_MOST_SLACK, (_FEW / len(labels)) ** 2)
         self._least_score = np.quantile(self.scores, _LOW_SHARE) - slack * _SCORE_DEVIATION
@@ -90,10 +93,10 @@ class Judge:
         self._most_strange = max(_LEAST_STRANGENESS, usual) + slack
 
     def judge(self, rows: np.ndarray, means: np.ndarray, variances: np.ndarray) -> Judgement:
-        """For int8 descriptions, and the process's answers to them."""
+        """Judge int8 descriptions by the Gaussian process's means and variances."""
         logs, best = np.log(variances), means.argmax(axis=1)
         scores, sizes = self._scores(means, logs, best, self._profiles[best]), self._counts[best]
-        gaps = self._gaps(Signatures.of(rows), best, sizes / (sizes + 1))
+        gaps = self._gaps(signatures_of(rows), best, sizes / (sizes + 1))
         low = np.maximum(self._least_score - scores, 0) / _SCORE_DEVIATION
         odd = np.maximum(self._strangeness(logs, gaps, best) - self._most_strange, 0)
         beyond = np.hypot(low, odd)
@@ -123,40 +126,18 @@ def p_values(scores: np.ndarray, ranked: np.ndarray) -> np.ndarray:
 
     A trace of the score is added, so that images beyond all examples can still be sorted.
     """
-    ranks = ranked.searchsorted(scores, "right") + 1 + _TRACE * (np.arctan(scores) + np.pi / 2)
+    ranks = ranked.searchsorted(scores, "right") + 1 + _TIE_BREAK * (np.arctan(scores) + np.pi / 2)
     return np.minimum(ranks / (len(ranked) + 1), 1)
 
 
 @kernel
-def _centroids(
-    images: Signatures,
-    counts: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-) -> np.ndarray:
-    """Each class's mean description, as int8 (classes, COLUMNS), set only in these runs.
-
-    The images are in the order of their classes, of which there are `counts` each.
-    """
-    out, members = np.empty((len(counts), COLUMNS), np.int8), images.chosen
-    sums, first = np.empty(COLUMNS, np.int32), 0
-    for label in range(len(counts)):
+def _add_by_class(
+    images: Signatures, labels: np.ndarray, starts: np.ndarray, stops: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add each image's values in these runs of columns to its class's row of `sums`."""
+    for place in range(len(labels)):
         for run in range(len(starts)):
-            sums[starts[run] : stops[run]] = 0
-        for place in range(first, first + counts[label]):
-            ahead = members[min(place + 1, len(members) - 1)] * images.rows.shape[1]
-            for run in range(len(starts)):
-                for column in range(starts[run], stops[run], 64):
-                    prefetch(images.rows, ahead + column)
-                row, own = (
-                    images.rows[members[place], starts[run] : stops[run]],
-                    sums[starts[run] :],
-                )
-                for column in range(len(row)):
-                    own[column] += row[column]
-        first, share = first + counts[label], np.float32(1 / max(1, counts[label]))
-        for run in range(len(starts)):
-            mean, own = out[label, starts[run] : stops[run]], sums[starts[run] :]
-            for column in range(len(mean)):
-                mean[column] = np.int8(np.rint(np.float32(own[column]) * share))
-    return out
+            row = images.rows[images.chosen[place], starts[run] : stops[run]]
+            target = sums[labels[place], starts[run] :]
+            for column in range(len(row)):
+                target[column] += row[column]

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 
-class Growing:
+class GrowingArray:
     """An array with room at its end. `values` never changes, so other threads may go on reading."""
 
     def __init__(self, values: np.ndarray, room: np.ndarray | None = None) -> None:

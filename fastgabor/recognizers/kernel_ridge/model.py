@@ -6,15 +6,16 @@ interrupted call loses nothing.
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.recognizers.kernel_ridge import ridge
-from fastgabor.recognizers.kernel_ridge.examples import Examples, Given, first_copies
-from fastgabor.recognizers.kernel_ridge.familiarity import Judge, p_values
+from fastgabor.recognizers.kernel_ridge.examples import Examples, TrainingImages, first_copies
+from fastgabor.recognizers.kernel_ridge.extremes import Extremes
+from fastgabor.recognizers.kernel_ridge.familiarity import FamiliarityScorer, p_values
 from fastgabor.recognizers.kernel_ridge.near_copies import near_copies
 from fastgabor.recognizers.kernel_ridge.posterior import Posterior, weighted_sums
 from fastgabor.recognizers.kernel_ridge.sampling import spread_over_classes
@@ -23,28 +24,28 @@ from fastgabor.recognizers.kernel_ridge.weighting import choose_similarity
 from fastgabor.recognizers.results import joined
 
 _CENTRES = 4096  # A fit compares queries with at most this many examples, or one of each class.
-_CALIBRATION = 8192  # Examples.
-# Everything is chosen afresh while that is quick, and then each time that this share has changed.
+_CALIBRATION = 8192  # At most this many examples calibrate the probabilities.
+# `partial_fit` fits afresh up to 64 examples, and then whenever an eighth of them have changed.
 _FEW, _STALE = 64, 1 / 8
 _MEANS_IN_EMBEDDING = 1.5  # Less made worse neighbours, and more no better clusters.
-_QUERIES = 16  # In a piece of work.
+_QUERIES = 16  # Images that a thread answers at once.
 
 
 class Answers(NamedTuple):
     """A row for each image."""
 
-    best: np.ndarray  # The index of its class, which holds even where all are left to chance.
+    best: np.ndarray  # The index of its likeliest class, even if the probabilities have faded.
     probabilities: np.ndarray
     familiarity: np.ndarray
 
 
 @dataclasses.dataclass(eq=False)
-class Memory:
+class RidgeModel:
     """Examples, and the regression on them."""
 
     examples: Examples
     similarity: Similarity
-    own: np.ndarray  # float32: each example's similarity to itself.
+    self_similarities: np.ndarray  # float32, for each example.
     penalty: float  # Of an example of typical weight.
     typical_weight: float
     centres: np.ndarray  # The sorted indices of the examples that queries are compared with.
@@ -52,51 +53,46 @@ class Memory:
     sharpness: float  # With the classes' gains and biases, it turns means into logits.
     biases: np.ndarray
     changes: int = 0  # Examples added or corrected since the similarity was chosen.
-    # Until a model of format 1 learns again, its own coefficients and intercepts give the logits.
-    format_1: tuple[np.ndarray, np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         examples, labels = self.examples, self.examples.labels[self.centres]
         self._centres = examples.signatures.take(self.centres)
         sizes = ridge.class_sizes(examples.labels, examples.weights)
-        self._gains = self.sharpness * ridge.class_gains(sizes)
+        self.gains = self.sharpness * ridge.class_gains(sizes)
         self._intercepts = self.biases + ridge.class_priors(examples.labels, examples.weights)
         noise = self._noise(examples.weights[self.centres])
         means, variances = self.posterior.left_out(labels, noise)
-        self._judge = Judge(self._centres, labels, means, variances + self.penalty)
-        self._inspector: Any = None
+        self._scorer = FamiliarityScorer(self._centres, labels, means, variances + self.penalty)
+        self._extremes: Extremes | None = None
         if examples.rows.values.shape[1] > COLUMNS:
-            from fastgabor.recognizers.kernel_ridge.extremes import (
-                Extremes,  # It needs scipy.ndimage.
-            )
-
             with serial_libraries():
-                self._inspector = Extremes(self._centres, self._judge.scores)
-        self._ranked = np.sort((self._inspector or self._judge).scores)
+                self._extremes = Extremes(self._centres, self._scorer.scores)
+        self._ranked = np.sort((self._extremes or self._scorer).scores)
+
+    @classmethod
+    def fitted(cls, given: TrainingImages, n_jobs: int | None, numbered: int = 0) -> Self:
+        """What is learnt from these images alone. For `numbered`, see `Examples`."""
+        given = given.distinct()
+        return cls.solved(Examples.of(given.take(np.flatnonzero(given.weights)), numbered), n_jobs)
 
     @classmethod
     @serial_libraries()
-    def fitted(cls, given: Given, n_jobs: int | None, numbered: int = 0) -> Self:
-        """What is learnt from these images alone. For `numbered`, see `Examples`."""
-        given = given.distinct()
-        examples = Examples.of(given.take(np.flatnonzero(given.weights)), numbered)
-        weights = examples.weights / examples.weights.mean()
-        choice = choose_similarity(examples.rows.values, examples.labels, weights, n_jobs)
-        centres = spread_over_classes(examples.labels, max(_CENTRES, len(examples.classes)))
-        return cls.solved(examples, *choice, centres, n_jobs)
-
-    @classmethod
     def solved(
         cls,
         examples: Examples,
-        similarity: Similarity,
-        penalty: float,
-        centres: np.ndarray,
         n_jobs: int | None,
+        similarity: Similarity | None = None,
+        centres: np.ndarray | None = None,
+        penalty: float | None = None,
     ) -> Self:
-        """The regression and its calibration, for settings that have been chosen."""
+        """The regression and its calibration. The settings that are not given are chosen."""
         labels, typical = examples.labels, float(examples.weights.mean())
         weights, targets = examples.weights / typical, ridge.indicators(labels)
+        if similarity is None or penalty is None:
+            chosen, penalty = choose_similarity(examples.rows.values, labels, weights, n_jobs)
+            similarity = similarity or chosen
+        if centres is None:
+            centres = spread_over_classes(labels, max(_CENTRES, len(examples.classes)))
         noise, signatures = ridge.noise_of(penalty, weights), examples.signatures
         if len(centres) == len(examples):
             solution = ridge.solve_exactly(similarity.among(signatures, n_jobs), targets, noise)
@@ -109,19 +105,19 @@ class Memory:
         errors = (targets - solution.left_out)[centres]
         posterior = Posterior.of(solution, targets[centres], errors, copies)
         sample = spread_over_classes(labels, _CALIBRATION)
-        trial = ridge.Trial(labels[sample], ridge.class_sizes(labels, weights), weights[sample])
+        trial = ridge.LeaveOneOutLoss(
+            labels[sample], ridge.class_sizes(labels, weights), weights[sample]
+        )
         calibration = ridge.calibrate(solution.left_out[sample], trial)
         own = similarity.own(signatures.rows)
         return cls(examples, similarity, own, penalty, typical, centres, posterior, *calibration)
 
-    def taught(self, given: Given, weighted: bool, n_jobs: int | None) -> Self:
-        """With further images. One that is known already is corrected, or changes nothing.
+    def updated(self, given: TrainingImages, weighted: bool, n_jobs: int | None) -> Self:
+        """The model after further images. A known image is corrected, or changes nothing.
 
-        Unless the caller has `weighted` them, those that come with their label keep their weight.
+        A known image with the same label keeps its weight, unless the caller has `weighted` it.
         """
         given, old = given.distinct(), self.examples
-        if self.format_1 and old.have_twins():
-            return self.fitted(old.as_given(), n_jobs, old.numbered).taught(given, weighted, n_jobs)
         places = first_copies(given.rows, old.rows.values)
         if not weighted:
             same = (places >= 0) & (old.classes[old.labels[places]] == given.labels)
@@ -137,11 +133,12 @@ class Memory:
         sizes = np.bincount(examples.labels, minlength=len(examples.classes))
         if (
             reweighted
-            or self.format_1
             or len(examples) <= _FEW
             or self.changes + count > _STALE * len(self.centres)
             or not sizes.all()
-            or (np.bincount(old.labels) > 1).sum() < 2 <= (sizes > 1).sum()  # Now there is a task.
+            or (np.bincount(old.labels) > 1).sum()
+            < 2
+            <= (sizes > 1).sum()  # Settings can be tuned now.
             or not np.isin(moved, self.centres).all()
             or any(map(self.posterior.has_copies, self.centres.searchsorted(moved)))
         ):
@@ -163,7 +160,9 @@ class Memory:
         return dataclasses.replace(
             self,
             examples=examples,
-            own=np.concatenate([self.own, kernel.diagonal(len(self.centres))]),
+            self_similarities=np.concatenate(
+                [self.self_similarities, kernel.diagonal(len(self.centres))]
+            ),
             centres=centres,
             posterior=posterior,
             biases=biases,
@@ -178,7 +177,7 @@ class Memory:
         return self.fitted(kept, n_jobs, self.examples.numbered)
 
     def answer(self, rows: np.ndarray, n_jobs: int | None) -> Answers:
-        """For int8 descriptions."""
+        """The class, the probabilities and the familiarity of each int8 description."""
         parts = runs(len(rows) or 1, _QUERIES)
         each = n_jobs if len(parts) == 1 else 1
         return joined(thread_map(lambda part: self._answer(rows[part], each), parts, n_jobs))
@@ -188,7 +187,7 @@ class Memory:
     ) -> tuple[np.ndarray, np.ndarray]:
         """(rows, count) indices of examples, nearest first, and their distances in the kernel."""
         kernel = self.similarity.between(rows, self.examples.signatures, n_jobs)
-        squares = self.similarity.own(rows)[:, None] + self.own - 2 * kernel
+        squares = self.similarity.own(rows)[:, None] + self.self_similarities - 2 * kernel
         order = squares.argsort(axis=1, kind="stable")[:, :count].copy()
         return order, np.sqrt(np.maximum(np.take_along_axis(squares, order, 1), 0))
 
@@ -208,15 +207,12 @@ class Memory:
     def _answer(self, rows: np.ndarray, n_jobs: int | None) -> Answers:
         kernel = self.similarity.between(rows, self._centres, n_jobs)
         means, variances = self.posterior.answer(kernel, self.similarity.own(rows))
-        scores, trust = self._judge.judge(rows, means, variances + self.penalty)
-        if self._inspector:
-            scores = self._inspector.judge(rows, scores)
-        if self.format_1:
-            logits = weighted_sums(kernel, self.format_1[0]) + self.format_1[1]
-        else:
-            logits = self._gains * means + self._intercepts
+        scores, trust = self._scorer.judge(rows, means, variances + self.penalty)
+        if self._extremes:
+            scores = self._extremes.judge(rows, scores)
+        logits = self.gains * means + self._intercepts
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        # A trace of trust keeps the classes in their order.
+        # A little trust always remains, which keeps the classes in their order.
         trust = np.maximum(trust, 1e-3)[:, None]
         shares = trust * odds / odds.sum(axis=1, keepdims=True) + (1 - trust) / odds.shape[1]
         return Answers(logits.argmax(axis=1), shares, p_values(scores, self._ranked))

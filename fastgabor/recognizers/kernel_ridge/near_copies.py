@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastgabor.recognizers.kernel_ridge.similarity import Signatures, Similarity
+from fastgabor.recognizers.kernel_ridge.products import Signatures
+from fastgabor.recognizers.kernel_ridge.similarity import Similarity
 
 _GAP = 0.65  # Copies are nearer than this share of the distance to the next example.
 _MOST_COPIES = 31

@@ -9,7 +9,7 @@ import numpy as np
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import LANES, fma, load, splat, total
 from fastgabor.recognizers.kernel_ridge import ridge
-from fastgabor.recognizers.kernel_ridge.growing_array import Growing
+from fastgabor.recognizers.kernel_ridge.growing_array import GrowingArray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +22,9 @@ class Posterior:
     approximate.
     """
 
-    whitening: Growing  # float32: the rows of a lower triangular W, where WᵀW = A⁻¹, end to end.
+    whitening: (
+        GrowingArray  # float32: the rows of a lower triangular W, where WᵀW = A⁻¹, end to end.
+    )
     precisions: np.ndarray  # (centre,): the diagonal of A⁻¹.
     coefficients: np.ndarray  # (centre, class)
     errors: np.ndarray  # (centre, class): the error on a centre left out, times its precision.
@@ -46,7 +48,7 @@ class Posterior:
                 precisions[group[0]] = 1 / covariances[0]
                 errors[group[0]] = columns @ covariances @ whitened
         packed = whitening.astype(np.float32)[np.tri(len(whitening), dtype=bool)]
-        return cls(Growing(packed), precisions, coefficients, errors * precisions[:, None])
+        return cls(GrowingArray(packed), precisions, coefficients, errors * precisions[:, None])
 
     def has_copies(self, centre: int) -> bool:
         """Whether others are left out with this centre."""

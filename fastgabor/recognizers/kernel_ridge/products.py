@@ -5,7 +5,7 @@ every query gets the same answer whatever its batch.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -31,6 +31,17 @@ PAIR, GROUP = 2, 4  # Views and examples that are compared at once.
 _CELLS, _CACHE_LINE = PAIR * GROUP, 64
 _LEAST_EXPONENT = -50  # Denormal results would be slow.
 _INTEGER = ir.IntType(32)
+
+
+class Signatures(NamedTuple):
+    """Some rows of a table of descriptions, which need not be copied out of it."""
+
+    rows: np.ndarray  # int8 (any, at least COLUMNS)
+    norms: np.ndarray  # int32 (any, regions): squared lengths.
+    chosen: np.ndarray  # int64 indices.
+
+    def take(self, which: slice | np.ndarray) -> "Signatures":
+        return self._replace(chosen=self.chosen[which])
 
 
 class Regions(NamedTuple):
@@ -73,16 +84,18 @@ def region_distances(
 
 
 @kernel
-def as_views(rows: np.ndarray, regions: Regions, out: np.ndarray) -> None:
-    """Copy int8 (rows, columns) into zeroed int16 (rows, padded columns).
+def as_views(
+    rows: np.ndarray, starts: np.ndarray, stops: np.ndarray, places: np.ndarray, out: np.ndarray
+) -> None:
+    """Copy the regions of int8 (rows, columns) to their places in zeroed int16 rows.
 
     A region's last step ends where the region does, so that no example is read past its end.
     The entries that it shares with the step before stay zero.
     """
     for row in range(len(rows)):
-        for region in range(len(regions.starts)):
-            values = rows[row, regions.starts[region] : regions.stops[region]]
-            whole, target = len(values) // STEP * STEP, out[row, regions.places[region] :]
+        for region in range(len(starts)):
+            values, target = rows[row, starts[region] : stops[region]], out[row, places[region] :]
+            whole = len(values) // STEP * STEP
             for index in range(whole):
                 target[index] = values[index]
             for index in range(whole, len(values)):
@@ -90,16 +103,23 @@ def as_views(rows: np.ndarray, regions: Regions, out: np.ndarray) -> None:
 
 
 @kernel
-def gaussian_sums(views: Any, examples: Any, regions: Regions, out: np.ndarray) -> None:
+def gaussian_sums(
+    views: Signatures, examples: Signatures, regions: Regions, out: np.ndarray
+) -> None:
     """`out[view, example]`, float32, is the sum of the regions' kernels.
 
-    `examples` are `Signatures`. So are `views`, but all of an even number of rows from `as_views`.
+    `views` are the queries and their mirror images: an even number of padded int16 rows.
     """
     count, pairs, last = len(regions.numbers), len(views.rows) // PAIR, len(examples.chosen) - 1
-    own = np.empty((count, pairs, _CELLS), np.int32)
-    for region, pair, cell in np.ndindex(own.shape):
-        own[region, pair, cell] = views.norms[PAIR * pair + cell // GROUP, regions.numbers[region]]
-    products, theirs = np.empty_like(own), np.empty((count, _CELLS), np.int32)
+    own, products = (
+        np.empty((count * pairs, _CELLS), np.int32),
+        np.empty((count * pairs, _CELLS), np.int32),
+    )
+    for at in range(count * pairs):
+        for cell in range(_CELLS):
+            view = PAIR * (at % pairs) + cell // GROUP
+            own[at, cell] = views.norms[view, regions.numbers[at // pairs]]
+    theirs = np.empty((count, _CELLS), np.int32)
     starts, sums = np.empty(2 * GROUP, np.int64), np.empty((PAIR, GROUP), np.float32)
     for first in range(0, last + 1, GROUP):
         for member in range(2 * GROUP):
@@ -129,15 +149,16 @@ def gaussian_sums(views: Any, examples: Any, regions: Regions, out: np.ndarray) 
 def _multiply(
     views: np.ndarray, examples: np.ndarray, starts: np.ndarray, regions: Regions, out: np.ndarray
 ) -> None:
-    """`out[region, pair]` = the products of two views with a group of examples.
+    """`out[region * pairs + pair]` = the products of two views with a group of examples.
 
     `starts` holds the flat offsets of that group, and then of the next, which is fetched meanwhile.
     """
     width, rows = views.shape[1], (starts[0], starts[1], starts[2], starts[3])
     ahead = (starts[4], starts[5], starts[6], starts[7])
-    for region in range(out.shape[0]):
+    pairs = len(views) // PAIR
+    for region in range(len(regions.starts)):
         start, stop = regions.starts[region], regions.stops[region]
-        for pair in range(out.shape[1]):
+        for pair in range(pairs):
             place = PAIR * pair * width + regions.places[region]
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(np.int32(0), LANES)
             for step in range(0, stop - start, STEP):
@@ -155,20 +176,22 @@ def _multiply(
                 values = load(examples, rows[3] + column, STEP)
                 a3, b3 = _add_products(a3, a, values), _add_products(b3, b, values)
             totals = _totals((a0, a1, a2, a3, b0, b1, b2, b3))
-            store(out, (region * out.shape[1] + pair) * _CELLS, totals)
+            store(out, (region * pairs + pair) * _CELLS, totals)
 
 
-def _add_neighbours(builder: Any, first: Any, second: Any, lanes: int) -> Any:
+def _add_neighbours(
+    builder: ir.IRBuilder, first: ir.Value, second: ir.Value, lanes: int
+) -> ir.Value:
     """The sums of neighbouring lanes of two vectors laid end to end; the first `lanes` of them."""
     evens, odds = (emit_shuffle(builder, first, second, range(at, 2 * lanes, 2)) for at in (0, 1))
     return builder.add(evens, odds)
 
 
 @intrinsic
-def _add_products(typing: Any, sums: Any, a: Any, b: Any) -> Any:
+def _add_products(typing: object, sums: Vector, a: Vector, b: Vector) -> tuple:
     """`sums + (a * b).reshape(-1, 2).sum(1)` in int32, which x86 has one instruction for."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: object, builder: ir.IRBuilder, signature: object, args: list) -> ir.Value:
         wide = ir.VectorType(_INTEGER, a.lanes)
         products = builder.mul(builder.sext(args[1], wide), builder.sext(args[2], wide))
         return builder.add(args[0], _add_neighbours(builder, products, products, sums.lanes))
@@ -177,10 +200,10 @@ def _add_products(typing: Any, sums: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def _totals(typing: Any, vectors: Any) -> Any:
+def _totals(typing: object, vectors: types.UniTuple) -> tuple:
     """One vector of the sums of a tuple of int32 vectors."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: object, builder: ir.IRBuilder, signature: object, args: list) -> ir.Value:
         parts = [builder.extract_value(args[0], index) for index in range(len(vectors))]
         while len(parts) > 1 or parts[0].type.count > len(vectors):
             lanes = parts[0].type.count
@@ -197,13 +220,13 @@ def _totals(typing: Any, vectors: Any) -> Any:
 
 
 @intrinsic
-def _exp(typing: Any, vector: Any) -> Any:
+def _exp(typing: object, vector: Vector) -> tuple:
     """`np.exp` of float32 that is not positive: a power of two times Taylor's series."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: object, builder: ir.IRBuilder, signature: object, args: list) -> ir.Value:
         floats, integers = args[0].type, ir.VectorType(_INTEGER, vector.lanes)
 
-        def every(value: float, kind: Any = floats) -> Any:
+        def every(value: float, kind: ir.Type = floats) -> ir.Constant:
             return ir.Constant(kind, [value] * vector.lanes)
 
         least = every(_LEAST_EXPONENT)

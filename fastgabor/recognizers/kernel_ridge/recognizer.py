@@ -3,34 +3,38 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
 
 from artmap_nb import validation
+from fastgabor.features.base import Features
 from fastgabor.features.signature import BLOCKS, Signature
 from fastgabor.io.inputs import Images
 from fastgabor.io.labels import check_one_is_meant
 from fastgabor.recognizers.base import ImageClassifier, check_rows, spread_scores, with_declared
 from fastgabor.recognizers.kernel_ridge import attributes
-from fastgabor.recognizers.kernel_ridge.examples import Examples, Given, first_copies
+from fastgabor.recognizers.kernel_ridge.examples import Examples, TrainingImages, first_copies
 from fastgabor.recognizers.kernel_ridge.given_examples import given_images, given_rows
-from fastgabor.recognizers.kernel_ridge.model import Answers, Memory
+from fastgabor.recognizers.kernel_ridge.model import Answers, RidgeModel
 from fastgabor.recognizers.kernel_ridge.similarity import COLUMNS, EMBEDDING, as_bytes
+from fastgabor.recognizers.kernel_ridge.surfaces import SurfaceSignature
 from fastgabor.recognizers.results import Assessment, Neighbors, joined
 from fastgabor.recognizers.training_data import Read
+from fastgabor.storage.upgrade import upgraded
 
 ONE_CLASS_THRESHOLD = 0.05
 
 _BATCH = 256  # Rows that are held as bytes, or against all examples, at once.
-_PLAIN = "features_", "image_shape_"  # The stored attributes that are not the memory's.
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassifier):
+class Recognizer(TransformerMixin, ImageClassifier):
     """Learns any classes of images from a few examples, with nothing to tune.
 
     `fit` finds out from the training images whether layout, texture or colour tells the classes
@@ -74,40 +78,40 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
     """
 
     min_familiarity: float | None = None
-    unknown_label: Any = -1
+    unknown_label: object = -1
     n_jobs: int | None = None
     progress: bool = False
 
     if TYPE_CHECKING:
-        _memory: Memory = dataclasses.field(init=False)
-        _labelled: bool = dataclasses.field(init=False)
-        _declared: np.ndarray | None = dataclasses.field(init=False)  # See `partial_fit`.
+        _model: RidgeModel = dataclasses.field(init=False)
+        labelled_: bool = dataclasses.field(init=False)
+        declared_: np.ndarray | None = dataclasses.field(init=False)  # See `partial_fit`.
 
     @property
     def classes_(self) -> Any:  # type: ignore[override]
-        return self._classes(self._memory)
+        return self._classes(self._model)
 
     @property
     def block_weights_(self) -> dict[str, float]:
-        weights = self._memory.similarity.weights.tolist()
+        weights = self._model.similarity.weights.tolist()
         return dict(zip((block.name for block in BLOCKS), weights, strict=True))
 
     @property
     def mirror_(self) -> float:
-        return self._memory.similarity.mirror
+        return self._model.similarity.mirror
 
     @property
     def examples_(self) -> np.ndarray:
-        return self._memory.examples.rows.values
+        return self._model.examples.rows.values
 
     @property
     def exemplar_names_(self) -> np.ndarray:
-        return self._memory.examples.names
+        return self._model.examples.names
 
     @property
     def exemplar_labels_(self) -> np.ndarray | None:
-        examples = self._memory.examples
-        return examples.classes[examples.labels] if self._labelled else None
+        examples = self._model.examples
+        return examples.classes[examples.labels] if self.labelled_ else None
 
     def make_features(self) -> Signature:
         """The one description that serves every task with labels."""
@@ -121,7 +125,7 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
         """
         if flaws is None:
             return self._described(images, self._present_features())
-        return self._described(images, self._surface_features() if flaws else self.make_features())
+        return self._described(images, self._features_for(flaws))
 
     def fit(
         self, X: Images, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
@@ -135,7 +139,12 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
         return self.fit_with(self._read, X, y, sample_weight=sample_weight)
 
     def fit_with(
-        self, read: Read, X: Images, y: ArrayLike | None = None, *, sample_weight: Any = None
+        self,
+        read: Read,
+        X: Images,
+        y: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """`fit`, with the batches that `read(items, features)` gives. It may skip bad images."""
         self._fit(read, X, y, sample_weight)
@@ -147,7 +156,7 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
         """`fit`, for rows from `describe`."""
         self._threshold()
         flaws = y is None and np.shape(X)[1:] != (COLUMNS,)
-        features = self._surface_features() if flaws else self.make_features()
+        features = self._features_for(flaws)
         return self._start(given_rows(X, y, sample_weight, features), features, y)
 
     def partial_fit(
@@ -242,10 +251,10 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
 
     def predict_proba_features(self, X: ArrayLike) -> np.ndarray:
         """`predict_proba`, for rows from `describe`."""
-        memory, answers = self._answers(X)
-        if (classes := self._classes(memory)) is None:
+        model, answers = self._answers(X)
+        if (classes := self._classes(model)) is None:
             raise ValueError("a model without labels has no class scores; see familiarity")
-        return spread_scores(answers.probabilities, memory.examples.classes, classes)
+        return spread_scores(answers.probabilities, model.examples.classes, classes)
 
     def assess(self, X: Images) -> Assessment:
         """`predict`, `predict_proba` and `familiarity` in one pass, as an `Assessment`."""
@@ -253,11 +262,11 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
 
     def assess_features(self, X: ArrayLike) -> Assessment:
         """`assess`, for rows from `describe`."""
-        memory, (best, probabilities, familiarity) = self._answers(X)
-        labels, classes = memory.examples.classes, self._classes(memory)
+        model, (best, probabilities, familiarity) = self._answers(X)
+        labels, classes = model.examples.classes, self._classes(model)
         scores = None if classes is None else spread_scores(probabilities, labels, classes)
         if (least := self._threshold()) is not None:
-            if 0 < least <= 1 / (count := len(memory.centres) + 1):
+            if 0 < least <= 1 / (count := len(model.centres) + 1):
                 warnings.warn(
                     f"with {count - 1:,} examples no familiarity is under 1/{count:,}, so a "
                     f"threshold of {least:g} rejects nothing; give more examples, or raise it",
@@ -279,12 +288,12 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
 
     def match_features(self, X: ArrayLike, k: int = 1) -> Neighbors:
         """`match`, for rows from `describe`."""
-        parts, examples = self._as_bytes(X), (memory := self._memory).examples
+        parts, examples = self._as_bytes(X), (model := self._model).examples
         count = min(validation.check_count("k", k), len(examples))
 
         def find(rows: np.ndarray) -> Neighbors:
-            places, distances = memory.nearest(rows, count, self.n_jobs)
-            labels = examples.classes[examples.labels[places]] if self._labelled else None
+            places, distances = model.nearest(rows, count, self.n_jobs)
+            labels = examples.classes[examples.labels[places]] if self.labelled_ else None
             return Neighbors(places, examples.names[places], labels, distances)
 
         return joined(list(map(find, parts)))
@@ -299,132 +308,132 @@ class Recognizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageClassif
 
     def transform_features(self, X: ArrayLike) -> np.ndarray:
         """`transform`, for rows from `describe`."""
-        parts, memory = self._as_bytes(X), self._memory
-        return np.concatenate([memory.embedded(rows, self.n_jobs) for rows in parts])
+        parts, model = self._as_bytes(X), self._model
+        return np.concatenate([model.embedded(rows, self.n_jobs) for rows in parts])
 
     def fit_transform(
         self, X: Images, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> np.ndarray:
         """`fit` and then `transform`, reading the images only once."""
         parts = _in_batches(self._fit(self._read, X, y, sample_weight).rows)
-        return np.concatenate([self._memory.embedded(rows, self.n_jobs) for rows in parts])
+        return np.concatenate([self._model.embedded(rows, self.n_jobs) for rows in parts])
 
-    @property
-    def _n_features_out(self) -> int:
-        return EMBEDDING + len(self._memory.examples.classes)
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """The names of `transform`'s columns: "recognizer0", "recognizer1" and so on."""
+        self._fitted_features()
+        count = EMBEDDING + len(self._model.examples.classes)
+        return np.array([f"{type(self).__name__.lower()}{at}" for at in range(count)], object)
 
-    def _surface_features(self) -> Signature:
-        from fastgabor.recognizers.kernel_ridge.surfaces import (
-            SurfaceSignature,  # It needs scipy.ndimage.
-        )
-
-        return SurfaceSignature(**self._reading_options())
+    def _features_for(self, flaws: bool) -> Signature:
+        return SurfaceSignature(**self._reading_options()) if flaws else self.make_features()
 
     def _read_given(
-        self, read: Read, X: Images, y: Any, sample_weight: Any, features: Signature
-    ) -> Given:
+        self,
+        read: Read,
+        X: Images,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        features: Signature,
+    ) -> TrainingImages:
         _, inputs, labels = self._training_inputs(X, y, features)
         return given_images(read, inputs, labels, sample_weight, features)
 
-    def _fit(self, read: Read, X: Images, y: Any, sample_weight: Any) -> Given:
+    def _fit(
+        self, read: Read, X: Images, y: ArrayLike | None, sample_weight: ArrayLike | None
+    ) -> TrainingImages:
         self._threshold()  # A wrong parameter should not wait for the images.
-        features = self._surface_features() if y is None else self.make_features()
+        features = self._features_for(flaws=y is None)
         self._start(given := self._read_given(read, X, y, sample_weight, features), features, y)
         return given
 
-    def _start(self, given: Given, features: Signature, y: Any) -> Self:
-        memory = Memory.fitted(given, self.n_jobs)
+    def _start(self, given: TrainingImages, features: Signature, y: ArrayLike | None) -> Self:
+        model = RidgeModel.fitted(given, self.n_jobs)
         self.__dict__.update(
-            _memory=memory, _labelled=y is not None, _declared=None, features_=features
+            _model=model, labelled_=y is not None, declared_=None, features_=features
         )
         return self
 
     def _extend(
         self,
         start: Callable[[], Self],
-        more: Callable[[Any], Given],
-        y: Any,
-        classes: Any,
+        more: Callable[[Features], TrainingImages],
+        y: ArrayLike | None,
+        classes: ArrayLike | None,
         weighted: bool,
     ) -> Self:
-        """`start()` if nothing is known yet, or else learn `more(features)`."""
+        """Call `start` if the model is not fitted. Otherwise learn the images that `more` gives."""
         fitted = "features_" in vars(self)
-        if fitted and self._labelled != (y is not None):
-            had, advice = ("with", "give y") if self._labelled else ("without", "leave out y")
+        if fitted and self.labelled_ != (y is not None):
+            had, advice = ("with", "give y") if self.labelled_ else ("without", "leave out y")
             raise ValueError(f"this model was fitted {had} labels, so {advice}, or fit it anew")
         known = self.classes_ if fitted else None
         declared = None if classes is None else with_declared(known, y, classes)
         if fitted:
             given = more(self._present_features())
-            self._revise(lambda memory: memory.taught(given, weighted, self.n_jobs))
+            self._revise(lambda model: model.updated(given, weighted, self.n_jobs))
         else:
             start()
-        self._declared = self._declared if declared is None else declared
+        self.declared_ = self.declared_ if declared is None else declared
         return self
 
     def _forget(self, pick: Callable[[Examples], np.ndarray]) -> Self:
         """Remove the examples that `pick` marks. A class goes with its last example."""
-        before = self._memory.examples.classes
-        self._revise(lambda memory: memory.without(pick(memory.examples), self.n_jobs))
-        if self._declared is not None:
-            emptied = np.setdiff1d(before, self._memory.examples.classes)
-            self._declared = np.setdiff1d(self._declared, emptied)
+        before = self._model.examples.classes
+        self._revise(lambda model: model.without(pick(model.examples), self.n_jobs))
+        if self.declared_ is not None:
+            emptied = np.setdiff1d(before, self._model.examples.classes)
+            self.declared_ = np.setdiff1d(self.declared_, emptied)
         return self
 
-    def _revise(self, change: Callable[[Memory], Memory]) -> None:
-        """Change the memory, anew if another thread has meanwhile. A fork could strand a lock."""
+    def _revise(self, change: Callable[[RidgeModel], RidgeModel]) -> None:
+        """Replace the model, and retry if another thread was quicker. Locks are not fork-safe."""
         while True:
-            revised = change(memory := self._memory)
-            if self._memory is memory:
-                self._memory = revised
+            revised = change(model := self._model)
+            if self._model is model:
+                self._model = revised
                 return
 
-    def _learn(self, X: np.ndarray, y: ArrayLike | None) -> None:
-        self.fit_features(X, y)
+    def _classes(self, model: RidgeModel) -> np.ndarray | None:
+        seen = model.examples.classes if self.labelled_ else None
+        return seen if seen is None or self.declared_ is None else np.union1d(self.declared_, seen)
 
-    def _scores(self, X: np.ndarray) -> np.ndarray:
-        return self.predict_proba_features(X)
-
-    def _classes(self, memory: Memory) -> np.ndarray | None:
-        seen = memory.examples.classes if self._labelled else None
-        return seen if seen is None or self._declared is None else np.union1d(self._declared, seen)
-
-    def _as_bytes(self, X: ArrayLike) -> Any:
+    def _as_bytes(self, X: ArrayLike) -> Iterator[np.ndarray]:
         """Batches of queries, of which there is at least one."""
         rows = check_rows(X, self._fitted_features(), empty=True)
         return map(as_bytes, _in_batches(rows))
 
-    def _answers(self, X: ArrayLike) -> tuple[Memory, Answers]:
-        parts, memory = self._as_bytes(X), self._memory
-        return memory, joined([memory.answer(rows, self.n_jobs) for rows in parts])
+    def _answers(self, X: ArrayLike) -> tuple[RidgeModel, Answers]:
+        parts, model = self._as_bytes(X), self._model
+        return model, joined([model.answer(rows, self.n_jobs) for rows in parts])
 
     def _threshold(self) -> float | None:
         if self.min_familiarity is not None:
             return validation.check_number("min_familiarity", self.min_familiarity, 0, 1)
-        return None if vars(self).get("_labelled", True) else ONE_CLASS_THRESHOLD
+        return None if vars(self).get("labelled_", True) else ONE_CLASS_THRESHOLD
 
     def __getstate__(self) -> dict[str, Any]:
         own = dict(super().__getstate__())
-        if (memory := own.pop("_memory", None)) is not None:
-            own |= attributes.state_of(memory)
-            own |= {"labelled_": own.pop("_labelled"), "declared_": own.pop("_declared")}
-        return own
+        return (
+            own if (model := own.pop("_model", None)) is None else own | attributes.state_of(model)
+        )
 
     def __setstate__(self, own: dict[str, Any]) -> None:
-        super().__setstate__(dict(own))
+        super().__setstate__(upgraded("Recognizer", dict(own)))
         if "features_" in own:
             self._check_state()
 
     def _check_state(self) -> None:
-        """Check the stored attributes, and make a `Memory` of them."""
-        own, require = self.__dict__, validation.require
-        require(isinstance(own.get("features_"), Signature), "features_ is missing")
-        names = [name for name in own if name.endswith("_") and name not in _PLAIN]
-        stored = {name: own.pop(name) for name in names}
-        self._memory = attributes.memory_of(stored, own["features_"], self.n_jobs)
-        self._labelled, self._declared = attributes.labelling_of(stored, self._memory)
+        """Check the stored attributes, and make a `RidgeModel` of them."""
+        stored = SimpleNamespace(**vars(self))
+        self._model = attributes.model_of(stored)
+        validation.require(isinstance(vars(self).get("labelled_"), bool), "labelled_ is invalid")
+        if vars(self).get("declared_", ()) is not None:
+            declared = validation.stored_classes(stored, "declared_")
+            validation.merge_classes(self._model.examples.classes, declared)
+        for name in attributes.state_of(self._model):
+            self.__dict__.pop(name, None)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = False
         tags.transformer_tags.preserves_dtype = []

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
+from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from artmap_nb.runtime.threads import runs
@@ -12,7 +13,7 @@ OFFSET = 1.0  # Added to the kernel, it gives the regression an intercept.
 
 # A class with more examples answers more strongly, by about this power of their number.
 _SIZE_POWER = 0.55
-SHARPNESS_DOUBT, _BIAS_DOUBT = 0.7, 0.5  # Deviations of the priors, in logs and logits.
+SHARPNESS_PRIOR, _BIAS_PRIOR = 0.7, 0.5  # Standard deviations, in logs and logits.
 _JITTER = 1e-3  # Keeps the kernel of the centres invertible when some are copies.
 _CHUNK = 2048
 _NOISES = 1e-4, 1e3  # Less would drown in the kernel's rounding, and more would drown the kernel.
@@ -39,12 +40,6 @@ def noise_of(penalty: float, sample_weights: np.ndarray) -> np.ndarray:
 def whitening_of(kernel: np.ndarray, penalty: Penalty) -> np.ndarray:
     """The lower triangular W for which WᵀW inverts `kernel + OFFSET + penalty I`."""
     return _whitening(np.add(kernel, OFFSET, dtype=float), penalty)
-
-
-def inverse(kernel: np.ndarray, penalty: Penalty) -> np.ndarray:
-    """`(kernel + OFFSET + penalty I)⁻¹`, in float64."""
-    whitening = whitening_of(kernel, penalty)
-    return whitening.T @ whitening
 
 
 def solve_exactly(kernel: np.ndarray, targets: np.ndarray, penalty: Penalty) -> Solution:
@@ -101,7 +96,7 @@ def class_sizes(labels: np.ndarray, sample_weights: np.ndarray) -> np.ndarray:
 
 
 def class_gains(counts: np.ndarray) -> np.ndarray:
-    """From answers to logits, until the examples show better. More rivals mean weaker answers."""
+    """Each class's default factor from answers to logits. More classes make answers weaker."""
     typical = np.exp(np.log(counts).mean())
     return (7 + 2.6 * np.log(len(counts))) * (counts / typical) ** -_SIZE_POWER
 
@@ -123,7 +118,7 @@ def shortfalls(counts: np.ndarray) -> np.ndarray:
     return (counts / np.maximum(counts - 1, 1)) ** _SIZE_POWER
 
 
-class Trial:
+class LeaveOneOutLoss:
     """Judges leave-one-out answers by their log loss, with every class counting the same.
 
     The only example of a class cannot be recognised without itself, so it is not judged.
@@ -163,24 +158,22 @@ class Trial:
         return -float(self._weights @ logs[own]), slopes * self._weights[:, None]
 
 
-def calibrate(left_out: np.ndarray, trial: Trial) -> tuple[float, np.ndarray]:
+def calibrate(left_out: np.ndarray, trial: LeaveOneOutLoss) -> tuple[float, np.ndarray]:
     """The factor on `class_gains` and each class's bias that turn answers into logits."""
-    from scipy.optimize import minimize  # Slow to import, and only fitting needs it.
-
     if not trial.informative:
         return 1.0, np.zeros(len(trial.gains))
     answers, judged = trial.balanced(left_out), trial.judged
 
     def centred(values: np.ndarray) -> np.ndarray:
-        # Or classes that are never judged would lose to all the others.
-        return _BIAS_DOUBT * judged * (values - values[judged].mean())
+        # Without centring, classes that are never judged would lose to all the others.
+        return _BIAS_PRIOR * judged * (values - values[judged].mean())
 
     def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = np.exp(SHARPNESS_DOUBT * point[0]) * answers
+        logits = np.exp(SHARPNESS_PRIOR * point[0]) * answers
         loss, slopes = trial.loss(logits + centred(point[1:]))
-        gradient = np.append(SHARPNESS_DOUBT * (slopes * logits).sum(), centred(slopes.sum(0)))
+        gradient = np.append(SHARPNESS_PRIOR * (slopes * logits).sum(), centred(slopes.sum(0)))
         return loss + point @ point / 2, gradient + point
 
     start = np.zeros(1 + len(judged))
     point = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[(-8, 8)] * len(start)).x
-    return float(np.exp(SHARPNESS_DOUBT * point[0])), centred(point[1:])
+    return float(np.exp(SHARPNESS_PRIOR * point[0])), centred(point[1:])

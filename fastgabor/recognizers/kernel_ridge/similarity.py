@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +13,7 @@ from artmap_nb.validation import as_kernel_input
 from fastgabor.features.patterns import REGIONS
 from fastgabor.features.signature import BLOCKS, mirroring
 from fastgabor.recognizers.kernel_ridge import products
+from fastgabor.recognizers.kernel_ridge.products import Signatures
 
 COLUMNS = BLOCKS[-1].columns.stop
 EMBEDDING = 1024
@@ -23,10 +23,10 @@ _SHARPNESS = 0.8  # Two typical images have a similarity of exp(−_SHARPNESS).
 # Subjects tend to be framed in the middle, so the corners show mostly background.
 _ALONG_A_SIDE = np.array([0.25, 0.5, 0.25])
 _REGION_SHARES = {1: [1.0], REGIONS**2: np.outer(_ALONG_A_SIDE, _ALONG_A_SIDE).ravel().tolist()}
-_VIEWS = 8  # In a piece of work. They stay in the processor's second cache while the examples pass.
-_LEAST_SHARE = 256  # Examples. Fewer take no longer than waking a thread.
+_VIEWS = 8  # Queries compared at once. They stay in the L2 cache while the examples pass.
+_LEAST_SHARE = 256  # Examples for one thread. Fewer take no longer than waking it.
 
-_OWNERS = np.repeat(range(len(BLOCKS)), [block.regions for block in BLOCKS])  # Of each region.
+_OWNERS = np.repeat(range(len(BLOCKS)), [block.regions for block in BLOCKS])  # Each region's block.
 _SHARES = np.concatenate([_REGION_SHARES[block.regions] for block in BLOCKS])
 _ENTRIES = np.array([block.entries for block in BLOCKS], np.int64)[_OWNERS]
 _PADDED = np.array([padded(entries, products.STEP) for entries in _ENTRIES])
@@ -35,27 +35,17 @@ _STARTS, _PLACES = _STOPS - _ENTRIES, _PADDED.cumsum() - _PADDED
 _ORIGIN = np.zeros((1, COLUMNS), np.int8)
 
 
-class Signatures(NamedTuple):
-    """Some rows of a table of descriptions, which need not be copied out of it."""
-
-    rows: np.ndarray  # int8 (any, at least COLUMNS)
-    norms: np.ndarray  # int32 (any, regions): squared lengths.
-    chosen: np.ndarray  # int64 indices.
-
-    @classmethod
-    def of(cls, rows: np.ndarray) -> Self:
-        rows, every = as_kernel_input(rows, np.int8), np.arange(len(rows), dtype=np.int64)
-        norms = products.region_distances(rows, every, _ORIGIN, 0 * every, _STARTS, _STOPS)
-        return cls(rows, norms, every)
-
-    def take(self, which: slice | np.ndarray) -> Self:
-        return self._replace(chosen=self.chosen[which])
+def signatures_of(rows: np.ndarray) -> Signatures:
+    """All of these int8 descriptions, with their norms."""
+    rows, every = as_kernel_input(rows, np.int8), np.arange(len(rows), dtype=np.int64)
+    norms = products.region_distances(rows, every, _ORIGIN, 0 * every, _STARTS, _STOPS)
+    return Signatures(rows, norms, every)
 
 
 def as_bytes(descriptions: np.ndarray) -> np.ndarray:
     """Signatures as int8: a quarter of the memory, and products that are summed exactly.
 
-    Any further columns take two bytes each; see `appendix`.
+    Any further columns take two bytes each; see `extra_values`.
     """
     out = np.empty((len(descriptions), 2 * descriptions.shape[1] - COLUMNS), np.int8)
     for start in range(0, len(out), 16):
@@ -63,11 +53,11 @@ def as_bytes(descriptions: np.ndarray) -> np.ndarray:
         if not (abs(part).max() <= 1 and abs(more).max(initial=0) < 1e3):
             raise ValueError("expected rows from describe, whose values lie from −1 to 1")
         np.rint(part * _LEVELS, out=out[start : start + 16, :COLUMNS], casting="unsafe")
-        appendix(out)[start : start + 16] = more
+        extra_values(out)[start : start + 16] = more
     return out
 
 
-def appendix(rows: np.ndarray) -> np.ndarray:
+def extra_values(rows: np.ndarray) -> np.ndarray:
     """The values that follow the signatures in rows from `as_bytes`, uncopied."""
     return rows[:, COLUMNS:].view("<f2")
 
@@ -83,13 +73,12 @@ def kernel_rates(examples: np.ndarray) -> np.ndarray:
 
 def block_similarities(rows: np.ndarray, rates: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """(block, plain or mirrored, example, example) similarities."""
-    examples, count = Signatures.of(rows), len(rows)
+    examples, count = signatures_of(rows), len(rows)
     out = np.empty((len(BLOCKS), 2, count, count), np.float32)
     blocks = [_regions(rates, weights) for weights in np.eye(len(BLOCKS))]
-    every = _regions(rates, np.ones(len(BLOCKS)))
 
     def fill(top: int) -> None:
-        views = _views(rows[top : (stop := top + _VIEWS // 2)], every, True)
+        views = _views(rows[top : (stop := top + _VIEWS // 2)], True)
         for table, regions in zip(out, blocks, strict=True):
             sums = _sums(views, examples.take(slice(stop)), regions)
             table[:, top:stop, :stop] = sums.reshape(2, -1, sums.shape[1])
@@ -137,7 +126,7 @@ class Similarity:
 
     def own(self, rows: np.ndarray) -> np.ndarray:
         """Each row's similarity to itself, which is greater the more symmetric its image is."""
-        parts = (Signatures.of(rows[top : top + _VIEWS]) for top in range(0, len(rows), _VIEWS))
+        parts = (signatures_of(rows[top : top + _VIEWS]) for top in range(0, len(rows), _VIEWS))
         diagonals = [self._tile(part.rows, part).diagonal() for part in parts]
         return np.concatenate([np.empty(0, np.float32), *diagonals])
 
@@ -153,7 +142,7 @@ class Similarity:
         return np.ascontiguousarray((_sketch() @ values.T).T)
 
     def _tile(self, rows: np.ndarray, columns: Signatures) -> np.ndarray:
-        sums = _sums(_views(rows, self._regions, bool(self.mirror)), columns, self._regions)
+        sums = _sums(_views(rows, bool(self.mirror)), columns, self._regions)
         if not self.mirror:
             return sums[: len(rows)]
         return sums[: len(rows)] + np.float32(self.mirror) * sums[len(rows) :]
@@ -174,7 +163,7 @@ def _regions(rates: np.ndarray, weights: np.ndarray) -> products.Regions:
     return products.Regions(kept, *runs, *(values[kept].astype(np.float32) for values in factors))
 
 
-def _views(rows: np.ndarray, regions: products.Regions, mirrored: bool) -> Signatures:
+def _views(rows: np.ndarray, mirrored: bool) -> Signatures:
     """The rows and then their mirror images, as the kernel takes them."""
     rows = rows[:, :COLUMNS]
     if mirrored:
@@ -182,10 +171,9 @@ def _views(rows: np.ndarray, regions: products.Regions, mirrored: bool) -> Signa
         rows = np.concatenate([rows, rows.take(order, axis=1) * signs])
     elif len(rows) % products.PAIR:
         rows = np.concatenate([rows, rows[-1:]])
-    plain = Signatures.of(rows)
     views = aligned_empty((len(rows), _PADDED.sum()), np.int16)
     views.fill(0)
-    products.as_views(plain.rows, regions, views)
+    products.as_views((plain := signatures_of(rows)).rows, _STARTS, _STOPS, _PLACES, views)
     return plain._replace(rows=views)
 
 

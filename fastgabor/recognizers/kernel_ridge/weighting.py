@@ -1,6 +1,7 @@
 """Which blocks matter to a task, and whether mirror images do, from leave-one-out answers."""
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
 from fastgabor.features.signature import BLOCKS
@@ -22,8 +23,8 @@ _WEIGHTS = [
 _PENALTY = 0.02
 # The search is over the logs of the weights, the logit of the mirror's weight, and the logs of the
 # penalty and the sharpness; each in units of its prior's deviation.
-_CENTRE = np.log([*_WEIGHTS, 1.0, _PENALTY, 1.0])
-_DOUBT = np.array([1.0] * len(BLOCKS) + [2.0, 1.0, ridge.SHARPNESS_DOUBT])
+_PRIOR_MEANS = np.log([*_WEIGHTS, 1.0, _PENALTY, 1.0])
+_PRIOR_DEVIATIONS = np.array([1.0] * len(BLOCKS) + [2.0, 1.0, ridge.SHARPNESS_PRIOR])
 
 _SAMPLE, _LEAST_OF_A_CLASS = 640, 5
 _EVALUATIONS = 15
@@ -37,12 +38,10 @@ def choose_similarity(
 
     Their labels count from 0, and their weights have a mean of 1.
     """
-    from scipy.optimize import minimize  # Slow to import, and only fitting needs it.
-
     sample = _sample(labels)
     examples, labels = examples[sample], np.unique(labels[sample], return_inverse=True)[1]
-    rates, point = kernel_rates(examples), np.zeros(len(_CENTRE))
-    if (trial := ridge.Trial.of(labels, sample_weights[sample])).informative:
+    rates, point = kernel_rates(examples), np.zeros(len(_PRIOR_MEANS))
+    if (trial := ridge.LeaveOneOutLoss.of(labels, sample_weights[sample])).informative:
         point = minimize(
             cost,
             point,
@@ -56,12 +55,15 @@ def choose_similarity(
     return Similarity(rates, weights, mirror if mirror >= _LEAST_MIRROR else 0.0), penalty
 
 
-def cost(point: np.ndarray, kernels: np.ndarray, trial: ridge.Trial) -> tuple[float, np.ndarray]:
+def cost(
+    point: np.ndarray, kernels: np.ndarray, trial: ridge.LeaveOneOutLoss
+) -> tuple[float, np.ndarray]:
     """The leave-one-out loss plus the prior's, and its gradient."""
     weights, mirror, penalty, sharpness = _settings(point)
     shares = np.outer(weights, [1, mirror]).astype(np.float32)
     noise = ridge.noise_of(penalty, trial.sample_weights)
-    inverse = ridge.inverse(np.tensordot(shares, kernels, 2), noise)
+    whitening = ridge.whitening_of(np.tensordot(shares, kernels, 2), noise)
+    inverse = whitening.T @ whitening
     targets, diagonal = ridge.indicators(trial.labels), inverse.diagonal()[:, None]
     coefficients = inverse @ targets
     logits = sharpness * trial.balanced(targets - coefficients / diagonal)
@@ -78,7 +80,7 @@ def cost(point: np.ndarray, kernels: np.ndarray, trial: ridge.Trial) -> tuple[fl
         noise @ by_kernel.diagonal(),
         (by_logit * logits).sum(),
     ]
-    return loss + point @ point / 2, _DOUBT * gradient + point
+    return loss + point @ point / 2, _PRIOR_DEVIATIONS * gradient + point
 
 
 def _sample(labels: np.ndarray) -> np.ndarray:
@@ -93,5 +95,5 @@ def _sample(labels: np.ndarray) -> np.ndarray:
 
 
 def _settings(point: np.ndarray) -> tuple[np.ndarray, float, float, float]:
-    *weights, mirror, penalty, sharpness = _CENTRE + _DOUBT * point
+    *weights, mirror, penalty, sharpness = _PRIOR_MEANS + _PRIOR_DEVIATIONS * point
     return softmax(weights), float(expit(mirror)), float(np.exp(penalty)), float(np.exp(sharpness))

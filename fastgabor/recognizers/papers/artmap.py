@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, clone
 
 from artmap_nb import validation
 from fastgabor.extraction.extractor import Extractor
@@ -64,7 +65,7 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
     """
 
     n_components: int | None = 50
-    classifier: Any = None
+    classifier: BaseEstimator | None = None
     vigilance: float | None = None
     n_voters: int = 9
     random_state: int | np.random.RandomState | None = 0
@@ -84,7 +85,7 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
         # Too many to hold: a sample gives the components, and each batch shrinks as it comes.
         readable = Extractor(features, None, "skip", self.n_jobs).batches(inputs.take(sample))
         pca = self._new_pca().fit(gather(readable, None).rows)
-        self._teach(pca, *gather(read(inputs, features), labels, pca.transform)[:2])
+        self._fit_classifier(pca, *gather(read(inputs, features), labels, pca.transform)[:2])
         self.features_ = features
         return self
 
@@ -105,7 +106,7 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
             return super().partial_fit_with(read, X, y, **options)
         features, inputs, labels = self._further_inputs(X, y)
         data = gather(read(inputs, features), labels, self._reduced)
-        return self._continue(data.rows, data.labels, **options)
+        return self._update_classifier(data.rows, data.labels, **options)
 
     def partial_fit_features(
         self, X: ArrayLike, y: ArrayLike | None, classes: ArrayLike | None = None
@@ -116,7 +117,7 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
         rows = check_rows(X, features)
         labels = validation.check_labels(y, len(rows))
         if fitted and self.early_ is None:
-            return self._continue(self._reduced(rows), labels, classes)
+            return self._update_classifier(self._reduced(rows), labels, classes)
         every: Any = with_declared(self.classes_ if fitted else None, labels, classes)
         if fitted and self.early_ is not None:
             known, known_labels = self.early_
@@ -127,27 +128,37 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
         self.features_ = features
         return self
 
-    def _learn(self, X: np.ndarray, y: ArrayLike | None, classes: Any = None) -> None:
+    def _learn(self, X: np.ndarray, y: ArrayLike | None, classes: np.ndarray | None = None) -> None:
         labels = validation.check_labels(y, len(X))
         if self.n_components is None:
-            return self._teach(None, X, labels, classes)
+            return self._fit_classifier(None, X, labels, classes)
         pca = self._new_pca().fit(X[self._sample(*X.shape) or slice(None)])
-        self._teach(pca, pca.transform(X), labels, classes)
+        self._fit_classifier(pca, pca.transform(X), labels, classes)
 
-    def _teach(self, pca: WidePCA | None, rows: np.ndarray, y: Any, classes: Any = None) -> None:
+    def _fit_classifier(
+        self,
+        pca: WidePCA | None,
+        rows: np.ndarray,
+        y: ArrayLike | None,
+        classes: np.ndarray | None = None,
+    ) -> None:
         classifier, labels = self._new_classifier(), validation.check_labels(y, len(rows))
         if classes is None or self.classifier is None or not hasattr(classifier, "partial_fit"):
             classifier.fit(rows, labels)
         else:
             classifier.partial_fit(rows, labels, classes=classes)
-        # Components to spare mean that nothing of these images is lost.
+        # While there are components to spare, the reduced rows lose nothing of the images. They are
+        # kept, so that `partial_fit` can start afresh from them.
         early = len(rows) <= (_EARLY_ROWS if pca is None else pca.n_components)
-        # The reduced rows and their labels, while they are few.
-        self.early_: Any = (rows.copy(), labels.copy()) if early else None
+        self.early_: tuple[np.ndarray, np.ndarray] | None = (
+            (rows.copy(), labels.copy()) if early else None
+        )
         self.pca_, self.classifier_ = pca, classifier
         self.classes_ = classifier.classes_ if classes is None else classes
 
-    def _continue(self, rows: np.ndarray, y: ArrayLike | None, classes: Any = None) -> Self:
+    def _update_classifier(
+        self, rows: np.ndarray, y: ArrayLike | None, classes: ArrayLike | None = None
+    ) -> Self:
         labels = validation.check_labels(y, len(rows))
         every: Any = with_declared(self.classes_, labels, classes)
         if not hasattr(classifier := self._classifier(), "partial_fit"):
@@ -163,7 +174,7 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
         scores = _scores_of(self._classifier(), self._reduced(X))
         return spread_scores(scores, self.classifier_.classes_, self.classes_)
 
-    def _new_classifier(self) -> Any:
+    def _new_classifier(self) -> BaseEstimator:
         if self.classifier is not None:
             if not hasattr(self.classifier, "predict"):
                 raise ValueError(f"classifier must be a classifier, not {self.classifier!r}")
@@ -190,7 +201,7 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
             return []
         return sorted(np.random.default_rng(0).choice(images, most, replace=False))
 
-    def _classifier(self) -> Any:
+    def _classifier(self) -> BaseEstimator:
         if isinstance(self.classifier_, TunedARTMAP):
             self.classifier_.n_jobs = self.n_jobs
         return self.classifier_
@@ -218,12 +229,10 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
             validation.require(fits and np.isin(labels, classes).all(), "early_ does not fit")
 
 
-def _scores_of(classifier: Any, rows: np.ndarray) -> np.ndarray:
+def _scores_of(classifier: BaseEstimator, rows: np.ndarray) -> np.ndarray:
     if hasattr(classifier, "predict_proba"):
         return classifier.predict_proba(rows)
     if not hasattr(classifier, "decision_function"):
         return (classifier.predict(rows)[:, None] == classifier.classes_).astype(float)
-    from scipy.special import softmax
-
     margins = classifier.decision_function(rows).astype(float)
     return softmax(np.outer(margins, [0, 1]) if margins.ndim == 1 else margins, axis=1)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
 from artmap_nb import Matches, NearestSubspaceMatcher, validation
 from fastgabor.filters.bank import GaborBank
@@ -97,7 +98,9 @@ class ExpertRecognizer(ImageClassifier):
         validation.check_option("subspace", self.subspace, ("pca", "ica", "factor"))
         return super().fit_with(read, X, y)
 
-    def partial_fit(self, X: Images, y: ArrayLike | None = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self, X: Images, y: ArrayLike | None = None, classes: ArrayLike | None = None
+    ) -> Self:
         """Remember further images, of any class. A new class is best given all at once.
 
         `classes` declares all classes, so that `predict_proba` has their columns from the start.
@@ -105,7 +108,7 @@ class ExpertRecognizer(ImageClassifier):
         return self.partial_fit_with(self._read, X, y, classes=classes)
 
     def partial_fit_features(
-        self, X: ArrayLike, y: ArrayLike | None = None, classes: Any = None
+        self, X: ArrayLike, y: ArrayLike | None = None, classes: ArrayLike | None = None
     ) -> Self:
         """`partial_fit`, for rows from `describe`."""
         every: Any = with_declared(vars(self).get("classes_"), y, classes)
@@ -169,7 +172,7 @@ class ExpertRecognizer(ImageClassifier):
         matches = self.match_features(X, _RIVALS)
         distances = matches.distances.astype(np.float64) + 1e-12
         labels = np.asarray(self.matcher_.exemplar_classes_)[matches.exemplars]
-        seen: Any = self.matcher_.classes_
+        seen = np.asarray(self.matcher_.classes_)
         scores = np.zeros((len(X), len(seen)))
         places = (np.arange(len(X))[:, None], labels)
         np.maximum.at(scores, places, (distances[:, :1] / distances) ** _SHARPNESS)
@@ -205,7 +208,7 @@ class ExpertRecognizer(ImageClassifier):
             same = bool(np.isin(seen, validation.stored_classes(self)).all())
         validation.require(same, "classes_ are not the matcher's")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = False
         return tags

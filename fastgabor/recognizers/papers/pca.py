@@ -1,10 +1,11 @@
 """Principal components of a table that is too large to copy."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb import validation
@@ -47,7 +48,7 @@ class WidePCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
     def components_(self) -> np.ndarray:
         return self.axes_ * self.scales_[:, None]
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the directions in which the rows of X vary most."""
         table = validation.check_table(X)
         count = min(validation.check_count("n_components", self.n_components), *table.shape)
@@ -79,7 +80,7 @@ class WidePCA(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         axes = validation.stored_array(self, "axes_", np.int16, None, columns)
         validation.stored_array(self, "scales_", np.float32, len(axes))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
@@ -98,7 +99,7 @@ def _narrow_axes(centred: CentredTable, count: int) -> np.ndarray:
     """Axes from the eigenvectors of the columns' products with each other."""
     table, mean = centred.table, centred.mean.astype(np.float64)
     parts = (table[rows] - mean for rows in runs(len(table), 1024))
-    return _above(_NOISE**2, *leading(sum(part.T @ part for part in parts), count))[1].T
+    return _above(_NOISE**2, *leading(np.asarray(sum(part.T @ part for part in parts)), count))[1].T
 
 
 def _wide_axes(centred: CentredTable, count: int) -> np.ndarray:

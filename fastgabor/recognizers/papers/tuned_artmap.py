@@ -1,5 +1,6 @@
 """Fuzzy ARTMAP that finds its own scaling, vigilance and class weights."""
 
+import dataclasses
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastgabor.recognizers.papers.vigilance_search import choose_setting, unit_r
 _TRIAL_VOTERS = 3
 
 
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class TunedARTMAP(ClassifierMixin, BaseEstimator):
     """The classifier inside `ArtmapRecognizer`, whose parameters these are.
 
@@ -25,20 +27,11 @@ class TunedARTMAP(ClassifierMixin, BaseEstimator):
     class_counts_, class_biases_ : a class's votes count `exp(bias) / count` times.
     """
 
-    def __init__(
-        self,
-        *,
-        vigilance: float | None = None,
-        n_voters: int = 9,
-        principal: bool = True,
-        random_state: int | np.random.RandomState | None = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.vigilance = vigilance
-        self.n_voters = n_voters
-        self.principal = principal
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    vigilance: float | None = None
+    n_voters: int = 9
+    principal: bool = True
+    random_state: int | np.random.RandomState | None = 0
+    n_jobs: int | None = None
 
     @property
     def classes_(self) -> np.ndarray:

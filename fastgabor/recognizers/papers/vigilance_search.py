@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb import FuzzyARTMAP
-from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.libraries import serial_libraries
 from fastgabor.recognizers.kernel_ridge.sampling import places_in_class
 
@@ -25,37 +24,15 @@ class Setting(NamedTuple):
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Rows of length 1, or of zeros. An image's distance from the mean says little of its class."""
-    return _divided_by_lengths(np.array(rows, np.float64, order="C"))
+    rows = np.array(rows, np.float64, order="C")
+    lengths = np.sqrt(np.square(rows).sum(axis=1, keepdims=True))
+    return np.divide(rows, lengths, out=rows, where=lengths > 0)
 
 
-# Kernels, since a few calls of NumPy cost a tenth as much as filtering one image.
-@kernel
-def _divided_by_lengths(rows: np.ndarray) -> np.ndarray:
-    """Scale each of the rows, (rows, columns), to length 1, in place."""
-    for row in rows:
-        squares = 0.0
-        for value in row:
-            squares += value * value
-        for column in range(len(row) if squares else 0):
-            row[column] /= np.sqrt(squares)
-    return rows
-
-
-@kernel
 def weighted(votes: np.ndarray, biases: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Each class's share of the votes, if they count `exp(bias) / count` times.
-
-    votes and the result: (rows, classes). biases, counts: (classes,).
-    """
-    shares = np.empty(votes.shape)
-    weights = [np.exp(biases[label]) / counts[label] for label in range(len(counts))]
-    for row in range(len(votes)):
-        total = 0.0
-        for label, weight in enumerate(weights):
-            total += votes[row, label] * weight
-        for label, weight in enumerate(weights):
-            shares[row, label] = votes[row, label] * weight / total
-    return shares
+    """Each class's share of the (rows, classes) votes, if they count `exp(bias) / count` times."""
+    shares = votes * (np.exp(biases) / counts)
+    return shares / shares.sum(axis=1, keepdims=True)
 
 
 def choose_setting(
@@ -126,7 +103,7 @@ def _fair_biases(votes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     each, known = 1 / counts[labels], counts > 0
     shrinkage, biases = _SHRINKAGE / np.maximum(counts, 1), np.zeros(len(counts))
     for _ in range(20):
-        shares = weighted(np.ascontiguousarray(votes), biases, np.ones_like(counts))
+        shares = weighted(votes, biases, np.ones_like(counts))
         slope = each @ shares - 1 + shrinkage * biases
         curvature = each @ (shares * (1 - shares)) + shrinkage
         biases -= known * np.clip(slope / curvature, -2, 2) / 2

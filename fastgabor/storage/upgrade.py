@@ -1,0 +1,69 @@
+"""Migrations: from the state that an earlier release stored to the state that this one stores.
+
+A state holds an estimator's parameters and fitted attributes by name. `load` upgrades the states in
+a model file, and a class's `__setstate__` upgrades that of a pickle. Pickles carry no version, so a
+migration recognises an old state by what it holds, and returns any other unchanged.
+
+Estimators import this module, so a migration imports what it needs only when it runs.
+"""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+State = dict[str, Any]
+
+
+def upgraded(name: str, state: State) -> State:
+    """The state of an estimator of the class `name`, as this release would have stored it."""
+    return MIGRATIONS[name](state) if name in MIGRATIONS else state
+
+
+def _recognizer(state: State) -> State:
+    """Format 1 kept only what gives the logits: `kernel @ coef_ + intercept_`.
+
+    Format 2 kept those two arrays beside its own, until such a model learnt again. The regression
+    is solved anew for what familiarity needs, and then given coefficients with the old logits.
+    """
+    if state.get("coef_") is None:
+        return state
+    from artmap_nb.validation import stored_array
+    from fastgabor.recognizers.kernel_ridge import attributes, ridge
+    from fastgabor.recognizers.kernel_ridge.examples import Examples, first_copies
+    from fastgabor.recognizers.kernel_ridge.model import RidgeModel
+
+    old = SimpleNamespace(**{"example_classes_": state.get("classes_")} | state)
+    images, similarity, centres = attributes.stored_examples(old)
+    classes, labels = np.unique(images.labels, return_inverse=True)
+    slopes = stored_array(old, "coef_", np.float64, len(centres), len(classes))
+    intercepts = stored_array(old, "intercept_", np.float64, len(classes))
+
+    # Format 1 counted an image each time that it was given. Now the copies become one example, with
+    # their last label. But the logits need every class, so a class never loses its last example.
+    firsts = first_copies(images.rows, images.rows)
+    latest = labels.copy()
+    latest[firsts] = labels
+    lost = ~np.isin(labels, latest[firsts])
+    pairs = np.c_[firsts, np.where(lost, labels, latest[firsts])]
+    _, kept, groups = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
+    kept, places = np.unique(kept[groups.ravel()], return_inverse=True)
+    examples = Examples.of(images._replace(labels=classes[pairs[:, 1]]).take(kept))
+    centres, merged = np.unique(places[centres], return_inverse=True)
+    np.add.at(summed := np.zeros((len(centres), len(classes))), merged, slopes)
+
+    model = RidgeModel.solved(examples, state.get("n_jobs"), similarity, centres)
+    solved, coefficients = model.posterior.coefficients, summed / model.gains
+    ratio = np.linalg.norm(coefficients) / np.linalg.norm(solved) or 1.0
+    new = attributes.state_of(model) | {
+        "coefficients_": coefficients / ratio,
+        "sharpness_": float(model.sharpness * ratio),
+        "biases_": intercepts - ridge.OFFSET * summed.sum(axis=0),
+        "changes_": len(labels),  # So that it is fitted afresh when it next learns.
+    }
+    others = {name: value for name, value in state.items() if name != "classes_"}
+    return {"labelled_": True, "declared_": None} | others | new
+
+
+MIGRATIONS: dict[str, Callable[[State], State]] = {"Recognizer": _recognizer}

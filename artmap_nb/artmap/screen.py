@@ -33,7 +33,7 @@ def work_space(shape: tuple[int, ...], categories: int, dtype: type = np.float32
     the last two rows. Then come a float and an integer for each category.
     """
     rows, columns = shape
-    codes = np.zeros((min(BLOCK, rows + 3), padded(columns, WIDTH)), dtype)
+    codes: np.ndarray = np.zeros((min(BLOCK, rows + 3), padded(columns, WIDTH)), dtype)
     extents = np.empty((BLOCK + 2, padded(max(categories, 4 * WIDTH), WIDTH)), np.float32)
     return codes, extents, (np.empty(categories), np.empty(categories, np.int64))
 

@@ -10,10 +10,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fastgabor.dense.maps.scales import gain_of, scales_of
 from fastgabor.dense.maps.smoothing import smoothed
+from fastgabor.dense.segmentation.channels import Mixing, Planes
 from fastgabor.features.pooling import pool_to_grid
-from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.bank import GaborBank, check_bank, require_bank
 from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.prepare import Contrast, prepare
+
+HALO = 32  # A cell's label barely depends on cells further away than this.
 
 _PATCH = 4  # The side of a patch, which covers as much as a cell does.
 _FLOOR = 0.005  # Magnitudes below this share of the image's deviation count as alike.
@@ -25,6 +28,7 @@ _LAG = 4  # Smoothed features this many cells apart no longer share their noise.
 class Cells(NamedTuple):
     samples: np.ndarray  # (feature, rows, columns): log magnitudes, and each channel's mean.
     patches: np.ndarray  # (feature, 2 × rows, 2 × columns): the pixels around each quarter cell.
+    inside: np.ndarray  # (rows, columns): the cells that hold a pixel that is not masked or missing.
     side: int  # In pixels.
     nuisance: np.ndarray  # (feature, feature): the covariance of drift within one material.
 
@@ -37,17 +41,18 @@ def cell_side(shape: tuple[int, ...]) -> int:
     return 4 * max(1, round(math.sqrt(side / 512)), math.ceil(side / 1200))
 
 
-@functools.cache
-def default_bank(side: int, orientations: int) -> GaborBank:
-    """The filters for cells of this side."""
-    wavelengths = np.geomspace(2.3, 3.25 * max(side, 3), 5 + (side > 4))
-    return _short_kernels(wavelengths, orientations)
+def bank_for_cells(
+    bank: GaborBank | None, side: int, spacing: Sequence[float], orientations: int
+) -> GaborBank:
+    """The user's bank in pixels, or else the default, which counts the coarsest pixels."""
+    if bank is None:
+        return _default_bank(side, orientations).sampled(np.divide(spacing, max(spacing)).tolist())
+    return check_bank(bank.sampled(spacing) if require_bank(bank).ndim == 2 else bank)
 
 
-def describe(
-    channels: np.ndarray, textured: np.ndarray, side: int, bank: GaborBank, threads: int
-) -> Cells:
-    """The cells of (channel, H, W). The last row and column of them may overhang."""
+def describe(image: Planes, mixing: Mixing, side: int, bank: GaborBank, threads: int) -> Cells:
+    """An image's cells. The last row and column of them may overhang."""
+    channels, textured = mixing.apply(image.values), mixing.textured
     margins = [(0, 0), *((0, -length % side) for length in channels.shape[1:])]
     if any(after for _, after in margins):
         channels = np.pad(channels, margins, "symmetric")
@@ -71,7 +76,10 @@ def describe(
     np.log(np.add(np.abs(magnitudes, out=magnitudes), 1, out=magnitudes), out=magnitudes)
     magnitudes -= 3  # This brings them near 0, where float32 is most precise.
     maps[start:] = _averaged(channels, side)
-    return Cells(maps, _patches(channels, side), side, nuisance)
+    inside = np.ones(grid, bool)
+    if image.inside is not None:
+        inside = _averaged(np.pad(image.inside[None], margins), side)[0] > 0
+    return Cells(maps, _patches(channels, side), inside, side, nuisance)
 
 
 def feature_counts(textured: np.ndarray, side: int, bank: GaborBank) -> tuple[int, int]:
@@ -81,31 +89,39 @@ def feature_counts(textured: np.ndarray, side: int, bank: GaborBank) -> tuple[in
     return magnitudes + len(textured), _PATCH**2 + len(textured) - 1
 
 
-def blurred(cells: Cells, sigma: float, threads: int) -> np.ndarray:
-    """The cells' samples, smoothed over `sigma` cells."""
-    return smoothed(cells.samples.copy(), sigma, threads)
+def blurred(cells: Cells, sigma: float, threads: int) -> Cells:
+    """The cells with their samples smoothed over `sigma` cells."""
+    return cells._replace(samples=smoothed(cells.samples.copy(), sigma, threads))
 
 
-def slow_features(images: Sequence[np.ndarray], count: int) -> list[np.ndarray]:
+def slow_features(images: Sequence[Cells], count: int) -> list[np.ndarray]:
     """Each image's samples along the `count` directions that vary most slowly from place to place.
 
     These differ most across the images, compared with how much they differ between nearby samples
     (slow feature analysis). Samples that are a few cells apart differ by about 1 along each.
     """
-    size, differences = len(images[0]), []
-    for samples in images:
-        lag = max(1, min(_LAG, *(length // 4 for length in samples.shape[1:])))
-        differences.append(samples[:, lag::2, ::2] - samples[:, :-lag:2, ::2])
-        differences.append(samples[:, ::2, lag::2] - samples[:, ::2, :-lag:2])
-    values = np.hstack([samples[:, ::2, ::2].reshape(size, -1) for samples in images], dtype=float)
-    steps = np.hstack([part.reshape(size, -1) for part in differences], dtype=float)
+    size, chosen, differences = len(images[0].samples), [], []
+    for cells in images:
+        lag = max(1, min(_LAG, *(length // 4 for length in cells.inside.shape)))
+        step = 2 if cells.inside[::2, ::2].any() else 1
+        chosen.append(cells.samples[:, ::step, ::step][:, cells.inside[::step, ::step]])
+        for samples, inside in (cells.samples, cells.inside), (cells.samples.mT, cells.inside.T):
+            both = inside[lag::2, ::2] & inside[:-lag:2, ::2]
+            differences.append((samples[:, lag::2, ::2] - samples[:, :-lag:2, ::2])[:, both])
+    values, steps = np.hstack(chosen, dtype=float), np.hstack(differences, dtype=float)
     values -= (mean := values.mean(axis=1, keepdims=True))
     noise = steps @ steps.T / (2 * max(steps.shape[1], 1)) + 5e-4 * np.eye(size)
     whitening = np.linalg.inv(np.linalg.cholesky(noise))
     spread = whitening @ (values @ values.T) @ whitening.T
     directions = (np.linalg.eigh(spread)[1][:, -count:].T @ whitening).astype(np.float32)
     centre = (directions @ mean).astype(np.float32)[..., None]
-    return [np.tensordot(directions, samples, 1) - centre for samples in images]
+    return [np.tensordot(directions, cells.samples, 1) - centre for cells in images]
+
+
+@functools.cache
+def _default_bank(side: int, orientations: int) -> GaborBank:
+    wavelengths = np.geomspace(2.3, 3.25 * max(side, 3), 5 + (side > 4))
+    return _short_kernels(wavelengths, orientations)
 
 
 @functools.cache

@@ -1,57 +1,75 @@
 """`PixelClassifier`: a segmentation that is learnt from scribbles."""
 
-import math
 import numbers
-from collections.abc import Callable, Iterator
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb.runtime.cores import thread_count
 from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import thread_map, threads_across
 from artmap_nb.validation import require, stored_array, stored_integer
-from fastgabor.dense.maps.smoothing import REACH
-from fastgabor.dense.segmentation import cells, pixel_model, textures
-from fastgabor.dense.segmentation.channels import Mixing, fit_mixing, read_planes
-from fastgabor.dense.segmentation.model_choice import Examples, learn
+from fastgabor.dense.inputs import RasterInputs
+from fastgabor.dense.maps.plan import Spacing
+from fastgabor.dense.segmentation import cells, textures, value_ranges
+from fastgabor.dense.segmentation.channels import Mixing, Planes, read_planes
+from fastgabor.dense.segmentation.examples import Example
+from fastgabor.dense.segmentation.model_choice import Learner, Smoothing, is_one_scale
 from fastgabor.dense.segmentation.perceptron import Perceptron
+from fastgabor.dense.segmentation.pixel_features import PixelFeatures, features_for
+from fastgabor.dense.segmentation.pixel_model import Described, PixelModel
 from fastgabor.dense.segmentation.scribbles import read_scribbles
-from fastgabor.filters.bank import GaborBank, check_bank
+from fastgabor.dense.segmentation.value_ranges import ValueRange
+from fastgabor.filters.bank import GaborBank, bank_for
 from fastgabor.filters.blocks import grown, within
-from fastgabor.images.raster import Box, Raster, cut, open_raster, raster_of, slices_of, wants_bands
-from fastgabor.images.reader import open_images
-from fastgabor.io.arrays import Layout, is_array
+from fastgabor.images.raster import Box, Raster, cut, raster_of, slices_of
+from fastgabor.io.arrays import is_array
 from fastgabor.io.errors import ImageError, naming
-from fastgabor.io.items import name_of
-from fastgabor.io.masks import is_shared
-from fastgabor.io.resolve import resolve
+from fastgabor.io.inputs import Images
+from fastgabor.storage.upgrade import upgraded
 
 MOST_CLASSES = 64
 
-_BLOCK, _HALO_CELLS = 1280, 32
+_BLOCK = 1280  # The side of a block of regions, in pixels.
 _WIDEST = 100  # The widest smoothing, in pixels.
-_ORIENTATIONS = 6
-_OTHER_UNITS = 16  # Images of two dtypes are on two scales if their peaks differ by this factor.
+
+
+class _Part(NamedTuple):
+    """What one set of filters runs over: an image, a volume, or one slice of a volume."""
+
+    raster: Raster
+    spacing: tuple[float, ...]
+    place: tuple[slice | int, ...]  # The index that takes it from the whole.
 
 
 class PixelClassifier(BaseEstimator):
-    """Learns classes from strokes on one or several images, and finds them in any other.
+    """Learns classes from strokes on one or several images or volumes, and finds them in any other.
 
-    It tries two models on the scribbles. One grows the strokes into whole regions of texture. The
-    other classifies each pixel by its ridges and blurs, which suits membranes, cracks and grains.
+    It has two models. One classifies each pixel by its blurs, ridges and edges, which suits vessels,
+    membranes, cracks and land cover. The other grows the strokes into whole regions of texture.
 
     Parameters
     ----------
     bank
-        The filters that describe textures; by default as for `segment`, at 6 orientations.
+        The filters of both models. By default each has its own: ridges of four wavelengths from 4
+        to 20 pixels, or those of `segment`. The model of pixels pools each wavelength's angles.
     smooth
         "auto" lets the scribbles choose. "regions" takes the model of textures. A number takes
         that of single pixels, with its answers smoothed by a Gaussian of so many pixels.
-    channel_axis, color, n_jobs
-        As for `segment`.
+    class_weight
+        As in scikit-learn. With None every labelled pixel counts alike, so a class that is seldom
+        marked is taken to be rare. "balanced" makes all classes count equally, and a dictionary
+        gives weights by the scribbles' values. Regions start out balanced.
+    volume
+        The images are volumes, and their features are 3-D. Without it, a file that holds a volume
+        is taken slice by slice across its coarsest axis, and a 3-D array is a stack of images.
+    channel_axis, color, spacing, n_jobs
+        As for `segment`. The model of pixels keeps its lengths in the units of `spacing`, so it
+        adapts to files of another pixel size.
 
     Attributes
     ----------
@@ -71,22 +89,30 @@ class PixelClassifier(BaseEstimator):
     [2, 2, 1, 1]
     """
 
+    _described: Described | None = None
+
     def __init__(
         self,
         bank: GaborBank | None = None,
         *,
-        smooth: Literal["auto", "regions"] | float = "auto",
+        smooth: Literal["auto"] | Smoothing = "auto",
+        class_weight: Literal["balanced"] | Mapping[int, float] | None = None,
+        volume: bool = False,
         channel_axis: int | None = None,
         color: Literal[False, "bands"] = False,
+        spacing: Spacing = None,
         n_jobs: int | None = None,
     ) -> None:
         self.bank = bank
         self.smooth = smooth
+        self.class_weight = class_weight
+        self.volume = volume
         self.channel_axis = channel_axis
         self.color = color
+        self.spacing = spacing
         self.n_jobs = n_jobs
 
-    def fit(self, images: Any, scribbles: Any) -> Self:
+    def fit(self, images: Images, scribbles: Images | None, mask: Images | None = None) -> Self:
         """Learn from scribbles, forgetting any earlier ones.
 
         Parameters
@@ -94,133 +120,173 @@ class PixelClassifier(BaseEstimator):
         images
             One image or several, in any form that `extract` takes, all in the same units.
         scribbles
-            Integers in each image's shape, or files of them; 0 is unlabelled. A folder is paired
-            with the images by name.
+            Integers in each image's shape, or files of them; 0 is unlabelled. They may be a few
+            strokes or whole label images. A folder is paired with the images by name.
+        mask
+            One mask for all images or one for each, non-zero where they count. Strokes on masked
+            or missing pixels are ignored.
         """
-        threads = thread_count(self.n_jobs)
+        volume = bank_for(self.bank, self.volume).ndim == 3
+        reading = self.channel_axis, self.color, volume
+        return self.fit_inputs(RasterInputs(images, *reading, mask=mask, labels=scribbles))
+
+    def predict(self, images: Images, mask: Images | None = None) -> Any:
+        """Each pixel's class, in the image's shape; for several images, a list or stack of such.
+
+        Masked and missing pixels are 0. An image whose values lie far from those that were learnt
+        is refused, and bands that have names are matched by them.
+        """
+        return self._for_each(images, mask, self.predict_raster)
+
+    def predict_proba(self, images: Images, mask: Images | None = None) -> Any:
+        """Each pixel's probabilities, as float32 with the classes last; NaN where `predict` gives 0.
+
+        With "regions" they are shares of a vote, which are 0 and 1 away from boundaries.
+        """
+        return self._for_each(images, mask, self._probabilities)
+
+    def fit_inputs(self, inputs: RasterInputs) -> Self:
+        """`fit` for images that are paired with their scribbles. It is for the commands.
+
+        :meta private:
+        """
+        threads, rank = thread_count(self.n_jobs), bank_for(self.bank, self.volume).ndim
         if self.smooth != "auto" and not _is_smoothing(self.smooth):
             raise ValueError(
                 f"smooth must be 'auto', 'regions' or 0 to {_WIDEST} pixels, not {self.smooth!r}"
             )
-        rasters, planes, marks = self._examples(images, scribbles, threads)
-        classes = _classes_in(marks)
-        labels = [np.full(own.shape, -1, np.int8) for own in marks]
-        for numbered, own in zip(labels, marks, strict=True):
-            marked = own != 0
-            numbered[marked] = np.searchsorted(classes, own[marked])
-        mixing = fit_mixing(planes, rasters[0].bands > 0)
-        channels = list(map(mixing.apply, planes))
-        side = max(cells.cell_side(raster.shape) for raster in rasters)
-
-        bank = (
-            cells.default_bank(side, _ORIENTATIONS) if self.bank is None else check_bank(self.bank)
-        )
-        examples = Examples(channels, mixing.textured, labels, len(classes), side, bank)
+        rasters, marks = _scribbled_images(inputs)
+        examples = self._examples(rasters, marks, rank, threads)
+        classes, counts = _classes_in([example.labels for example in examples])
+        examples = [own._replace(labels=_numbered(own.labels, classes)) for own in examples]
+        weights = _weights(self.class_weight, classes, counts)
+        biases = np.ones(len(classes)) if self.class_weight == "balanced" else weights
+        first, values = rasters[0], _range_of(rasters)
         with serial_libraries():
-            self.smooth_, arrays = learn(examples, self.smooth, threads)
+            learner = Learner(examples, first.bands > 0, self.bank, counts, weights, biases, threads)
+            self.smooth_, mixing, self.bank_, arrays, self._described = learner.learn(self.smooth)
         self.classes_, self.arrays_, self.mixing_ = classes, list(arrays), list(mixing)
-        self.bank_, self.cell_, self.bands_ = bank, side, rasters[0].bands
-        self.dtype_ = np.dtype(rasters[0].values.dtype).name
-        self.peak_ = max(float(raster.peaks.max()) for raster in rasters)
+        self.cell_, self.rooted_ = learner.side, True
+        self.spacing_ = np.min(learner.spacings, axis=0)
+        self.bands_, self.band_names_ = first.bands, list(first.band_names)
+        self.dtype_, self.range_ = np.dtype(first.values.dtype).name, np.array(values)
+        self.offsets_ = examples[0].image.offsets
         return self
 
-    def predict(self, images: Any) -> Any:
-        """Each pixel's class: (H, W) for one image, and a list or stack of such for several."""
-        return self._for_each(images, self._labels)
+    def predict_raster(self, raster: Raster, threads: int) -> np.ndarray:
+        """`predict` for an image that is open. It is for the commands.
 
-    def predict_proba(self, images: Any) -> Any:
-        """Each pixel's probabilities, as float32 (H, W, classes); for several images, one of each.
-
-        All classes count as equally common. With "regions" they are shares of a vote, which are 0
-        and 1 away from boundaries.
+        :meta private:
         """
-        return self._for_each(images, self._probabilities)
-
-    def _labels(self, raster: Raster, threads: int) -> np.ndarray:
         out = np.empty(raster.shape, self.classes_.dtype)
-        for box, inside, shape, shares in self._blocks(raster, threads):
-            if self.smooth_ == "regions":
-                best = textures.winners(shares, self.cell_, shape)
-            else:
-                best = shares.argmax(axis=0)
-            out[slices_of(box)] = self.classes_[best[slices_of(inside)]]
+        for target, inside, best in self._blocks(raster, out, True, threads):
+            target[:] = self.classes_[best] if inside is None else self.classes_[best] * inside
         return out
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: item for name, item in super().__getstate__().items() if name != "_described"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded("PixelClassifier", state))
 
     def _probabilities(self, raster: Raster, threads: int) -> np.ndarray:
         out = np.empty((*raster.shape, len(self.classes_)), np.float32)
-        for box, inside, shape, shares in self._blocks(raster, threads):
-            if self.smooth_ == "regions":
-                shares = textures.enlarged(shares, self.cell_, shape)
-            out[slices_of(box)] = np.moveaxis(shares, 0, -1)[slices_of(inside)]
+        for target, inside, shares in self._blocks(raster, out, False, threads):
+            target[:] = np.moveaxis(shares, 0, -1)
+            if inside is not None:
+                target[~inside] = np.nan
         return out.clip(0, 1, out=out)
 
     def _examples(
-        self, images: Any, scribbles: Any, threads: int
-    ) -> tuple[list[Raster], list[np.ndarray], list[np.ndarray]]:
-        """Each scribbled image's raster, planes and scribbles."""
-        reader, inputs = open_images(images, scribbles, self.channel_axis, wants_bands(self.color))
-        if scribbles is None or (len(inputs := inputs.listed()) > 1 and _is_one(scribbles)):
-            raise ValueError("each image needs scribbles of its own")
-        rasters: list[Raster] = []
-        planes, marks = [], []
-        pairs = zip(inputs.images, read_scribbles(inputs.masks), strict=True)
-        for index, (image, own) in enumerate(pairs):
-            with naming(name_of(image, index)):
-                raster = raster_of(reader.read(image), reader.bands)
-                if own.shape != raster.shape:
-                    raise ImageError(f"is {raster.shape}, but its scribbles are {own.shape}")
-                if own.any():
-                    rasters.append(raster)
-                    planes.append(read_planes(raster, raster.whole, threads))
-                    marks.append(own)
-                    first = rasters[0]
-                    _require_alike(raster, len(planes[-1]), first.bands, len(planes[0]))
-                    _require_units(raster, first.values.dtype.name, first.peaks.max())
-        return rasters, planes, marks
+        self, rasters: list[Raster], marks: list[np.ndarray], rank: int, threads: int
+    ) -> list[Example]:
+        """The scribbled images, volumes or slices, read whole. Their labels are still the user's."""
+        examples: list[Example] = []
+        for raster, labels in zip(rasters, marks, strict=True):
+            with naming(raster.name):
+                for part, spacing, place in _parts(raster, self.spacing, rank, labels):
+                    reach = features_for(self.bank, [spacing]).reach(spacing)
+                    offsets = examples[0].image.offsets if examples else None
+                    image = read_planes(part, part.whole, reach, offsets, threads)
+                    own = labels[place] if image.inside is None else labels[place] * image.inside
+                    if own.any():
+                        examples.append(Example(image, spacing, own))
+                        expected = len(examples[0].image.values)
+                        _require_alike(raster.bands, len(image.values), rasters[0].bands, expected)
+        return examples
 
-    def _for_each(self, images: Any, answer: Callable[[Raster, int], np.ndarray]) -> Any:
+    def _for_each(
+        self, images: Images, mask: Images | None, answer: Callable[[Raster, int], np.ndarray]
+    ) -> Any:
         check_is_fitted(self)
-        threads, bands = thread_count(self.n_jobs), self.bands_ > 0
-        if is_array(images) and not Layout(self.channel_axis, bands).is_stack(tuple(images.shape)):
-            return answer(open_raster(images, self.channel_axis, bands and "bands"), threads)
-        reader, inputs = open_images(images, channel_axis=self.channel_axis, bands=bands)
-        items = inputs.listed().fetched().images
-        across = threads_across(len(items), threads)
+        color, threads = self.bands_ > 0 and "bands", thread_count(self.n_jobs)
+        inputs = RasterInputs(images, self.channel_axis, color, self.bank_.ndim == 3, mask=mask)
+        across = threads_across(len(inputs), threads)
 
-        def read_and_answer(index: int) -> np.ndarray:
-            with naming(name_of(items[index], index)):
-                return answer(raster_of(reader.read(items[index]), bands), threads // across)
+        def read_and_answer(place: int) -> np.ndarray:
+            raster = inputs.open(place)
+            with naming(raster.name):
+                return answer(raster, threads // across)
 
-        answers = thread_map(read_and_answer, range(len(items)), across)
+        answers = thread_map(read_and_answer, range(len(inputs)), across)
         return answers[0] if inputs.single else np.array(answers) if is_array(images) else answers
 
     def _blocks(
-        self, raster: Raster, threads: int
-    ) -> Iterator[tuple[Box, Box, tuple[int, ...], np.ndarray]]:
-        """Each block, its place in what was read, the shape of that, and the classes' shares."""
-        _require_units(raster, self.dtype_, self.peak_)
-        mixing, regions = Mixing(*self.mixing_), self.smooth_ == "regions"
-        unit = self.cell_ if regions else 1
-        smoothing = 0.0 if regions else float(self.smooth_)
-        halo = _HALO_CELLS * unit if regions else pixel_model.HALO + math.ceil(REACH * smoothing)
-        longest = _BLOCK * max(1, unit // 4)
-        sides = [-(-side // (-(-side // longest) * unit)) * unit for side in raster.shape]
-        for box in cut(raster.whole, sides):
-            read = grown(box, (halo, halo), raster.shape)
-            planes = read_planes(raster, read, threads)
-            if len(planes) == 1 and len(mixing.centre) == 3 and not raster.bands:
-                planes = np.pad(planes, [(0, 2), (0, 0), (0, 0)])  # Grey has no opponent colours.
-            if len(planes) == 3 and len(mixing.centre) == 1 and not raster.bands:
-                planes = planes[:1]
-            _require_alike(raster, len(planes), self.bands_, len(mixing.centre))
+        self, raster: Raster, out: np.ndarray, winners: bool, threads: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray | None, np.ndarray]]:
+        """Each block's part of `out`, its valid pixels, and its classes' shares or their winners."""
+        raster = raster.in_band_order(self.band_names_)
+        if raster.bands != self.bands_:
+            _require_alike(raster.bands, 1, self.bands_, len(self.mixing_[0]))
+        value_ranges.require_near(raster, ValueRange(*self.range_), self.dtype_)
+        blocks = self._region_blocks if self.smooth_ == "regions" else self._pixel_blocks
+        with serial_libraries():
+            for part, spacing, place in _parts(raster, self.spacing, self.bank_.ndim):
+                for box, inside, answer in blocks(part, spacing, winners, threads):
+                    yield out[place][slices_of(box)], inside, answer
+
+    def _pixel_blocks(
+        self, raster: Raster, spacing: tuple[float, ...], winners: bool, threads: int
+    ) -> Iterator[tuple[Box, np.ndarray | None, np.ndarray]]:
+        model = PixelModel(self._features, Perceptron(*self.arrays_), float(self.smooth_))
+        mixing, reach = Mixing(*self.mixing_), model.features.reach(spacing)
+        for box in model.features.blocks(raster.shape, len(mixing.matrix)):
+            read = grown(box, model.halo(spacing), raster.shape)
+            (planes, inside, _), kept = self._read(raster, read, reach, threads), within(box, read)
             channels = mixing.apply(planes)
-            if regions:
-                described = cells.describe(channels, mixing.textured, unit, self.bank_, threads)
-                shares = textures.votes(described, textures.Textures(*self.arrays_), threads)
-            else:
-                network = Perceptron(*self.arrays_)
-                shares = pixel_model.probabilities(channels, network, smoothing, threads)
-            yield box, within(box, read), channels.shape[1:], shares
+            shares = model.probabilities(channels, inside, spacing, kept, self._described, threads)
+            inside = None if inside is None else inside[slices_of(kept)]
+            yield box, inside, shares.argmax(axis=0) if winners else shares
+
+    def _region_blocks(
+        self, raster: Raster, spacing: tuple[float, ...], winners: bool, threads: int
+    ) -> Iterator[tuple[Box, np.ndarray | None, np.ndarray]]:
+        if not is_one_scale([spacing, tuple(self.spacing_)]):
+            raise ImageError(
+                f"its pixels are {spacing} apart, but regions of texture were learnt from pixels "
+                f"{tuple(self.spacing_.tolist())} apart; resample it, or fit with a number as smooth"
+            )
+        side, halo = self.cell_, [cells.HALO * self.cell_] * 2
+        longest, finish = _BLOCK * max(1, side // 4), textures.winners if winners else textures.enlarged
+        sides = [-(-length // (-(-length // longest) * side)) * side for length in raster.shape]
+        for box in cut(raster.whole, sides):
+            read = grown(box, halo, raster.shape)
+            image, kept = self._read(raster, read, halo, threads), slices_of(within(box, read))
+            described = cells.describe(image, Mixing(*self.mixing_), side, self.bank_, threads)
+            votes = textures.votes(described, textures.Textures(*self.arrays_), threads)
+            inside = None if image.inside is None else image.inside[kept]
+            yield box, inside, finish(votes, side, image.values.shape[1:])[..., *kept]
+
+    def _read(self, raster: Raster, box: Box, reach: list[int], threads: int) -> Planes:
+        """A box with the planes that were learnt. Grey is a colour with no opponent colours."""
+        image, count = read_planes(raster, box, reach, self.offsets_, threads), len(self.mixing_[0])
+        if len(image.values) < count:
+            return image._replace(values=np.concatenate([image.values, *[0 * image.values] * 2]))
+        return image._replace(values=image.values[:count])
+
+    @property
+    def _features(self) -> PixelFeatures:
+        return PixelFeatures(self.bank_, float(self.spacing_.min()), self.rooted_)
 
     def _check_state(self) -> None:
         count = len(stored_array(self, "classes_", None, None))
@@ -230,27 +296,28 @@ class PixelClassifier(BaseEstimator):
         side, bands = stored_integer(self, "cell_", 1), stored_integer(self, "bands_", 0)
         require(side in (1, 2) or (side % 4 == 0 and side <= 1024), "cell_ is no cell's side")
         require(_is_smoothing(self.smooth_), "smooth_ is no smoothing")
-        require(isinstance(self.dtype_, str) and isinstance(self.peak_, float), "it has no units")
+        require(all(isinstance(name, str) for name in (self.dtype_, *self.band_names_)), "bad names")
         require(isinstance(self.bank_, GaborBank), "bank_ is no bank")
         channels, planes = np.shape(Mixing(*self.mixing_).matrix)
         require(planes in ((bands,) if bands else (1, 3)), "mixing_ does not fit bands_")
         _require_arrays(self.mixing_, ("f4", planes), ("f4", channels, planes), ("?", channels))
-        textured = self.mixing_[2]
+        textured, offsets = self.mixing_[2], len(self.offsets_)
         require(channels and textured[0], "mixing_ has no textured channel")
+        require(offsets in (1, planes) and len(self.band_names_) in (0, bands), "its bands differ")
+        forms = ("f8", 3, bands or 1), ("f8", offsets), ("f8", self.bank_.ndim)
+        _require_arrays([self.range_, self.offsets_, self.spacing_], *forms)
+        require(self.spacing_.min() > 0, "spacing_ is no spacing")
         if self.smooth_ != "regions":
-            _require_arrays(
-                self.arrays_,
-                *(
-                    ("f4", *shape)
-                    for shape in Perceptron.shapes(pixel_model.feature_count(channels), count)
-                ),
-            )
+            size, units = len(self._features.doubts(channels)), len(self.arrays_[-1]) - 1
+            shapes = (2, size), (size + 1, units), (units + 1, count)
+            _require_arrays(self.arrays_, *(("f4", *shape) for shape in shapes))
             return
-        kinds = len(classes := self.arrays_[-1])
-        sizes = cells.feature_counts(textured, side, self.bank_)
-        _require_arrays(self.arrays_, *(("f4", kinds, n, n + 1) for n in sizes), ("i8", kinds))
+        kinds = len(classes := self.arrays_[2])
+        gaussians = (("f4", kinds, n, n + 1) for n in cells.feature_counts(textured, side, self.bank_))
+        _require_arrays(self.arrays_, *gaussians, ("i8", kinds), ("f4", count))
         rising = set(np.diff(classes, prepend=-1).tolist()) <= {0, 1} and classes[0] == 0
         require(rising and classes[-1] == count - 1, "its textures do not fit classes_")
+        require(self.bank_.ndim == 2, "regions have no 3-D filters")
 
 
 def _is_smoothing(value: object) -> bool:
@@ -259,12 +326,68 @@ def _is_smoothing(value: object) -> bool:
     return isinstance(value, str) and value == "regions"
 
 
-def _is_one(scribbles: Any) -> bool:
-    return not isinstance(scribbles, Iterator) and is_shared(scribbles, resolve(scribbles))
+def _scribbled_images(inputs: RasterInputs) -> tuple[list[Raster], list[np.ndarray]]:
+    """The images that have strokes, with their bands in the first one's order, and the strokes."""
+    if inputs.labels is None or (len(inputs) > 1 and inputs.labels_are_shared):
+        raise ValueError("each image needs scribbles of its own")
+    opened, rasters, marks = list(map(inputs.open, range(len(inputs)))), [], []
+    for raster, own in zip(opened, read_scribbles(inputs.labels, opened), strict=True):
+        if own.any():
+            rasters.append(raster.in_band_order(rasters[0].band_names) if rasters else raster)
+            marks.append(own)
+    return rasters, marks
 
 
-def _classes_in(marks: list[np.ndarray]) -> np.ndarray:
-    classes = np.unique(np.concatenate([own[own != 0] for own in marks] or [[]]))
+def _parts(
+    raster: Raster, spacing: Spacing, rank: int, labels: np.ndarray | None = None
+) -> Iterator[_Part]:
+    """The whole image, or for 2-D filters a volume's slices; with `labels`, those with strokes."""
+    steps = raster.spacing(spacing)
+    if len(raster.shape) == rank:
+        yield _Part(raster, steps, (slice(None),))
+        return
+    if rank == 3:
+        raise ImageError("it is a 2-D image, but 3-D filters need a volume; leave out volume=True")
+    axis, box = int(np.argmax(np.divide(steps, max(steps)) > 0.999)), list(raster.whole)
+    for at in range(raster.shape[axis]):
+        place, box[axis] = (*[slice(None)] * axis, at), range(at, at + 1)
+        if labels is None or labels[place].any():
+            part = raster_of(raster.read(tuple(box))[(*place[:-1], 0)], raster.bands > 0, raster.name)
+            yield _Part(part, steps[:axis] + steps[axis + 1 :], place)
+
+
+def _range_of(rasters: list[Raster]) -> ValueRange:
+    """The range of the scribbled images' values, which must all be in the first one's units."""
+    samples = list(map(value_ranges.sampled_values, rasters))
+    ranges = [value_ranges.range_of([own]) for own in samples]
+    dtypes = [np.dtype(raster.values.dtype).name for raster in rasters]
+    for raster, own, dtype in zip(rasters, ranges, dtypes, strict=True):
+        with naming(raster.name):
+            value_ranges.require_units(own, dtype, ranges[0], dtypes[0])
+    return value_ranges.range_of(samples)
+
+
+def _weights(class_weight: object, classes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """What a pixel of each class weighs."""
+    if class_weight == "balanced":
+        return counts.mean() / counts
+    weights = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError(f"class_weight must hold finite weights of 0 or more, not {class_weight}")
+    return weights
+
+
+def _numbered(marks: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each pixel's place among the classes, or −1 if it is unlabelled."""
+    labels, marked = np.full(marks.shape, -1, np.int8), marks != 0
+    labels[marked] = np.searchsorted(classes, marks[marked])
+    return labels
+
+
+def _classes_in(marks: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The scribbles' values, and how many pixels have each."""
+    values = np.concatenate([own[own != 0] for own in marks] or [[]])
+    classes, counts = np.unique(values, return_counts=True)
     if len(classes) < 2:
         found = f"only the class {classes[0]}" if len(classes) else "only 0, which is unlabelled"
         raise ValueError(
@@ -275,29 +398,16 @@ def _classes_in(marks: list[np.ndarray]) -> np.ndarray:
             f"the scribbles hold {len(classes):,} different values, but {MOST_CLASSES} classes are "
             "the most; draw them with a hard brush on an empty layer, and save it as PNG or TIFF"
         )
-    return classes
+    return classes, counts
 
 
-def _require_alike(raster: Raster, planes: int, bands: int, expected: int) -> None:
-    if (raster.bands, planes) != (bands, expected):
+def _require_alike(bands: int, planes: int, first_bands: int, first_planes: int) -> None:
+    if (bands, planes) != (first_bands, first_planes):
         kinds = (
             f"{n} bands" if n else "grey" if p == 1 else "colour"
-            for n, p in ((raster.bands, planes), (bands, expected))
+            for n, p in ((bands, planes), (first_bands, first_planes))
         )
         raise ImageError("it holds {}, but the first scribbled image holds {}".format(*kinds))
-
-
-def _require_units(raster: Raster, dtype: str, peak: float) -> None:
-    """Textures differ in brightness and contrast too, so the images' scale must stay the same."""
-    own = np.dtype(raster.values.dtype).name
-    top = 0 if own == dtype and "float" not in own else raster.peaks.max()
-    if own == dtype and (top <= 1) == (peak <= 1):  # Floats run to 1 or to the integers' white.
-        return
-    if top and not peak / _OTHER_UNITS < top < peak * _OTHER_UNITS:
-        raise ImageError(
-            f"it holds {own} up to {top:g}, but the scribbled images hold {dtype} up to "
-            f"{peak:g}; bring it to their scale"
-        )
 
 
 def _require_arrays(arrays: list[np.ndarray], *forms: tuple[Any, ...]) -> None:

@@ -1,6 +1,6 @@
 """Learning textures from a few strokes, by growing them into whole regions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
@@ -19,28 +19,24 @@ _DISTANCE_COST, _FARTHEST = 0.1, 40  # A texture costs more for each cell from i
 _STIFFNESSES = (6.0, 6.0, 4.0, 4.0)
 
 
+def describe_slowly(images: Sequence[Cells], threads: int) -> list[np.ndarray]:
+    """Each image's slow features, in which even a few strokes give a fair first guess."""
+    return slow_features([blurred(cells, _BLUR, threads) for cells in images], _DIRECTIONS)
+
+
 def grow_textures(
     images: Sequence[Cells],
+    slow: Sequence[np.ndarray],
     scribbles: Sequence[np.ndarray],
-    count: int,
-    hopeless: Callable[[float], bool],
     threads: int,
-) -> textures.Textures | None:
-    """Learn from each image's cells and its pixels' labels, which are −1 where there is no stroke.
-
-    It gives up, with None, if the share of the strokes that a linear model gets wrong is
-    `hopeless`.
-    """
-    slow = slow_features([blurred(cells, _BLUR, threads) for cells in images], _DIRECTIONS)
+) -> textures.Textures:
+    """Learn from each image's cells and its pixels' labels, which are −1 where there is no stroke."""
     places = _scribbled_cells(scribbles, images[0].side)
     values = np.vstack(
         [samples[:, *places[1:3, places[0] == number]].T for number, samples in enumerate(slow)]
     )
-    kinds, classes = _split_classes(places, values, count)
+    kinds, classes = _split_classes(places, values)
     weights, offsets = _discriminants(values, kinds)
-    guesses = classes[np.argmin(values @ weights.T + offsets, axis=1)]
-    if hopeless(float(np.mean(guesses != places[3]))):
-        return None
 
     seeds, labels = [], []
     for number, samples in enumerate(slow):
@@ -51,7 +47,7 @@ def grow_textures(
         for kind, own in enumerate(costs):
             away = ndimage.distance_transform_cdt(seeds[-1] != kind)  # −1 if it has no seeds.
             own += _DISTANCE_COST * np.where(away < 0, _FARTHEST, away.clip(max=_FARTHEST))
-        labels.append(relabel(costs, _STIFFNESSES[0], seeds[-1]))
+        labels.append(relabel(costs * images[number].inside, _STIFFNESSES[0], seeds[-1]))
     for stiffness in _STIFFNESSES[1:]:
         gaussians = textures.fit_cells(images, labels)
         labels = [
@@ -73,12 +69,12 @@ def _scribbled_cells(scribbles: Sequence[np.ndarray], side: int) -> np.ndarray:
 
 
 def _split_classes(
-    places: np.ndarray, values: np.ndarray, count: int
+    places: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The texture of each scribbled cell, and the class of each texture."""
     kinds = np.empty(len(values), np.int32)
     classes: list[int] = []
-    for label in range(count):
+    for label in range(places[3].max() + 1):
         number, y, x, _ = places[:, (own := places[3] == label)]
         side = _PIECE
         while True:

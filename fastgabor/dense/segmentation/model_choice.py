@@ -1,77 +1,148 @@
-"""Choosing between regions of texture and single pixels, by how well each explains scribbles."""
+"""Choosing between regions of texture and single pixels, by how well each explains the strokes."""
 
 import functools
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastgabor.dense.labels import scribbled
-from fastgabor.dense.segmentation import cells, pixel_model, textures
-from fastgabor.dense.segmentation.growing import grow_textures
+from fastgabor.dense.segmentation import cells, growing, pixel_model, textures
+from fastgabor.dense.segmentation.channels import Mixing, fit_mixing, fit_pixel_mixing
+from fastgabor.dense.segmentation.examples import (
+    Example,
+    Pixels,
+    labelled_pixels,
+    values_around,
+)
+from fastgabor.dense.segmentation.pixel_features import features_for
 from fastgabor.filters.bank import GaborBank
-
-# Each of these is a share of the scribbles that a model gets wrong.
-_PLAIN = 0.05  # If brightness and colour alone do this well, single pixels are tried first.
-_CLEAR = 0.005  # If single pixels then do this well, textures are not tried.
-_HOPELESS = 0.1  # If the textures' first guess is worse, they are given up unless pixels fail too.
-_GOOD = 0.03  # If the textures do this well, single pixels are not tried.
-
-_WIDE = 4  # A smoothing of this many pixels removes small things.
 
 Smoothing = Literal["regions"] | float
 
+_ORIENTATIONS = 6
+_FEW_SAMPLES, _SOME_SAMPLES = 400, 4000
+_RING = 4  # A pixel's surroundings lie this far from it.
+STATS = []
 
-class Examples(NamedTuple):
-    images: list[np.ndarray]  # (channel, H, W)
-    textured: np.ndarray
-    labels: list[np.ndarray]  # From 0, and −1 for none.
-    classes: int
-    side: int  # Of a cell.
+
+class Learnt(NamedTuple):
+    smoothing: Smoothing
+    mixing: Mixing
     bank: GaborBank
+    arrays: tuple[np.ndarray, ...]  # A `Textures` or a `Perceptron`.
+    described: pixel_model.Described | None = None
 
 
-def learn(
-    examples: Examples, smooth: Smoothing | Literal["auto"], threads: int
-) -> tuple[Smoothing, tuple[np.ndarray, ...]]:
-    """The smoothing, and its `Textures` or `Perceptron`. A model that cannot win is not fitted."""
-    images, textured, labels, classes, side, bank = examples
-    pixels = functools.cache(lambda: pixel_model.fit(images, labels, classes, threads))
-    if not isinstance(smooth, str):
-        return float(smooth), pixels().network
+class Learner:
+    """Fits either model to some examples, and no more of each than the choice needs.
 
-    def hopeless(error: float) -> bool:
-        return smooth == "auto" and error > _HOPELESS and pixels().error < 2 * error
-
-    plain = smooth == "auto" and pixel_model.error_of_levels(images, labels, classes) <= _PLAIN
-    if not (plain and pixels().error <= _CLEAR):
-        described = [cells.describe(image, textured, side, bank, threads) for image in images]
-        if found := grow_textures(described, labels, classes, hopeless, threads):
-            error = 0 if smooth == "regions" else _error(described, labels, found, threads)
-            if (error <= _GOOD and not plain) or _beats(error, pixels()):
-                return "regions", found
-    return pixels().smoothing, pixels().network
-
-
-def _beats(error: float, pixels: pixel_model.Fit) -> bool:
-    """Whether the textures, which get this share of the strokes wrong, are the better model.
-
-    They were fitted to the strokes that test them, so they must win clearly. A tie is enough if
-    single pixels need wide smoothing, since those would then lose small things too.
+    `counts` are the labelled pixels of each class, and `weights` what each pixel of it weighs.
+    `biases` are the part of those weights that the textures take, which ignore the counts.
     """
-    if pixels.smoothing >= _WIDE:
-        return error <= max(_GOOD, pixels.error)
-    return 2 * error < pixels.error
+
+    def __init__(
+        self,
+        examples: list[Example],
+        bands: bool,
+        bank: GaborBank | None,
+        counts: np.ndarray,
+        weights: np.ndarray,
+        biases: np.ndarray,
+        threads: int,
+    ) -> None:
+        self.examples, self.bands, self.bank, self.threads = examples, bands, bank, threads
+        self.shares, self.biases = counts * weights / (counts @ weights), biases
+        self.pixels = labelled_pixels(examples, counts)
+        self.some, self.few = (
+            self.pixels.take(self.pixels.thinned(max(most // len(counts), 20)))
+            for most in (_SOME_SAMPLES, _FEW_SAMPLES)
+        )
+        self.images = [example.image for example in examples]
+        self.spacings = [example.spacing for example in examples]
+        self.side = max(cells.cell_side(example.labels.shape) for example in examples)
+
+    def learn(self, smooth: Smoothing | Literal["auto"]) -> Learnt:
+        if not isinstance(smooth, str):
+            return self._pixel_model._replace(smoothing=float(smooth))
+        has_regions = len(self.spacings[0]) == 2 and is_one_scale(self.spacings)
+        if smooth == "regions" and not has_regions:
+            raise ValueError(
+                "smooth='regions' needs 2-D filters and images of one pixel size; leave it out"
+            )
+        if smooth == "regions" or (has_regions and self._regions_win()):
+            return Learnt("regions", self._mixing, self._texture_bank, self._textures)
+        return self._pixel_model
+
+    def _regions_win(self) -> bool:
+        f = self._pixel_fit
+        STATS.append((self._error_of_levels(), self._error_of_textures(), self._own_error_of_textures(), f.own_error, f.held_out_error, f.smoothing))
+        return False
+
+    def _error_of_levels(self) -> float:
+        square = np.indices((5, 5)).reshape(2, -1).T - 2
+        planes = values_around([image.values for image in self.images], self.few, square)
+        return _nearest_error(self._mixing.apply(planes.mean(axis=2)), self.few)
+
+    def _error_of_textures(self) -> float:
+        few = self.few._replace(places=self.few.places // self.side)
+        return _nearest_error(values_around(self._slow, few, np.zeros((1, 2), int))[..., 0], few)
+
+    def _own_error_of_textures(self) -> float:
+        votes = [textures.votes(own, self._textures, self.threads) for own in self._cells]
+        some = self.some._replace(places=2 * self.some.places // self.side)
+        return some.error(values_around(votes, some, np.zeros((1, 2), int))[..., 0].argmax(axis=0))
+
+    @functools.cached_property
+    def _pixel_mixing(self) -> Mixing:
+        ring = np.indices((3, 3)).reshape(2, -1).T - 1
+        offsets = np.vstack([ring, _RING * ring])
+        offsets = np.pad(offsets, [(0, 0), (self.some.places.shape[1] - 2, 0)])
+        around = values_around([image.values for image in self.images], self.some, offsets)
+        contrasts = around[..., : len(ring)].mean(axis=2) - around[..., len(ring) :].mean(axis=2)
+        return fit_pixel_mixing(self.images, self.bands, contrasts, self.some.labels)
+
+    @functools.cached_property
+    def _pixel_fit(self) -> pixel_model.Fit:
+        features = features_for(self.bank, self.spacings)
+        return pixel_model.fit(
+            self.examples, self.pixels, self.shares, self._pixel_mixing, features, self.threads
+        )
+
+    @property
+    def _pixel_model(self) -> Learnt:
+        fit, bank = self._pixel_fit, features_for(self.bank, self.spacings).bank
+        return Learnt(fit.smoothing, self._pixel_mixing, bank, fit.network, fit.described)
+
+    @functools.cached_property
+    def _mixing(self) -> Mixing:
+        return fit_mixing(self.images, self.bands)
+
+    @functools.cached_property
+    def _texture_bank(self) -> GaborBank:
+        return cells.bank_for_cells(self.bank, self.side, self.spacings[0], _ORIENTATIONS)
+
+    @functools.cached_property
+    def _cells(self) -> list[cells.Cells]:
+        mixing, bank = self._mixing, self._texture_bank
+        return [cells.describe(own, mixing, self.side, bank, self.threads) for own in self.images]
+
+    @functools.cached_property
+    def _slow(self) -> list[np.ndarray]:
+        return growing.describe_slowly(self._cells, self.threads)
+
+    @functools.cached_property
+    def _textures(self) -> textures.Textures:
+        labels = [example.labels for example in self.examples]
+        found = growing.grow_textures(self._cells, self._slow, labels, self.threads)
+        return found._replace(biases=np.log(self.biases.clip(1e-30)).astype(np.float32))
 
 
-def _error(
-    images: list[cells.Cells], labels: list[np.ndarray], found: textures.Textures, threads: int
-) -> float:
-    """The share of scribbled pixels that the textures get wrong, with classes counting equally."""
-    wrong = seen = np.zeros(found.classes[-1] + 1)
-    for described, own in zip(images, labels, strict=True):
-        y, x = scribbled(own)
-        best = textures.votes(described, found, threads).argmax(axis=0)
-        missed = best[2 * y // described.side, 2 * x // described.side] != own[y, x]
-        wrong = wrong + np.bincount(own[y, x], missed, len(wrong))
-        seen = seen + np.bincount(own[y, x], minlength=len(seen))
-    return float((wrong / seen).mean())
+def is_one_scale(spacings: list[tuple[float, ...]]) -> bool:
+    """Whether pixels of these spacings are about equally large."""
+    return bool((np.max(spacings, axis=0) < 1.2 * np.min(spacings, axis=0)).all())
+
+
+def _nearest_error(values: np.ndarray, pixels: Pixels) -> float:
+    """How often the most similar pixel on another stroke has another label."""
+    distances = (values * values).sum(axis=0) - 2 * values.T @ values
+    distances[pixels.folds == pixels.folds[:, None]] = np.inf
+    return pixels.error(pixels.labels[distances.argmin(axis=1)])

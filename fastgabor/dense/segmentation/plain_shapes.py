@@ -10,10 +10,11 @@ _THICKNESS, _THINNEST = 12, 2
 _AROUND = np.indices((3, 3)).reshape(2, -1, 1) - 1
 
 
-def plain_regions(channels: np.ndarray, count: int) -> np.ndarray | None:
+def plain_regions(channels: np.ndarray, inside: np.ndarray | None, count: int) -> np.ndarray | None:
     """int32 labels from 0, if (channel, H, W) has `count` distinct levels in broad regions."""
     shape = channels.shape[1:]
-    places = np.random.RandomState(0).randint(0, shape, (_SAMPLES, 2)).T
+    valid = channels[0].size if inside is None else np.flatnonzero(inside)
+    places = np.array(np.unravel_index(np.random.RandomState(0).choice(valid, _SAMPLES), shape))
     y, x = (places[:, None] + _AROUND).clip(0, np.reshape(shape, (2, 1, 1)) - 1)
     samples = np.sort(channels[:, y, x], axis=1)[:, 4]
     levels = [np.median(samples, axis=1)]
@@ -35,9 +36,11 @@ def plain_regions(channels: np.ndarray, count: int) -> np.ndarray | None:
 
     values = ndimage.median_filter(channels, (1, 3, 3)).reshape(len(channels), -1)
     labels = _nearest(values, levels)[0].reshape(shape)
-    areas, edges = np.bincount(labels.ravel(), minlength=count), np.zeros(count)
-    for a, b in (labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1]):
-        edges += np.bincount(np.concatenate([a[a != b], b[a != b]]), minlength=count)
+    counted = labels if inside is None else np.where(inside, labels, -1)
+    areas, edges = np.bincount(counted[counted >= 0], minlength=count), np.zeros(count)
+    for a, b in (counted[1:], counted[:-1]), (counted[:, 1:], counted[:, :-1]):
+        unlike = (a != b) & (a >= 0) & (b >= 0)
+        edges += np.bincount(np.concatenate([a[unlike], b[unlike]]), minlength=count)
     broad = areas.sum() > _THICKNESS * edges.sum() and (areas > _THINNEST * edges).all()
     return labels if broad else None
 

@@ -31,11 +31,12 @@ class Textures(NamedTuple):
     cells: np.ndarray  # Each texture's Gaussian.
     patches: np.ndarray
     classes: np.ndarray  # (texture,)
+    biases: np.ndarray  # (class,): the logarithms of the classes' weights.
 
 
 def fit_cells(images: Sequence[Cells], labels: Sequence[np.ndarray]) -> np.ndarray:
     """The Gaussian of each texture, from each image's labelled cells."""
-    weights = [interior(own, _RIM).clip(np.float32(_RIM_WEIGHT)) for own in labels]
+    weights = _weights(images, labels, _RIM)
     moments = moments_of([cells.samples for cells in images], labels, weights)
     return fit_gaussians(moments, _CELL_PRIOR, _CELL_RIDGE)
 
@@ -44,15 +45,15 @@ def fit_textures(
     images: Sequence[Cells], labels: Sequence[np.ndarray], classes: np.ndarray
 ) -> Textures:
     """`labels` give each cell's texture, and `classes` gives each texture's class."""
-    weights = [_quarters(interior(own, 1).clip(np.float32(_RIM_WEIGHT))) for own in labels]
+    weights = list(map(_quarters, _weights(images, labels, 1)))
     moments = moments_of([cells.patches for cells in images], list(map(_quarters, labels)), weights)
     patches = fit_gaussians(moments, _PATCH_PRIOR, _PATCH_RIDGE)
-    return Textures(fit_cells(images, labels), patches, classes)
+    return Textures(fit_cells(images, labels), patches, classes, np.zeros(classes[-1] + 1, np.float32))
 
 
 def cell_costs(cells: Cells, gaussians: np.ndarray, threads: int) -> np.ndarray:
-    """(texture, rows, columns): how badly each texture explains each cell."""
-    return costs(cells.samples, gaussians, _CELL_TAILS, threads)
+    """(texture, rows, columns): how badly each texture explains each cell; 0 outside."""
+    return costs(cells.samples, gaussians, _CELL_TAILS, threads) * cells.inside
 
 
 def by_class(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -73,6 +74,7 @@ def votes(
     """
     coarse = by_class(cell_costs(cells, textures.cells, threads), textures.classes)
     fine = by_class(costs(cells.patches, textures.patches, _PATCH_TAILS, threads), textures.classes)
+    coarse -= textures.biases[:, None, None]
     labels = relabel(coarse, STIFFNESS) if labels is None else labels
     shares, alone = np.zeros_like(fine), interior(labels, _LEEWAY)
     _vote(labels, alone, coarse, fine, np.zeros((2, len(fine)), int), np.empty(len(fine)), shares)
@@ -102,6 +104,11 @@ def winners(shares: np.ndarray, side: int, shape: tuple[int, ...]) -> np.ndarray
     )
     out[y, x] = _blend(upper, lower, down[y]).argmax(axis=0)
     return out
+
+
+def _weights(images: Sequence[Cells], labels: Sequence[np.ndarray], rim: int) -> list[np.ndarray]:
+    pairs = zip(images, labels, strict=True)
+    return [interior(own, rim).clip(np.float32(_RIM_WEIGHT)) * cells.inside for cells, own in pairs]
 
 
 def _quarters(grid: np.ndarray) -> np.ndarray:

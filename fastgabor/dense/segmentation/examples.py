@@ -1,0 +1,82 @@
+"""Scribbled images, and the labelled pixels that are drawn from them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from fastgabor.dense.segmentation.channels import Planes
+
+FOLDS = 3
+
+_MOST_PIXELS = 300_000
+_NEIGHBOURHOOD = 16  # Pixels of one class within a square of this side say much the same.
+
+
+class Example(NamedTuple):
+    """One scribbled image or volume."""
+
+    image: Planes
+    spacing: tuple[float, ...]
+    labels: np.ndarray  # int8 from 0, and −1 where there is no stroke.
+
+
+class Pixels(NamedTuple):
+    """Labelled pixels, in the order of their classes."""
+
+    images: np.ndarray  # The example that each lies in.
+    places: np.ndarray  # (pixel, axis)
+    labels: np.ndarray
+    folds: np.ndarray  # For cross-validation. A stroke lies in one fold, as far as possible.
+
+    def thinned(self, most: int) -> np.ndarray:
+        """The indices of at most so many pixels of each class, evenly spread."""
+        sizes, chosen = np.bincount(self.labels), []
+        for size, end in zip(sizes, sizes.cumsum(), strict=True):
+            chosen.append(np.linspace(end - size, end, min(size, most), endpoint=False, dtype=int))
+        return np.concatenate(chosen)
+
+    def take(self, indices: np.ndarray) -> "Pixels":
+        return Pixels(*(column[indices] for column in self))
+
+    def neighbourhoods(self) -> int:
+        """How many separate looks at the classes these pixels are worth."""
+        keys = self.images, self.labels, *(self.places // _NEIGHBOURHOOD).T
+        return len(np.unique(np.ravel_multi_index(keys, [key.max() + 1 for key in keys])))
+
+    def error(self, found: np.ndarray) -> float:
+        """The share of the labels that were not `found`, with all classes counting equally."""
+        wrong = np.bincount(self.labels, found != self.labels)
+        return float(np.mean(wrong / np.bincount(self.labels)))
+
+
+def labelled_pixels(examples: Sequence[Example], counts: np.ndarray) -> Pixels:
+    """All the scribbled pixels, or a fair sample of a class whose count is large."""
+    rng, chances, found = np.random.RandomState(0), _MOST_PIXELS / len(counts) / counts, []
+    for number, (*_, labels) in enumerate(examples):
+        flat = np.flatnonzero(labels >= 0)
+        flat = flat[rng.random_sample(len(flat)) < chances[labels.flat[flat]]]
+        strokes = ndimage.label(labels >= 0, np.ones((3,) * labels.ndim))[0].flat[flat]
+        flat = flat[np.argsort(strokes, kind="stable")]
+        places = np.unravel_index(flat, labels.shape)
+        found.append(np.array([np.full(len(flat), number), labels[places], *places]))
+    table = np.hstack(found)
+    table = table[:, np.argsort(table[1], kind="stable")]
+    folds = np.concatenate([np.arange(size) * FOLDS // size for size in np.bincount(table[1])])
+    return Pixels(table[0], table[2:].T, table[1], folds)
+
+
+def values_around(maps: Sequence[np.ndarray], pixels: Pixels, offsets: np.ndarray) -> np.ndarray:
+    """(map, pixel, offset): each example's `maps`, (map, *shape), at `offsets` from the pixels."""
+    out = np.empty((len(maps[0]), len(pixels.labels), len(offsets)), np.float32)
+    for number, own in enumerate(maps):
+        here = pixels.images == number
+        out[:, here] = values_at(own, pixels.places[here, None] + offsets)
+    return out
+
+
+def values_at(maps: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(map, ...) for `places` of (..., axis), which stop at the edges of (map, *shape)."""
+    flat = np.ravel_multi_index(tuple(np.moveaxis(places, -1, 0)), maps.shape[1:], "clip")
+    return maps.reshape(len(maps), -1).take(flat, axis=1)

@@ -1,0 +1,133 @@
+"""What a single pixel or voxel looks like: its blurs, and the ridges and edges through it.
+
+No feature depends on the angle, so a few strokes teach all angles.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from artmap_nb.runtime.threads import thread_map
+from fastgabor.dense.maps.plan import MapPlan
+from fastgabor.dense.maps.scales import scales_of
+from fastgabor.dense.maps.smoothing import REACH, smoothed
+from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.blocks import grown, within
+from fastgabor.filters.reductions import Reduction
+from fastgabor.images.raster import Box, Raster, cut, slices_of
+
+SIGMAS = (0, 1, 2, 4, 8, 16)
+# Over each wavelength's angles: the brightest and the darkest ridge, blobs, edges, and any of them.
+REDUCTIONS = (
+    Reduction("real", "max"),
+    Reduction("real", "min"),
+    Reduction("real", "mean"),
+    Reduction("abs_imag", "max"),
+    Reduction("magnitude", "max"),
+)
+
+_DOUBTS = (1, 1, 1, 1.5, 2, 2)  # A wide blur barely changes along a stroke, so it misleads easily.
+_TEXTURE_SIGMA, _TEXTURE_SCALES = 4, 2
+_BLOCK_VALUES = 1 << 26
+
+
+class PixelFeatures(NamedTuple):
+    """The features come in this order:
+
+    1. Each channel's blurs.
+    2. The differences of the first channel's successive blurs.
+    3. The first channel's REDUCTIONS for each wavelength.
+    4. Texture: the blurred bright and dark ridges of the first two wavelengths, and each channel's
+       blurred roughness.
+    """
+
+    bank: GaborBank
+    unit: float  # The length, in the units of `spacing`, in which blurs are measured.
+    rooted: bool = True  # All but the blurs are under a signed square root.
+
+    def doubts(self, channels: int) -> np.ndarray:
+        """For each feature, how much evidence it needs before it counts."""
+        others = len(SIGMAS) - 1 + self._pooled_count + len(self._ridges) + channels
+        return np.r_[np.tile(_DOUBTS, channels), np.ones(others)]
+
+    def steps(self, spacing: Sequence[float]) -> np.ndarray:
+        """The pixels in one unit along each axis."""
+        return self.unit / np.array(spacing)
+
+    def reach(self, spacing: Sequence[float]) -> list[int]:
+        """How far from a pixel its features look, along each axis."""
+        radii = self.bank.sampled(spacing).shapes.max(axis=0) // 2
+        steps = REACH * self.steps(spacing)
+        reach = np.maximum(max(SIGMAS) * steps, radii + np.ceil(_TEXTURE_SIGMA * steps))
+        return list(map(math.ceil, reach))
+
+    def blocks(self, shape: Sequence[int], channels: int) -> list[Box]:
+        """Boxes of about equal size whose features fit in a few hundred MB."""
+        parts, most = np.ones(len(shape), int), _BLOCK_VALUES / len(self.doubts(channels))
+        while np.prod(sides := -(-np.array(shape) // parts)) > most:
+            parts[sides.argmax()] += 1
+        return cut(tuple(map(range, shape)), sides.tolist())
+
+    def describe(
+        self, channels: np.ndarray, spacing: Sequence[float], box: Box, threads: int
+    ) -> np.ndarray:
+        """(feature, *box) from the finite (channel, *shape)."""
+        steps, shape, blurs = self.steps(spacing), channels.shape[1:], len(SIGMAS)
+        wide = grown(box, np.ceil(REACH * _TEXTURE_SIGMA * steps).astype(int).tolist(), shape)
+        out = np.empty((len(self.doubts(len(channels))), *map(len, wide)), np.float32)
+        ends = np.cumsum([len(channels) * blurs, blurs - 1, self._pooled_count])
+        levels, details, pooled, texture = np.split(out, ends)
+
+        def blur(number: int) -> None:
+            channel, sigma = channels[None, number // blurs], SIGMAS[number % blurs]
+            levels[number] = smoothed(channel.copy(), [sigma * steps])[0, *slices_of(wide)]
+
+        thread_map(blur, range(len(levels)), threads)
+        np.subtract(levels[: blurs - 1], levels[1:blurs], out=details)
+        raster = Raster(channels[0], shape)
+        MapPlan(raster, self.bank, spacing=spacing, reductions=REDUCTIONS).fill(
+            raster, wide, pooled, threads
+        )
+        for number, ridges in enumerate(self._ridges):
+            (np.minimum if number % 2 else np.maximum)(pooled[ridges], 0, out=texture[number])
+        texture[-len(channels) :] = abs(levels[::blurs] - levels[2::blurs])
+        smoothed(texture, [_TEXTURE_SIGMA * steps], threads)
+        if self.rooted:
+            thread_map(_take_signed_root, list(out[len(levels) :]), threads)
+        return np.ascontiguousarray(out[:, *slices_of(within(box, wide))])
+
+    @property
+    def _pooled_count(self) -> int:
+        return len(REDUCTIONS) * scales_of(self.bank, True)[-1].maps.stop
+
+    @property
+    def _ridges(self) -> list[int]:
+        """Among the pooled maps, the bright and the dark ridges of the first wavelengths."""
+        scales = [scale.maps for scale in scales_of(self.bank, True)[:_TEXTURE_SCALES]]
+        return [len(REDUCTIONS) * own.start + at for own in scales for at in (0, len(own))]
+
+
+def features_for(bank: GaborBank | None, spacings: Sequence[Sequence[float]]) -> PixelFeatures:
+    """The features for images of these spacings, with the user's bank or the default."""
+    unit = float(np.min(spacings))
+    if bank is None:  # Its shortest wave must span more than two of the coarsest voxels.
+        bank = _default_bank(max(unit, 0.6 * float(np.max(spacings))), len(spacings[0]))
+    return PixelFeatures(bank, unit)
+
+
+@functools.lru_cache(8)
+def _default_bank(unit: float, rank: int) -> GaborBank:
+    """Filters of one ridge and its two flanks."""
+    sigmas = unit * np.array([1.4, 2.4, 4.1, 7.0])
+    if rank == 3:
+        sigmas = sigmas[:3]
+        return GaborBank.volume(2.9 * sigmas, sigma=sigmas, zero_mean=True, normalize="area")
+    return GaborBank(2.9 * sigmas, sigma=sigmas, orientations=8, zero_mean=True, normalize="area")
+
+
+def _take_signed_root(values: np.ndarray) -> None:
+    roots = np.abs(values)
+    np.copysign(np.sqrt(roots, out=roots), values, out=values)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from fastgabor.batch.checkpoints import Causes, Checkpoint, Computed, fingerprints_of
 from fastgabor.batch.cluster import connected, run_on_cluster
 from fastgabor.batch.formats import format_of
-from fastgabor.batch.formats.base import Place
 from fastgabor.batch.outputs import place_of
 from fastgabor.batch.plan import JobPlan
 from fastgabor.batch.settings import make_extractor, with_inputs
@@ -21,10 +20,10 @@ from fastgabor.extraction.extractor import Extractor
 from fastgabor.extraction.progress import Progress
 from fastgabor.extraction.results import Failure, OnError
 from fastgabor.io.arrays import is_dask_array
-from fastgabor.io.containers.stacks import Layer
 from fastgabor.io.errors import ImageError
 from fastgabor.io.inputs import Images, Inputs, held_bytes
 from fastgabor.io.read_ahead import read_ahead
+from fastgabor.storage.collisions import refuse_collisions
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -130,7 +129,7 @@ def extract_to(
     kind, output, shard = format_of(path), place_of(path), check_shard(shard)
     plan = make_plan(images, make_extractor(options, pca, mask, on_error, n_jobs), mask, chunk_size)
     kind.check(output, plan.shape)
-    _check_not_an_input(output, plan.inputs)
+    refuse_collisions(kind.files_of(output), [images, mask, plan.inputs])
     workspace, computed = Workspace(output, plan, shard, overwrite), 0
     say = Progress(None).say if progress else lambda line: None
     cluster = contextlib.nullcontext() if scheduler is None else connected(scheduler)
@@ -233,13 +232,3 @@ def _run_here(
             del rows  # Its memory can then serve the next chunk.
             if plan.extractor.stops_at(errors):
                 return
-
-
-def _check_not_an_input(output: Place, inputs: Inputs) -> None:
-    if isinstance(output, Path) and output.is_file():
-        lists = (items for items in (inputs.images, inputs.masks) if isinstance(items, list))
-        stacks = {
-            item.images.file.path for items in lists for item in items if isinstance(item, Layer)
-        }
-        if any(map(output.samefile, stacks)):
-            raise ValueError(f"{output} is both an input and the output")

@@ -52,10 +52,14 @@ def chosen_on_error(arguments: argparse.Namespace) -> "OnError":
 
 
 class Reader:
-    """Streams features as `add_reading`'s options and --jobs ask, and remembers what it skipped."""
+    """Streams features as `add_reading`'s options and --jobs ask, and remembers what it skipped.
 
-    def __init__(self, arguments: argparse.Namespace) -> None:
-        self.arguments = arguments
+    It refuses images that one of the command's `outputs` would replace. A pattern, a list or a
+    table shows which files it names only when it is opened here.
+    """
+
+    def __init__(self, arguments: argparse.Namespace, *outputs: str | None) -> None:
+        self.arguments, self.outputs = arguments, [name for name in outputs if name]
         self.failures: list[Failure] = []
         self.total = 0
 
@@ -63,8 +67,10 @@ class Reader:
         """Batches in order, with progress shown and each skipped file named."""
         from fastgabor.extraction.extractor import Extractor, reader_for
         from fastgabor.extraction.progress import Progress
+        from fastgabor.storage.collisions import refuse_collisions
 
         inputs = reader_for(features).open(images)
+        refuse_collisions(self.outputs, [inputs])
         self.total += len(inputs)
         progress = Progress(len(inputs), show=not self.arguments.quiet)
         extractor = Extractor(features, None, chosen_on_error(self.arguments), self.arguments.jobs)

@@ -5,7 +5,6 @@ import sys
 from typing import TYPE_CHECKING
 
 from fastgabor.cli import options
-from fastgabor.cli.outputs import check_output
 from fastgabor.io.words import printable
 
 if TYPE_CHECKING:
@@ -27,10 +26,8 @@ def check_reporting(arguments: argparse.Namespace) -> None:
     with options.as_misuse(arguments):
         check_seed(arguments.seed)
         check_n_jobs(arguments.jobs)
-    if arguments.report is not None:
-        if not arguments.report.lower().endswith((".html", ".htm")):
-            arguments.misuse(f"--report must end in .html, not {arguments.report!r}")
-        check_output(arguments.report, overwrite=arguments.overwrite)
+    if arguments.report is not None and not arguments.report.lower().endswith((".html", ".htm")):
+        arguments.misuse(f"--report must end in .html, not {arguments.report!r}")
 
 
 def deliver(report: "Report", arguments: argparse.Namespace) -> None:

@@ -1,14 +1,16 @@
 """What a file is, going by its name or its first bytes, and finding the images in a folder."""
 
-import contextlib
+import fnmatch
+import glob
 import itertools
 import os
 import re
+import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from fastgabor.io.errors import MissingImageError
+from fastgabor.io.errors import MissingImageError, raise_if_system_failure
 
 # Formats that cannot be decoded are listed too, so that such files fail and are not left out.
 _SUFFIXES = (
@@ -17,6 +19,7 @@ _SUFFIXES = (
     *(".tga", ".pcx", ".qoi", ".heic", ".heif", ".jxl", ".hif", ".heics", ".avifs", ".ico", ".sgi"),
     *(".ras", ".pam", ".psd", ".jxr", ".exr", ".btf", ".tf8", ".svs", ".ndpi", ".lsm"),
     *(".czi", ".nd2", ".lif", ".fits", ".fit", ".dcm", ".dicom", ".nii", ".nii.gz"),
+    *(".nrrd", ".nhdr", ".mha", ".mhd"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".rw2", ".raf", ".svg"),
 )
 # Annotations, and the thumbnails, overviews and stale copies that programs leave beside images.
@@ -85,12 +88,63 @@ def is_image(name: str, opened: Callable[[], IO[bytes]]) -> bool:
 
 
 def is_image_file(path: str) -> bool:
-    """`is_image`, for a file on the disk."""
-    with contextlib.suppress(OSError):
-        name = path.rpartition(os.sep)[2]
-        regular = is_image_name(name) or os.path.isfile(path)  # noqa: PTH113 (a pipe would block)
-        return regular and is_image(name, lambda: Path(path).open("rb"))
-    return False
+    """`is_image`, for a file on the disk. One that cannot be read to find out is an error."""
+    name = path.rpartition(os.sep)[2]
+    if not (is_image_name(name) or is_file(path)):  # Reading a pipe would block.
+        return False
+    try:
+        return is_image(name, lambda: Path(path).open("rb"))
+    except OSError as error:
+        raise_if_system_failure(error, path)
+        return False
+
+
+def status_of(path: str | Path) -> os.stat_result | None:
+    """None if nothing is there. Unlike the tests in `os.path`, this raises if it cannot tell."""
+    try:
+        return os.stat(path)  # noqa: PTH116 (a Path costs more than the stat)
+    except (OSError, ValueError) as error:
+        raise_if_system_failure(error, path)
+        return None
+
+
+def is_file(path: str | Path) -> bool:
+    return (status := status_of(path)) is not None and stat.S_ISREG(status.st_mode)
+
+
+def is_folder(path: str | Path) -> bool:
+    return (status := status_of(path)) is not None and stat.S_ISDIR(status.st_mode)
+
+
+def matching_paths(pattern: str) -> Iterator[str]:
+    """Like a recursive `glob`, which would leave out unreadable folders without a word.
+
+    A final `**` gives only folders, which stand for all that is in them.
+    """
+    above, name = os.path.split(pattern)
+    for folder in matching_paths(above) if glob.has_magic(above) and above != pattern else [above]:
+        if not is_folder(folder or os.curdir):
+            check_link(folder)
+        elif name == "**":
+            yield from _folders_from(folder, ())
+        elif glob.has_magic(name):
+            names = fnmatch.filter(os.listdir(folder or os.curdir), name)  # noqa: PTH208
+            shown = (found for found in names if name.startswith(".") or not is_hidden(found))
+            yield from (os.path.join(folder, found) for found in shown)  # noqa: PTH118
+        elif status_of(path := os.path.join(folder, name)) or os.path.lexists(path):  # noqa: PTH118
+            yield path
+
+
+def _folders_from(folder: str, ancestors: tuple[str, ...]) -> Iterator[str]:
+    """A folder and all below it, by the rules of `walk_images`."""
+    if (real := os.path.realpath(folder)) not in ancestors:
+        yield folder
+        for entry in list(os.scandir(folder or os.curdir)):
+            path = os.path.join(folder, entry.name)  # noqa: PTH118
+            if not is_hidden(entry.name) and entry.is_dir():
+                yield from _folders_from(path, (*ancestors, real))
+            elif entry.is_symlink() and not is_image_name(entry.name):
+                check_link(path)
 
 
 def shared_start(sequences: Iterable[Sequence[object]]) -> int:
@@ -115,7 +169,7 @@ def walk_images(folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
 
 def check_link(path: str) -> None:
     """Refuse a link that leads nowhere, since it may stand for a folder of images."""
-    if os.path.islink(path) and not os.path.exists(path):  # noqa: PTH110, PTH114
+    if os.path.islink(path) and not status_of(path):  # noqa: PTH114
         name = path.rpartition(os.sep)[2]
         if not is_hidden(name) and not name.lower().endswith(_SIDECARS):
             raise MissingImageError(f"{path}: is a link that leads nowhere; repair or remove it")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fastgabor.io.folders import is_hidden, is_image_name, without_page
+from fastgabor.io.folders import is_file, is_folder, is_hidden, is_image_name, without_page
 from fastgabor.io.words import counted
 
 _DELIMITERS = ",;\t|"
@@ -95,7 +95,7 @@ def _base_folder(rows: list[Row], own: Path) -> Path:
 def _is_there(path: str) -> bool:
     """Whether it is a file, or leads into one such as an archive."""
     whole = Path(without_page(path))
-    return any(map(os.path.isfile, (whole, *whole.parents)))
+    return any(map(is_file, (whole, *whole.parents)))
 
 
 def _with_endings(rows: list[Row], folder: Path) -> list[Row]:
@@ -117,7 +117,7 @@ def _with_endings(rows: list[Row], folder: Path) -> list[Row]:
         place, _, stem = cell.replace("\\", "/").rpartition("/")
         return images_in(place or ".").get(stem) or images_in(*below * (not place)).get(stem, [])
 
-    below = [name for name in _listing(folder) if not is_hidden(name) and (folder / name).is_dir()]
+    below = [name for name in _listing(folder) if not is_hidden(name) and is_folder(folder / name)]
     fits: dict[int, set[str]] = collections.defaultdict(set)
     for _, cells in rows[:_SAMPLE]:
         for at, cell in enumerate(cells):
@@ -138,10 +138,7 @@ def _with_endings(rows: list[Row], folder: Path) -> list[Row]:
 
 
 def _listing(folder: Path) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))  # noqa: PTH208
-    except (OSError, ValueError):
-        return []
+    return sorted(os.listdir(folder)) if is_folder(folder) else []  # noqa: PTH208
 
 
 def _columns(rows: list[Row], folder: Path) -> tuple[list[Row], list[int | None]]:
@@ -200,8 +197,7 @@ def _headed(heading: re.Pattern[str], cells: list[str]) -> list[int]:
 
 
 def _names_a_file(cell: str, folder: Path) -> bool:
-    # Unlike a Path, this does not mind a remark that is too long to be a name.
-    return _is_image(cell) or os.path.isfile(_locate(cell, folder))  # noqa: PTH113
+    return _is_image(cell) or is_file(_locate(cell, folder))
 
 
 def _is_image(cell: str) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from fastgabor.io.folders import (
     ARCHIVES,
     check_link,
+    is_folder,
     is_hidden,
     is_image_file,
     shared_start,
@@ -120,10 +121,10 @@ def part_named(name: str) -> str | None:
 
 def _in_folder(root: Path, above: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
     entries = sorted(entry for entry in root.iterdir() if not is_hidden(entry.name))
-    names = [entry.name for entry in entries if entry.is_dir()]
+    names = [entry.name for entry in entries if is_folder(entry)]
     split = not above and sum(map(bool, map(part_named, names))) > 1
     for entry in entries:
-        if not entry.is_dir():
+        if not is_folder(entry):
             check_link(str(entry))
             yield from [(str(entry), [*above])] * is_image_file(str(entry))
         elif split and part_named(entry.name):

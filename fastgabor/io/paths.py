@@ -22,13 +22,16 @@ from fastgabor.io.folders import (
     check_link,
     file_and_page,
     is_container,
+    is_file,
+    is_folder,
     is_image_file,
     is_image_name,
+    matching_paths,
     walk_images,
 )
 from fastgabor.io.items import Source
 from fastgabor.io.remote import expand_object, expand_url
-from fastgabor.io.urls import is_url, locate
+from fastgabor.io.urls import ListedUrl, is_url, locate
 
 Listed = Sequence[str | Source]
 
@@ -43,12 +46,12 @@ def expand(given: str | os.PathLike[str], layout: Layout = PLAIN) -> Listed:
     A missing image is listed, and fails when its turn comes. Any other input that is missing,
     damaged or without images is an error at once.
     """
-    name = str(os.fspath(given))
+    name = given if isinstance(given, ListedUrl) else str(os.fspath(given))
     if name == "-":
         return _read_list(sys.stdin.buffer, "standard input", layout)
     if is_url(name):
         return _list_file(name, layout) if is_list(name) and locate(name).key else expand_url(name)
-    if os.path.isdir(name):  # noqa: PTH112 (a Path costs more than the stat)
+    if is_folder(name):
         return _not_empty(list(walk_images(name)), f"{name}: the folder holds no images")
     if not os.path.lexists(name):
         return _not_on_disk(name, layout)
@@ -88,7 +91,7 @@ def _not_on_disk(name: str, layout: Layout) -> Listed:
     if name.startswith("@"):
         return _list_file(name[1:], layout)
     for found in _CONTAINER.finditer(name):
-        if (path := Path(container := name[: found.end()])).is_file():
+        if is_file(path := Path(container := name[: found.end()])):
             members = _members_by_name(container, layout, path.absolute(), path.stat().st_mtime_ns)
             if name in members:
                 return [members[name]]
@@ -106,13 +109,13 @@ def _not_on_disk(name: str, layout: Layout) -> Listed:
 def _matches(pattern: str, layout: Layout) -> Listed:
     items: list[str | Source] = []
     walked: tuple[str, ...] = ()
-    paths = glob.glob(pattern, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    paths = {*matching_paths("*" if pattern == "**" else pattern)}
     for path in sorted(paths, key=lambda path: path.replace(os.sep, "\0")):
         if path.startswith(walked):  # "**" matches a folder and also all that is in it.
             continue
         if is_image_file(path):
             items.append(path)
-        elif Path(path).is_dir():
+        elif is_folder(path):
             items += walk_images(path)
             walked = (path.rstrip(os.sep) + os.sep,)
         elif is_container(path):

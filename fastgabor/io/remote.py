@@ -20,7 +20,7 @@ from fastgabor.io.folders import HEAD_BYTES, folder_order, is_container, is_hidd
 from fastgabor.io.items import Remote
 from fastgabor.io.read_ahead import read_ahead
 from fastgabor.io.stores import Stat
-from fastgabor.io.urls import locate
+from fastgabor.io.urls import ListedUrl, as_listed, locate
 
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # Its signature, and the lengths of two fields that follow.
 _IN_ZIP = re.compile(r"(.+?\.zip)/.+", re.IGNORECASE)
@@ -82,6 +82,8 @@ class RemoteMember(Remote):
 
 def expand_url(url: str) -> Sequence[Remote]:
     """The images that a URL stands for, by the rules of `paths.expand`."""
+    if isinstance(url, ListedUrl):
+        return expand_object(url)
     key = locate(url).key
     if glob.has_magic(url) and not stores.stat(url) and not stores.listing(url):
         if items := _matches(url):
@@ -105,9 +107,10 @@ def expand_object(url: str) -> Sequence[Remote]:
             raise ImageError(f"{url}: holds no images")
         return members
     in_zip = _IN_ZIP.fullmatch(url)
-    if in_zip and (member := _members_by_name(in_zip[1], time.monotonic() // 10).get(url)):
-        return [member]
-    return [RemoteFile(url)]
+    members_by_name = (
+        _members_by_name(as_listed(in_zip[1]), time.monotonic() // 10) if in_zip else {}
+    )
+    return [members_by_name.get(url) or RemoteFile(url)]
 
 
 def _matches(pattern: str) -> list[Remote]:
@@ -122,7 +125,10 @@ def _matches(pattern: str) -> list[Remote]:
     loose: dict[str, Stat] = {}
     for name in sorted(objects, key=folder_order):
         if is_container(name) and fits(name) and not any(map(is_hidden, name.split("/"))):
-            items += [*_images_among(folder, loose), *_members(folder + name, objects[name])]
+            items += [
+                *_images_among(folder, loose),
+                *_members(as_listed(folder + name), objects[name]),
+            ]
             loose = {}
         elif fits(name) or fits_a_folder(name):
             loose[name] = objects[name]
@@ -135,14 +141,15 @@ def _images_among(folder: str, objects: dict[str, Stat]) -> list[Remote]:
     def is_image(name: str) -> bool:
         end = min(HEAD_BYTES, objects[name].size)
         return is_image_member(
-            name, lambda: io.BytesIO(stores.read(folder + name, 0, end) if end else b"")
+            name, lambda: io.BytesIO(stores.read(as_listed(folder + name), 0, end) if end else b"")
         )
 
     unclear = [name for name in objects if not is_image_name(name.rpartition("/")[2])]
     answers = dict(zip(unclear, read_ahead(is_image, unclear, stores.CONNECTIONS), strict=True))
     chosen = (name for name in objects if (answers[name] if name in answers else is_image(name)))
     return [
-        RemoteFile(folder + name, *objects[name][:2]) for name in sorted(chosen, key=folder_order)
+        RemoteFile(as_listed(folder + name), *objects[name][:2])
+        for name in sorted(chosen, key=folder_order)
     ]
 
 
@@ -165,7 +172,9 @@ def _list_zip(archive: RemoteFile, file: IO[bytes]) -> list[Remote]:
     # A member's bytes end where those of the next one begin.
     starts = sorted({opened.start_dir, *(entry.header_offset for entry in entries)})
     sizes = {start: end - start for start, end in itertools.pairwise(starts)}
-    named = ((f"{archive.name}/{name.removeprefix('./')}", entries[at]) for name, at in images)
+    named = (
+        (as_listed(f"{archive.name}/{name.removeprefix('./')}"), entries[at]) for name, at in images
+    )
     return [RemoteMember(name, archive, it, sizes.get(it.header_offset, 0)) for name, it in named]
 
 

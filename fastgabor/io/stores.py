@@ -77,8 +77,11 @@ def write(url: str, data: bytes) -> None:
 
 
 def copy(url: str, to: str) -> None:
-    """Copy an object within its store, which moves the bytes itself."""
-    _request(url, lambda fs, at: fs.cp_file(at.path, locate(to).path))
+    """Copy an object within its store. The copy is complete when this returns."""
+    if SCHEMES[locate(url).scheme] == "adlfs":  # Its `cp_file` only starts a copy.
+        write(to, read(url))
+    else:
+        _request(url, lambda fs, at: fs.cp_file(at.path, locate(to).path))
 
 
 def delete(url: str) -> None:
@@ -126,11 +129,16 @@ def listing(folder: str, stem: str = "") -> dict[str, Stat]:
 
 def check_bucket(url: str) -> None:
     """Raise FileNotFoundError if the bucket does not exist."""
-    if SCHEMES[locate(url).scheme] == "s3fs":
-        # `exists` says no after any fault, and under a policy that covers only some prefixes.
-        listing(*url.rsplit("/", 1))
-    elif not _request(url, lambda fs, at: fs.exists(at.bucket)):
-        raise FileNotFoundError(errno.ENOENT, "its bucket does not exist", url)
+    missing = FileNotFoundError(errno.ENOENT, "its bucket does not exist", url)
+    # s3fs and gcsfs may say that a bucket does not exist if the rights cover only its objects, so
+    # they are asked for a listing. adlfs, in turn, lists a missing container as an empty one.
+    try:
+        if SCHEMES[locate(url).scheme] != "adlfs":
+            _request(url, lambda fs, at: fs.find(at.bucket, prefix=f"{at.key}/"))
+        elif not _request(url, lambda fs, at: fs.exists(at.bucket)):
+            raise missing
+    except FileNotFoundError:
+        raise missing from None
 
 
 def _request(url: str, call: Callable[["AbstractFileSystem", Location], T]) -> T:
@@ -165,6 +173,8 @@ def _status_and_code(error: BaseException) -> tuple[object, str]:
             return status, response.get("Error", {}).get("Code", "")
         if status := getattr(cause, "status_code", None) or getattr(cause, "code", None):
             return status, ""
+        if str(cause).startswith("Forbidden"):  # gcsfs raises a plain OSError for this status.
+            return 403, ""
     return None, ""
 
 

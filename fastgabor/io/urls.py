@@ -14,10 +14,23 @@ SCHEMES = {
 _URL = re.compile(r"([a-z][\w+.-]+(?:::[\w+.-]+)*)://", re.IGNORECASE)
 _BUCKET = re.compile(r"[\w$][\w.-]*")
 _AZURE_HOST = re.compile(r"([\w$-]+)@([a-z0-9]+)\.(?:dfs|blob)\.core\.windows\.net")
-# Other queries are just parts of a name: a crawler saves `1.jpg?width=200`.
+# Other queries are just parts of a name: a crawler saves `1.jpg?width=200&design=b`.
 _SECRET_QUERY = re.compile(
-    r"[?&][\w-]*(sig|key|token|secret|credential|pass|auth|versionid)[\w-]*=", re.IGNORECASE
+    r"[?&](?:[\w-]*[_-])?(?:sig|pass|auth|authorization)="
+    r"|[?&][\w-]*(?:signature|key|keyid|token|secret|credential|password|versionid)s?=",
+    re.IGNORECASE,
 )
+
+
+class ListedUrl(str):
+    """A URL from a store's own listing. It is a name, even if it seems to hold credentials."""
+
+    __slots__ = ()
+
+
+def as_listed(url: str) -> str:
+    """A listed URL, marked as such if `locate` would otherwise refuse it."""
+    return ListedUrl(url) if _SECRET_QUERY.search(url) else url
 
 
 class Location(NamedTuple):
@@ -45,7 +58,8 @@ def locate(url: str) -> Location:
         )
     host, _, key = rest.partition("/")
     azure = _AZURE_HOST.fullmatch(host) if SCHEMES[scheme.lower()] == "adlfs" else None
-    if not (azure or _BUCKET.fullmatch(host)) or _SECRET_QUERY.search(key):
+    has_secret = not isinstance(url, ListedUrl) and _SECRET_QUERY.search(key)
+    if has_secret or not (azure or _BUCKET.fullmatch(host)):
         raise ValueError(
             f"a URL must be {scheme}://BUCKET/NAME, without credentials, port or version; "
             "settings belong in the store's usual configuration"

@@ -7,6 +7,7 @@ the next one finds and removes, without searching the folder.
 import contextlib
 import errno
 import hashlib
+import itertools
 import os
 import shutil
 import tempfile
@@ -54,7 +55,8 @@ def replacing(
 ) -> Iterator[IO[Any]]:
     """A new file, in mode "b" or "t", that takes the place of `path` if the block succeeds.
 
-    If the block fails, whatever it wrote goes to `salvage`, which a later success removes.
+    If the block fails, whatever it wrote is kept in `salvage`, or in `salvage`.2 and so on if that
+    holds something else. Such a file is removed once a later attempt has written all of its bytes.
     """
     with replacing_path(path, salvage=salvage) as new, new.open("w" + mode, **options) as opened:
         yield opened
@@ -65,7 +67,7 @@ def replacing_path(path: PathLike, *, salvage: Path | None = None) -> Iterator[P
     """`replacing`, for a library that opens the file itself. The name has `path`'s ending."""
     if is_url(path):
         with tempfile.TemporaryDirectory() as folder:
-            yield (new := Path(folder, f"new{Path(path).suffix}"))
+            yield (new := Path(folder, f"new{_ending(Path(path))}"))
             _upload(str(path), new.read_bytes())
         return
     if is_special(path):
@@ -75,7 +77,7 @@ def replacing_path(path: PathLike, *, salvage: Path | None = None) -> Iterator[P
     temporary = _temporary(target)
     with updating(path), _naming(path):
         try:
-            temporary.unlink(missing_ok=True)
+            _remove_temporary(target)
             temporary.touch(exist_ok=False)
             if target.exists():  # A private file's replacement must be private from the start.
                 temporary.chmod(target.stat().st_mode | 0o600)
@@ -87,14 +89,35 @@ def replacing_path(path: PathLike, *, salvage: Path | None = None) -> Iterator[P
                 shutil.copymode(target, temporary)
             temporary.replace(target)
             _updates[_key(target)] = _version(target)
-            if salvage and salvage.is_file():
-                salvage.unlink()
+            if salvage:
+                with contextlib.suppress(OSError):
+                    _supersede(salvage, target)
         finally:
             with contextlib.suppress(OSError):
                 if salvage and temporary.stat().st_size:
-                    temporary.replace(salvage)
+                    temporary.replace(_supersede(salvage, temporary))
             with contextlib.suppress(OSError):
                 temporary.unlink()
+
+
+@contextlib.contextmanager
+def replacing_folder(path: PathLike) -> Iterator[Path]:
+    """An empty folder, which takes the place of a local `path` if the block succeeds."""
+    target = Path(path).resolve()
+    work, lock = _temporary(target), _lock_of(target)
+    with _naming(path):
+        lock.acquire()
+        try:
+            _remove_temporary(target)
+            (work / "new").mkdir(parents=True)
+            yield work / "new"
+            if target.exists():
+                target.rename(work / "old")
+            (work / "new").rename(target)
+        finally:
+            with contextlib.suppress(OSError):
+                _remove_temporary(target)
+            lock.release()
 
 
 def remove_leftovers(path: PathLike) -> None:
@@ -103,9 +126,38 @@ def remove_leftovers(path: PathLike) -> None:
     with contextlib.suppress(OSError):
         if _key(target) not in _updates and lock.try_acquire():
             try:
-                _temporary(target).unlink()
+                _remove_temporary(target)
             finally:
                 lock.release()
+
+
+def _remove_temporary(target: Path) -> None:
+    if (temporary := _temporary(target)).is_dir():
+        # A writer that was stopped between its two renames has left the old folder here.
+        if (temporary / "new").exists() and (temporary / "old").exists() and not target.exists():
+            (temporary / "old").rename(target)
+        shutil.rmtree(temporary)
+    else:
+        temporary.unlink(missing_ok=True)
+
+
+def _supersede(salvage: Path, written: Path) -> Path:
+    """Delete the salvaged files that `written` begins with, and return a free name for another."""
+    free = []
+    for number in itertools.count(1):
+        path = Path(f"{salvage}.{number}") if number > 1 else salvage
+        if not os.path.lexists(path):
+            break
+        if path.is_file() and not path.is_symlink() and _begins_with(written, path):
+            path.unlink()
+            free.append(path)
+    return [*free, path][0]
+
+
+def _begins_with(whole: Path, start: Path) -> bool:
+    with whole.open("rb") as file, start.open("rb") as part:
+        blocks = iter(lambda: part.read(1 << 20), b"")
+        return start.stat().st_size > 0 and all(file.read(len(it)) == it for it in blocks)
 
 
 def _upload(url: str, data: bytes) -> None:
@@ -140,8 +192,13 @@ def _hidden_name(name: str) -> str:
     return ".fastgabor-" + hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
 
 
+def _ending(path: Path) -> str:
+    """Libraries choose a format by the ending, which may be a double one such as .nii.gz."""
+    return "".join(path.suffixes[-2:])[-16:]
+
+
 def _temporary(target: Path) -> Path:
-    return target.with_name(f"{_hidden_name(target.name)}.tmp{target.suffix[:16]}")
+    return target.with_name(f"{_hidden_name(target.name)}.tmp{_ending(target)}")
 
 
 def _lock_of(target: Path | str) -> Lock:

@@ -15,6 +15,7 @@ from fastgabor import ImageError, extract, extract_to
 from fastgabor.batch.workspace import Workspace
 from fastgabor.cli.main import main
 from tests.batch.helpers import SMALL, SMALL_OPTIONS, all_bytes, pictures, write_pictures
+from tests.platforms import needs_signals
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +65,7 @@ def test_file_that_only_the_workers_lack_is_not_skipped(client, paths, monkeypat
     assert extract_to("photos", "out.npy", on_error="skip", **SMALL).failures == []
 
 
+@needs_signals
 def test_worker_killed_midway(client, monkeypatch):
     write_pictures("photos", 60)
     extract_to("photos", "local.zarr", chunk_size=2, **SMALL)
@@ -80,6 +82,7 @@ def test_worker_killed_midway(client, monkeypatch):
     assert all_bytes("out.zarr") == all_bytes("local.zarr")
 
 
+@needs_signals
 def test_worker_killed_midway_on_an_object_store(client, server, bucket):
     write_pictures("photos", 24)
     bucket.upload("photos")

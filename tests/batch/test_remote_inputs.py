@@ -26,18 +26,21 @@ def names_and_rows(images, **options):
     return [name for batch in batches for name in batch.names], rows
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs any letters in a name")
 def test_urls_give_what_the_same_files_give(bucket, paths):
     write_pictures("photos/0", 2, seed=1)
     write_pictures("photos-old", 1)
     write_pictures("photos/a b+é[0]", 1)
-    for name in ("a b+é#%20.png", "[1].png", "no ending", ".hidden.png", "1.png?width=20"):
+    for name in ("a b+é#%20.png", "[1].png", "no ending", ".hidden.png", "1.png?w=2&design=b"):
         shutil.copy(paths[0], f"photos/{name}")
+    for name in ("2.png?token=1", "bell\x07.png", "return\r.png"):
+        shutil.copy(paths[1], f"photos/{name}")
     Path("photos/notes.md").write_text("no image")
     shutil.make_archive("all", "zip", "photos")
     bucket.upload("photos", "photos-old", "all.zip")
     bucket.fs.pipe_file(f"{bucket.name}/photos/empty/", b"")  # As a console makes a folder.
     inputs = ["photos", "photos/", paths[3], "photos/[1].png", "photos/no ending", "all.zip"]
-    inputs += ["photos/a b+é[0]"]
+    inputs += ["photos/a b+é[0]", "photos/1.png?w=2&design=b"]
     patterns = ["photos/00?.png", "photos/**/*.png", "photos/*", "*.zip", "all.zip/0/001.png"]
     for given in (*inputs, *patterns):
         names, rows = names_and_rows(f"{bucket.url}/{given}")
@@ -66,6 +69,13 @@ def test_lists_masks_and_class_folders(bucket, paths):
     assert labels == ["cat", "cat", "dog"] and found[2] == f"{bucket.url}/set/dog/000.png"
     remote = extract(f"{bucket.url}/photos", kind="texture", mask=f"{bucket.url}/masks")
     assert_array_equal(remote, extract("photos", kind="texture", mask="masks"))
+
+
+def test_a_listed_name_that_looks_like_a_secret_can_be_read(bucket, paths):
+    for name, path in zip(["a/1.png?key=1", "b/2.png?sig=2"], paths, strict=False):
+        bucket.fs.pipe_file(f"{bucket.name}/{name}", Path(path).read_bytes())
+    found, _ = fastgabor.read_labelled(bucket.url)
+    assert_array_equal(extract(found, **SMALL), extract(paths[:2], **SMALL))
 
 
 def test_a_listing_has_all_its_pages_and_is_never_stale(bucket, server, paths, monkeypatch):
@@ -119,6 +129,20 @@ def test_a_policy_for_one_prefix_is_no_missing_bucket(bucket, server):
     server.before = lambda method, path: 403
     with pytest.raises(PermissionError):
         stores.check_bucket(f"{bucket.url}/mine/a.model")
+
+
+def test_gcsfs_refusals_and_empty_buckets(memory, paths, monkeypatch):
+    """gcsfs says that an empty bucket does not exist, unless its metadata may be read."""
+
+    def refuse(*_, **__):
+        raise OSError("Forbidden: b/box/o\nsomeone does not have access")
+
+    monkeypatch.setitem(sys.modules, "gcsfs", sys)
+    assert not memory.exists("box")
+    assert main(["show", "bank", "-o", "gs://box/bank.png"]) == 0 and memory.exists("box/bank.png")
+    monkeypatch.setattr(memory, "find", refuse)
+    with pytest.raises(PermissionError, match="no access"):
+        extract("gs://box/photos")
 
 
 def test_a_missing_file_of_credentials_is_no_missing_object(monkeypatch):

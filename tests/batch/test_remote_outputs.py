@@ -165,6 +165,16 @@ def test_the_old_output_stays_until_its_successor_is_complete(bucket, output, pa
     assert bucket.contents("out.zarr") == local_bytes(grid=2)
 
 
+def test_replacing_on_azure_does_not_rely_on_copies_that_have_only_begun(
+    memory, paths, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "adlfs", sys)
+    monkeypatch.setattr(memory, "cp_file", lambda source, target: memory.pipe_file(target, b""))
+    memory.mkdir("box")
+    run("az://box/out.zarr", grid=2), run("az://box/out.zarr", overwrite=True)
+    assert main(["extract", "--verify", "az://box/out.zarr"]) == 0
+
+
 def test_other_objects_are_never_replaced(bucket, output, paths):
     bucket.fs.pipe_file(f"{output}/thesis.tex", b"mine")
     with pytest.raises(FileExistsError, match="folder of other files"):

@@ -131,6 +131,15 @@ def test_answers_appear_before_later_files_are_read(paths, monkeypatch):
     assert screen.getvalue().splitlines()[-1].startswith("late.png")
 
 
+@pytest.mark.parametrize("name", ["a;=1+1;.png", "a,b.png", "a b.png"])
+def test_names_are_quoted_as_extract_quotes_them(paths, name):
+    shutil.copy(paths[0], name)
+    assert main(["predict", "m", name, "-o", "p.csv"]) == 0
+    assert main(["extract", name, "-o", "e.csv", "--grid", "1"]) == 0
+    start = f'"{name}",' if " " not in name else f"{name},"
+    assert all(Path(it).read_text().split("\n")[1].startswith(start) for it in ("p.csv", "e.csv"))
+
+
 def test_nothing_is_replaced_unasked():
     Path("out.csv").write_text("mine")
     assert status("m new -o out.csv") == 1

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fastgabor.storage import leases
-from fastgabor.storage.atomic import remove_leftovers, replacing, updating
+from fastgabor.storage.atomic import remove_leftovers, replacing, replacing_folder, updating
 from fastgabor.storage.folders import LocalFolder
 from fastgabor.storage.locks import Lock
 
@@ -95,12 +95,45 @@ def test_another_machines_lease_holds_until_it_is_old(tmp_path, flock_error):
     assert not contents(tmp_path)
 
 
-def test_salvage_lasts_until_a_success(tmp_path):
-    path, salvage = tmp_path / "a", tmp_path / "a.partial"
+def stopped_after(text, path):
+    salvage = path.with_suffix(".partial")
     with pytest.raises(KeyboardInterrupt), replacing(path, "t", salvage=salvage) as file:
-        file.write("some")
+        file.write(text)
         raise KeyboardInterrupt
-    assert contents(tmp_path) == [salvage.read_text()] == ["some"]
+
+
+@pytest.mark.parametrize("theirs", [[], ["mine"], [""], ["some, and more"]])
+def test_salvage_lasts_until_its_bytes_are_written_again(tmp_path, theirs):
+    path, salvage = tmp_path / "a", tmp_path / "a.partial"
+    for text in theirs:
+        salvage.write_text(text)
+    for text in ("so", "some", "some"):
+        stopped_after(text, path)
+        assert sorted(contents(tmp_path)) == sorted([*theirs, text])
     with replacing(path, "t", salvage=salvage) as file:
-        file.write("all")
-    assert contents(tmp_path) == ["all"]
+        file.write("something")
+    assert sorted(contents(tmp_path)) == sorted([*theirs, "something"])
+
+
+KILLED_IN_A_FOLDER = """
+import os, sys
+from fastgabor.storage.atomic import replacing_folder
+renames = []
+def kill(event, arguments):
+    if event == "os.rename":
+        renames.append(arguments)
+        if len(renames) == int(sys.argv[2]):
+            os.kill(os.getpid(), 9)
+sys.addaudithook(kill)
+with replacing_folder(sys.argv[1]) as folder:
+    (folder / "chunk").write_text("new")
+"""
+
+
+@pytest.mark.parametrize(("rename", "left"), [(1, "old"), (2, "old"), (3, "new")])
+def test_a_killed_writer_of_a_folder_leaves_one_whole_folder(tmp_path, rename, left):
+    with replacing_folder(path := tmp_path / "a.zarr") as folder:
+        (folder / "chunk").write_text("old")
+    subprocess.run([sys.executable, "-c", KILLED_IN_A_FOLDER, path, str(rename)], check=False)
+    remove_leftovers(path)
+    assert list(tmp_path.iterdir()) == [path] and contents(path) == [left]

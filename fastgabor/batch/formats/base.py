@@ -85,6 +85,11 @@ class Format(abc.ABC):
         """What is wrong with a finished output, if anything. Of its rows, one share is read."""
 
     @staticmethod
+    def files_of(output: Place) -> list[Place]:
+        """All that finishing the output would replace."""
+        return [output]
+
+    @staticmethod
     def obstacle(output: Place) -> Place | None:
         """An existing file that finishing the output would replace."""
         return output if os.path.lexists(output) else None

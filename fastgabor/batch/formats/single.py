@@ -50,6 +50,10 @@ class SingleFile(Format):
         return record if whole and Path(output).is_file() else None
 
     @staticmethod
+    def files_of(output: Place) -> list[Place]:
+        return [output, _record_path(Path(output))]
+
+    @staticmethod
     def obstacle(output: Place) -> Place | None:
         if os.path.lexists(output):
             return output

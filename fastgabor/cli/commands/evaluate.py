@@ -25,7 +25,7 @@ import sys
 
 from fastgabor.cli import inputs, options, reports
 from fastgabor.cli.models import plain_warnings
-from fastgabor.cli.outputs import check_output
+from fastgabor.cli.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,11 +68,13 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.output is not None:
             result_format(arguments.output)
     reports.check_reporting(arguments)
-    if arguments.output:
-        check_output(arguments.output, overwrite=arguments.overwrite)
+    outputs = [arguments.output, arguments.report]
+    given = [arguments.images, arguments.test, arguments.model]
+    check_outputs(outputs, given, overwrite=arguments.overwrite)
     chosen = methods.chosen_methods(arguments.methods, None, methods.saved_methods(arguments.model))
     reading = methods.reading_options(chosen, arguments.channel_axis, arguments.alpha)
     data = labelled_images(arguments.images, test=arguments.test, reading=reading)
+    check_outputs(outputs, data.items, overwrite=arguments.overwrite)
     reader, progress = inputs.Reader(arguments), not arguments.quiet
     with plain_warnings():
         comparison = evaluate_set(

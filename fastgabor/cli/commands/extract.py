@@ -62,8 +62,10 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.misuse("give INPUT and -o OUTPUT, or --verify OUTPUT")
 
     import fastgabor
+    from fastgabor.batch.formats import format_of
     from fastgabor.batch.jobs import extract_to, make_plan
     from fastgabor.batch.plan import RowError
+    from fastgabor.storage.collisions import refuse_collisions
 
     model = None if arguments.pca is None else fastgabor.load(arguments.pca)
     with options.as_misuse(arguments):
@@ -71,6 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.verify:
         plan = make_plan(arguments.inputs, extractor, arguments.mask, arguments.chunk_size)
         return _verify([arguments.output], plan, arguments.quiet)
+    # The job itself checks the images, but it does not know the model's file.
+    refuse_collisions(format_of(arguments.output).files_of(arguments.output), [arguments.pca])
     try:
         report = extract_to(
             arguments.inputs,

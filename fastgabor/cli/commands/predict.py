@@ -24,7 +24,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from fastgabor.cli import inputs, options
 from fastgabor.cli.models import UNKNOWN, load_recognizer, plain_warnings
-from fastgabor.cli.outputs import check_output
+from fastgabor.cli.outputs import check_outputs
 from fastgabor.storage.atomic import replacing
 
 if TYPE_CHECKING:
@@ -65,14 +65,14 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.misuse(f"--top must be at least 1, not {arguments.top}")
     if (least := arguments.min_familiarity) is not None and not 0 <= least <= 1:
         arguments.misuse(f"--min-familiarity must be from 0 to 1, not {least:g}")
-    if arguments.output:
-        check_output(arguments.output, overwrite=arguments.overwrite)
-    elif sys.stdout.isatty():
+    given = [arguments.model, *arguments.inputs]
+    check_outputs([arguments.output], given, overwrite=arguments.overwrite)
+    if not arguments.output and sys.stdout.isatty():
         arguments.quiet = True  # The rows show the progress, and a bar would cut into them.
     model = load_recognizer(arguments.model).set_params(n_jobs=arguments.jobs)
     _set_rejection(model, arguments)
     features, images = inputs.chosen_images(arguments, model.features_)
-    reader = inputs.Reader(arguments)
+    reader = inputs.Reader(arguments, arguments.output)
     top = 0 if model.classes_ is None else min(arguments.top, len(model.classes_))
     with _opened(arguments.output) as file:
         writer = RecordWriter(

@@ -14,6 +14,7 @@ import argparse
 import importlib
 
 from fastgabor.cli import inputs, options, reports
+from fastgabor.cli.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.runs is not None and not 1 <= arguments.runs <= MAX_SPLITS:
         arguments.misuse(f"--runs must be from 1 to {MAX_SPLITS:,}, not {arguments.runs}")
     reports.check_reporting(arguments)
-    reader = inputs.Reader(arguments)
+    check_outputs([arguments.report], [arguments.data], overwrite=arguments.overwrite)
+    reader = inputs.Reader(arguments, arguments.report)
     setup = Setup(
         arguments.data,
         reader.batches,

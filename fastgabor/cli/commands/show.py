@@ -14,18 +14,17 @@ from typing import TYPE_CHECKING, Any
 
 from fastgabor.cli import inputs, options
 from fastgabor.cli.models import load_recognizer
-from fastgabor.cli.outputs import check_output
+from fastgabor.cli.outputs import check_outputs, is_our_picture, save_picture
 from fastgabor.io.errors import naming
 from fastgabor.io.words import printable
 from fastgabor.recognizers import make_recognizer
-from fastgabor.storage.atomic import replacing
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
     from fastgabor.filters.bank import GaborBank
 
-_FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
+_ENDINGS = (".png", ".jpg", ".jpeg", ".webp")
 _LARGEST = 2048
 
 
@@ -60,13 +59,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     output = arguments.output or _default_output(arguments.picture)
-    if (form := _FORMATS.get(Path(output).suffix.lower())) is None:
-        arguments.misuse(f"the output must end in {', '.join(_FORMATS)}; not {output!r}")
-    check_output(output, overwrite=arguments.overwrite or not arguments.output)
-    reader = inputs.Reader(arguments)
+    if Path(output).suffix.lower() not in _ENDINGS:
+        arguments.misuse(f"the output must end in {', '.join(_ENDINGS)}; not {output!r}")
+    given = [getattr(arguments, name, None) for name in ("image", "memory", "inputs")]
+    is_earlier_default = not arguments.output and is_our_picture(output)
+    check_outputs([output], given, overwrite=arguments.overwrite or is_earlier_default)
+    reader = inputs.Reader(arguments, output)
     picture = _matches(arguments, reader) if arguments.picture == "matches" else _filters(arguments)
-    with replacing(output) as file:
-        picture.save(file, form, quality=92)
+    save_picture(picture, output)
     print(f"Wrote {printable(output)}")
     return reader.status()
 
@@ -101,6 +101,7 @@ def _matches(arguments: argparse.Namespace, reader: inputs.Reader) -> "Image":
     from fastgabor.pictures.matches import check_size, draw_matches
 
     queries = list(open_images(arguments.inputs)[1].images)
+    check_outputs(reader.outputs, queries, overwrite=True)
     with options.as_misuse(arguments):
         check_size(len(queries), arguments.top)
     model = _matcher(arguments, reader)

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastgabor.cli import inputs, options
 from fastgabor.cli.models import UNKNOWN, load_recognizer, plain_warnings
-from fastgabor.cli.outputs import check_output
+from fastgabor.cli.outputs import check_outputs
 from fastgabor.io.words import counted, listed, printable
 from fastgabor.recognizers import DEFAULT, RECOGNIZERS, make_recognizer
 from fastgabor.storage.atomic import updating
@@ -65,11 +65,12 @@ def run(arguments: argparse.Namespace) -> int:
     with options.as_misuse(arguments):
         model = _new_model(arguments)
     overwrite = arguments.overwrite or not model
-    check_output(output, overwrite=overwrite)
+    check_outputs([output], [arguments.images], overwrite=overwrite)
     with updating(output, lambda: _note(arguments, f"waiting for another writer of {output}")):
-        check_output(output, overwrite=overwrite)  # That writer may have made it.
+        check_outputs([output], [], overwrite=overwrite)  # That writer may have made it.
         model = model or load_recognizer(output)
-        reader, usual_jobs, before = inputs.Reader(arguments), model.n_jobs, _example_labels(model)
+        reader = inputs.Reader(arguments, output)
+        usual_jobs, before = model.n_jobs, _example_labels(model)
         _learn_or_forget(arguments, model.set_params(n_jobs=arguments.jobs), reader)
         save(model.set_params(n_jobs=usual_jobs), output)
     if not arguments.quiet:
@@ -136,6 +137,7 @@ def _examples(
         if not arguments.images.lower().endswith(".csv"):
             return _training_folder(arguments), None
     whole = read_labelled_set(arguments.images)
+    check_outputs([arguments.output], whole.items, overwrite=True)  # Also those not for training.
     paths, labels, *_ = whole.training()
     if others := sorted({*(whole.parts or ())} - {"train"}):
         share = f"{len(paths):,} of {len(whole.items):,} images"

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
-from fastgabor.io.errors import ImageError
+from fastgabor.io.errors import ImageError, raise_if_system_failure
 from fastgabor.io.folders import file_stamp, is_hidden, is_image
 from fastgabor.io.items import Source
 
@@ -60,6 +60,7 @@ class Member(Source):
         try:
             return self.unpack()
         except (*DAMAGE, OSError) as error:
+            raise_if_system_failure(error, self.archive.name)
             raise ImageError(f"cannot be unpacked: {error}") from error
 
     def unpack(self) -> bytes:
@@ -90,7 +91,6 @@ def reporting_damage(name: str, what: str) -> Iterator[None]:
     try:
         yield
     except (*DAMAGE, ValueError, OSError) as error:
-        if getattr(error, "filename", None):  # The system's error, not a decompressor's.
-            raise
+        raise_if_system_failure(error, name)
         cause = str(error).partition(":\n")[0]
         raise ImageError(f"{name}: cannot be read as a {what}: {cause}") from error

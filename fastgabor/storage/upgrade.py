@@ -66,4 +66,40 @@ def _recognizer(state: State) -> State:
     return {"labelled_": True, "declared_": None} | others | new
 
 
-MIGRATIONS: dict[str, Callable[[State], State]] = {"Recognizer": _recognizer}
+def _pixel_classifier(state: State) -> State:
+    """Format 2 had fewer parameters, knew its images' values by their peak, and had fewer features.
+
+    Its network's features are all among those of today, given its own bank and no square roots.
+    """
+    state = {"class_weight": None, "volume": False, "spacing": None} | state
+    if "peak_" not in state:
+        return state
+    from fastgabor.dense.maps.scales import gain_of
+    from fastgabor.filters.bank import GaborBank
+
+    peak, bands, (centre, matrix, _) = state.pop("peak_"), state["bands_"], state["mixing_"]
+    centre = centre[: bands or 1].astype(float)
+    state |= {"offsets_": np.zeros(bands or 1), "spacing_": np.ones(2), "band_names_": []}
+    state |= {"range_": np.array([0 * centre - peak, 0 * centre + peak, abs(centre)])}
+    state["range_"][0, centre > peak / 100] = 0  # Such values were hardly negative.
+    if state["smooth_"] == "regions":
+        biases = np.zeros(len(state["classes_"]), np.float32)
+        return state | {"arrays_": [*state["arrays_"], biases], "rooted_": False}
+
+    (old, output), blurs = state["arrays_"], 6 * len(matrix)
+    bank = GaborBank([5, 10, 20], orientations=6, bandwidth=2, phase=0, zero_mean=True)
+    gains = np.array([[gain_of(bank.subset([first]))] for first in (0, 6, 12)])
+    hidden = np.zeros((blurs + 24 + len(matrix) + 1, old.shape[1]), np.float32)
+    bright, texture = blurs + 5 + 5 * np.arange(3), blurs + 20
+    hidden[:blurs], hidden[-1] = old[:blurs], old[-1]
+    hidden[bright], hidden[bright + 1] = old[blurs:-2:2] / gains, -old[blurs + 1 : -2 : 2] / gains
+    hidden[texture], hidden[texture + 1] = old[-2] / gains[0], -old[-2] / gains[0]
+    limits = np.outer([-1e30, 1e30], np.ones(len(hidden) - 1)).astype(np.float32)
+    limits[0, bright] = limits[1, bright + 1] = 0
+    return state | {"arrays_": [limits, hidden, output], "bank_": bank, "rooted_": False}
+
+
+MIGRATIONS: dict[str, Callable[[State], State]] = {
+    "Recognizer": _recognizer,
+    "PixelClassifier": _pixel_classifier,
+}

@@ -1,5 +1,6 @@
 """`PixelClassifier`: a segmentation that is learnt from scribbles."""
 
+import dataclasses
 import numbers
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, Self
@@ -204,7 +205,9 @@ class PixelClassifier(BaseEstimator):
         examples: list[Example] = []
         for raster, labels in zip(rasters, marks, strict=True):
             with naming(raster.name):
-                for part, spacing, place in _parts(raster, self.spacing, rank, labels):
+                if raster.bands != rasters[0].bands:
+                    _require_alike(raster.bands, 1, rasters[0].bands, 1)
+                for part, spacing, place in _parts(dataclasses.replace(raster, name=""), self.spacing, rank, labels):
                     reach = features_for(self.bank, [spacing]).reach(spacing)
                     offsets = examples[0].image.offsets if examples else None
                     image = read_planes(part, part.whole, reach, offsets, threads)
@@ -222,13 +225,9 @@ class PixelClassifier(BaseEstimator):
         color, threads = self.bands_ > 0 and "bands", thread_count(self.n_jobs)
         inputs = RasterInputs(images, self.channel_axis, color, self.bank_.ndim == 3, mask=mask)
         across = threads_across(len(inputs), threads)
-
-        def read_and_answer(place: int) -> np.ndarray:
-            raster = inputs.open(place)
-            with naming(raster.name):
-                return answer(raster, threads // across)
-
-        answers = thread_map(read_and_answer, range(len(inputs)), across)
+        answers = thread_map(
+            lambda place: answer(inputs.open(place), threads // across), range(len(inputs)), across
+        )
         return answers[0] if inputs.single else np.array(answers) if is_array(images) else answers
 
     def _blocks(
@@ -236,11 +235,12 @@ class PixelClassifier(BaseEstimator):
     ) -> Iterator[tuple[np.ndarray, np.ndarray | None, np.ndarray]]:
         """Each block's part of `out`, its valid pixels, and its classes' shares or their winners."""
         raster = raster.in_band_order(self.band_names_)
-        if raster.bands != self.bands_:
-            _require_alike(raster.bands, 1, self.bands_, len(self.mixing_[0]))
-        value_ranges.require_near(raster, ValueRange(*self.range_), self.dtype_)
         blocks = self._region_blocks if self.smooth_ == "regions" else self._pixel_blocks
-        with serial_libraries():
+        with serial_libraries(), naming(raster.name):
+            raster = dataclasses.replace(raster, name="")  # Or its own errors would name it twice.
+            if raster.bands != self.bands_:
+                _require_alike(raster.bands, 1, self.bands_, len(self.mixing_[0]))
+            value_ranges.require_near(raster, ValueRange(*self.range_), self.dtype_)
             for part, spacing, place in _parts(raster, self.spacing, self.bank_.ndim):
                 for box, inside, answer in blocks(part, spacing, winners, threads):
                     yield out[place][slices_of(box)], inside, answer

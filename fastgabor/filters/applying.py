@@ -107,9 +107,11 @@ def filter_planes(
     threads: int,
 ) -> None:
     """Fill `out`, (..., map, row, column), at the `kept` pixels of each of the planes."""
-    magnitude = all(output == "magnitude" for output, _ in reductions)
+    magnitude = all(output in ("magnitude", "power") for output, _ in reductions)
     if magnitude:  # The engine finds those itself, which is quicker.
-        reductions = tuple(Reduction("real", pool) for _, pool in reductions)
+        reductions = tuple(
+            Reduction(output.replace("magnitude", "real"), pool) for output, pool in reductions
+        )
     rows, columns = kept
     filtering = Filtering(
         planes,

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from fastgabor.filters import checks
 from fastgabor.filters.gabor import NORMALISATIONS, Gabor, GaborKernel, sigma_for_bandwidth
+from fastgabor.filters.volume.recipe import STORED_NUMBERS, VolumeKernel
 
 _PARAMETERS = np.dtype([(name, float) for name in Gabor._fields])
 _Rows = Sequence[Sequence[float]]  # Each filter's parameters.
@@ -22,7 +23,8 @@ class GaborBank:
 
     A kernel is exp(−(X² + γ²Y²) / 2σ²) · cos(2πX / λ + phase), where X = x cos θ + y sin θ,
     x runs along the columns and y down the rows. Lengths are in pixels or, for the functions that
-    take a `spacing`, in its units.
+    take a `spacing`, in its units. A kernel may be 8,191 pixels a side, which allows wavelengths
+    from 2 to about 1,200 pixels, and a bank holds up to 65,536. `volume` makes 3-D filters.
 
     Parameters
     ----------
@@ -48,7 +50,7 @@ class GaborBank:
 
     Attributes
     ----------
-    kernels : tuple of read-only 2-D arrays
+    kernels : tuple of read-only arrays
         Made when first asked for; filtering with wide kernels does not need them.
     parameters : record array
         Each filter's wavelength, orientation, sigma, aspect_ratio and phase; NaN if unknown.
@@ -62,7 +64,7 @@ class GaborBank:
     8.0
     """
 
-    _filters: tuple[Any, ...]  # Either all are recipes (`GaborKernel`), or all are arrays.
+    _filters: tuple[Any, ...]  # Either all are recipes of one kind, or all are arrays.
     parameters: np.recarray
 
     def __init__(
@@ -84,19 +86,62 @@ class GaborBank:
         phases = checks.numbers("phase", 0 if phase is None else phase, positive=False)
         ratios = checks.numbers("aspect_ratio", aspect_ratio, len(scales))
         sigmas = _sigmas(scales, sigma, bandwidth)
-        if size is None:
-            reaches = 3 * sigmas / np.minimum(ratios, 1)
-        else:
-            reaches = checks.odd_sides(checks.numbers("size", size, len(scales))) // 2
-        if normalize not in NORMALISATIONS:
-            raise ValueError(f"normalize must be None, 'l2' or 'area', not {normalize!r}")
+        reaches = _reaches(3 * sigmas / np.minimum(ratios, 1), size)
         checks.filter_count(len(scales) * len(angles) * len(phases))
-        options = phase is None, bool(zero_mean), normalize
+        options = _options(phase, zero_mean, normalize)
         by_scale = np.transpose([scales, sigmas, ratios, reaches]).tolist()
         self._set_recipes(
             GaborKernel(Gabor(length, angle, width, ratio, shift), (reach, reach), *options)
             for length, width, ratio, reach in by_scale
             for angle, shift in itertools.product(angles.tolist(), phases.tolist())
+        )
+
+    @classmethod
+    def volume(
+        cls,
+        wavelength: ArrayLike | None = None,
+        directions: int | ArrayLike = 13,
+        sigma: ArrayLike | None = None,
+        *,
+        frequency: ArrayLike | None = None,
+        bandwidth: ArrayLike | None = None,
+        phase: ArrayLike | None = None,
+        size: ArrayLike | None = None,
+        zero_mean: bool = False,
+        normalize: Literal["l2", "area"] | None = None,
+    ) -> "GaborBank":
+        """A bank of 3-D filters, ordered by wavelength, then direction, then phase.
+
+        A kernel is exp(−|x|² / 2σ²) · exp(2πi d·x / λ) for a unit vector d. It reaches 3σ each way
+        along each axis, and may hold up to 401³ voxels.
+
+        Parameters
+        ----------
+        directions
+            A count up to 256, spread evenly, or (n, 3) vectors d in the array's axis order, which
+            are scaled to unit length. 13 gives a cube's axes and diagonals. Directions that mirror
+            each other in the axes share most of their work, as those do.
+        wavelength, frequency, sigma, bandwidth, phase, size, zero_mean
+            As in 2-D.
+        normalize
+            "l2" scales each kernel to unit norm, and "area" divides it by (2πσ²)^1.5.
+
+        Examples
+        --------
+        >>> GaborBank.volume([4, 8], zero_mean=True)
+        <GaborBank of 26 complex filters, 15×15×15 to 29×29×29>
+        >>> GaborBank.volume(4, [(0, 3, 4)]).directions.tolist()
+        [[0.0, 0.6, 0.8]]
+        """
+        scales, vectors = checks.wavelengths(wavelength, frequency), checks.unit_vectors(directions)
+        phases = checks.numbers("phase", 0 if phase is None else phase, positive=False)
+        sigmas = _sigmas(scales, sigma, bandwidth)
+        checks.filter_count(len(scales) * len(vectors) * len(phases))
+        options = _options(phase, zero_mean, normalize)
+        return cls.__new__(cls)._set_recipes(
+            VolumeKernel(length, width, shift, tuple(vector), reach, *options)
+            for length, width, reach in np.transpose([scales, sigmas, _reaches(3 * sigmas, size)]).tolist()
+            for vector, shift in itertools.product(vectors.tolist(), phases.tolist())
         )
 
     @classmethod
@@ -190,13 +235,13 @@ class GaborBank:
             recipes.append(recipe._replace(reach=(y, x)))
         return full._set_recipes(recipes)
 
-    def sampled(self, spacing: Sequence[float] = (1, 1)) -> "GaborBank":
-        """The bank for pixels that are `spacing` apart, down and along, in the bank's own units.
+    def sampled(self, spacing: float | Sequence[float] = 1) -> "GaborBank":
+        """The bank for pixels that are `spacing` apart along each axis, in the bank's own units.
 
         >>> GaborBank(0.5, size=3).sampled((0.1, 0.05))
         <GaborBank of 4 complex filters, 21×41>
         """
-        steps = tuple(checks.numbers("spacing", spacing, 2).tolist())
+        steps = tuple(checks.for_each_axis("spacing", spacing, self.ndim))
         if not self.recipes and steps != (1, 1):
             raise ValueError("spacing needs a bank made from parameters; these kernels are pixels")
         bank = self
@@ -214,9 +259,22 @@ class GaborBank:
         return bank._set_values(chosen, self.parameters[indices].tolist())
 
     @property
-    def recipes(self) -> tuple[GaborKernel, ...]:
+    def recipes(self) -> tuple[Any, ...]:
         """How each kernel is made; empty if the bank was given their values."""
-        return self._filters if isinstance(self._filters[0], GaborKernel) else ()
+        return () if isinstance(self._filters[0], np.ndarray) else self._filters
+
+    @property
+    def ndim(self) -> int:
+        """2, or 3 for the filters of volumes."""
+        return 3 if isinstance(self._filters[0], VolumeKernel) else 2
+
+    @property
+    def directions(self) -> np.ndarray:
+        """Each wave's direction as a unit vector in the array's axis order: (filter, `ndim`)."""
+        if self.ndim == 3:
+            return np.array([recipe.direction for recipe in self.recipes])
+        angles = self.parameters.orientation
+        return np.column_stack([np.sin(angles), np.cos(angles)])
 
     @functools.cached_property
     def kernels(self) -> tuple[np.ndarray, ...]:
@@ -234,7 +292,7 @@ class GaborBank:
 
     @functools.cached_property
     def shapes(self) -> np.ndarray:
-        """Each kernel's (height, width)."""
+        """Each kernel's (height, width), or (depth, height, width)."""
         shapes = np.array([member.shape for member in self._filters])
         shapes.flags.writeable = False
         return shapes
@@ -268,7 +326,7 @@ class GaborBank:
 
     def __repr__(self) -> str:
         shapes = sorted(self.shapes.tolist(), key=math.prod)
-        sizes = " to ".join(dict.fromkeys(f"{h}×{w}" for h, w in (shapes[0], shapes[-1])))
+        sizes = " to ".join(dict.fromkeys("×".join(map(str, shapes[at])) for at in (0, -1)))
         kind = "complex" if self.is_complex else "real"
         return f"<GaborBank of {len(self)} {kind} filter{'s' * (len(self) > 1)}, {sizes}>"
 
@@ -285,7 +343,8 @@ class GaborBank:
         parameters = state["parameters"].reshape(-1, len(Gabor._fields)).tolist()
         if "recipes" in state:
             rows = zip(parameters, state["recipes"].tolist(), strict=True)
-            self._set_recipes(itertools.starmap(GaborKernel.from_numbers, rows))
+            kind = VolumeKernel if state["recipes"].shape[1] == STORED_NUMBERS else GaborKernel
+            self._set_recipes(itertools.starmap(kind.from_numbers, rows))
         else:
             pieces = np.split(state["values"], np.cumsum(state["shapes"].prod(axis=1))[:-1])
             self._set_values(map(np.reshape, pieces, state["shapes"]), parameters)
@@ -306,7 +365,7 @@ class GaborBank:
         unknown = [(np.nan,) * len(Gabor._fields)] * len(arrays)
         return self._set_filters(arrays, unknown if parameters is None else parameters)
 
-    def _set_recipes(self, recipes: Iterable[GaborKernel]) -> "GaborBank":
+    def _set_recipes(self, recipes: Iterable[GaborKernel | VolumeKernel]) -> "GaborBank":
         members = list(recipes)
         if len({recipe.is_complex for recipe in members}) > 1:
             raise ValueError("a bank's kernels must be all real or all complex")
@@ -323,8 +382,25 @@ class GaborBank:
 
 
 def check_bank(bank: object) -> GaborBank:
-    """Return `bank`, or raise unless it is a bank whose waves and kernels fit its pixels."""
+    """Return `bank`, or raise unless it is a 2-D bank whose waves and kernels fit its pixels."""
+    if require_bank(bank).ndim == 3:
+        raise ValueError(
+            "this needs a bank of 2-D filters; GaborBank.volume makes 3-D ones, which are for "
+            "the functions that take volume=True"
+        )
     return require_bank(bank)._checked
+
+
+def bank_for(bank: GaborBank | None, volume: bool) -> GaborBank:
+    """The user's bank or the default of dense features. It is not yet checked against pixels."""
+    if bank is None:
+        return _default_volume_bank() if volume else GaborBank.energy()
+    if require_bank(bank).ndim == 2 and volume:
+        raise ValueError(
+            "volume=True needs 3-D filters, from GaborBank.volume; to filter slice by slice with "
+            "this 2-D bank, leave it out and pass slice_axis where the function takes one"
+        )
+    return bank
 
 
 def require_bank(bank: object) -> GaborBank:
@@ -335,6 +411,26 @@ def require_bank(bank: object) -> GaborBank:
             "for your own kernels use GaborBank.from_kernels([...])"
         )
     return bank
+
+
+@functools.cache
+def _default_volume_bank() -> GaborBank:
+    wavelengths = 3 * 1.7 ** np.arange(3)
+    return GaborBank.volume(wavelengths, sigma=0.45 * wavelengths, zero_mean=True, normalize="l2")
+
+
+def _options(
+    phase: ArrayLike | None, zero_mean: bool, normalize: str | None
+) -> tuple[bool, bool, str | None]:
+    if normalize not in NORMALISATIONS:
+        raise ValueError(f"normalize must be None, 'l2' or 'area', not {normalize!r}")
+    return phase is None, bool(zero_mean), normalize
+
+
+def _reaches(default: np.ndarray, size: ArrayLike | None) -> np.ndarray:
+    if size is None:
+        return default
+    return checks.odd_sides(checks.numbers("size", size, len(default))) // 2
 
 
 def _sigmas(scales: np.ndarray, sigma: ArrayLike | None, bandwidth: ArrayLike | None) -> np.ndarray:

@@ -11,12 +11,15 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastgabor.images.raster import FAINTEST, Box, Raster, cut, slices_of
-from fastgabor.io.arrays import check_out
+from artmap_nb.runtime.cores import thread_count
+from fastgabor.images.raster import FAINTEST, Box, Raster, cut, extremes_of, slices_of
+from fastgabor.io.arrays import as_array, check_out, is_dask_array
 from fastgabor.io.errors import ImageError
 
 BLOCK_BYTES = 192 << 20  # Of working memory for one block.
 
+_MOST_PIXELS = 1 << 27  # That are filtered in one piece.
+_SLOW_BYTES = 450 << 20
 _SHORTEST_SIDE = 64  # Of a block, along an axis with a halo.
 
 
@@ -26,6 +29,7 @@ class Operation(Protocol):
     count: int
     dtype: type[np.generic]
     halo: tuple[int, ...]
+    margin: tuple[int, ...]  # How much farther it reads where pixels are missing.
     stride: tuple[int, ...]
     wraps: bool  # Whether the halo continues at the image's opposite edge.
     spare_bytes: int  # The working memory that it needs for each pixel read.
@@ -42,13 +46,17 @@ def result_shape(operation: Operation, shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def grown(box: Box, halo: Sequence[int], shape: Sequence[int], wraps: bool = False) -> Box:
-    """A box with its halo, which ends at the image's edges unless it `wraps`."""
-    return tuple(
-        range(span.start - reach, span.stop + reach)
-        if wraps
-        else range(max(span.start - reach, 0), min(span.stop + reach, side))
-        for span, reach, side in zip(box, halo, shape, strict=True)
-    )
+    """A box with its halo, which ends at the image's edges unless it `wraps`.
+
+    A halo that would wrap right around gives the whole axis, which the filters wrap by themselves.
+    """
+    spans = []
+    for span, reach, side in zip(box, halo, shape, strict=True):
+        start, stop = span.start - reach, span.stop + reach
+        if not wraps:
+            start, stop = max(start, 0), min(stop, side)
+        spans.append(range(start, stop) if stop - start < side else range(side))
+    return tuple(spans)
 
 
 def within(box: Box, outer: Box) -> Box:
@@ -95,13 +103,14 @@ def block_sides(
     ):
         units = aligned
     sides = list(shape)
-    while size(sides) > budget:
-        choices = []
+    while (needed := size(sides)) > budget:
+        # Short blocks are mostly halo and so are slow, which is worth it only to save much memory.
+        choices, halos = [], 2 if needed < _SLOW_BYTES else 1
         for axis, (side, unit, reach) in enumerate(zip(sides, units, operation.halo, strict=True)):
             parts = -(-shape[axis] // side)
             shorter = -(-shape[axis] // ((parts + 1 + parts // 8) * unit)) * unit
             shorter = min(shorter, (side - 1) // unit * unit)
-            if shorter >= (max(2 * reach, _SHORTEST_SIDE) if reach else 1):
+            if shorter >= (max(halos * reach, _SHORTEST_SIDE) if reach else 1):
                 choices.append((not reach, side, -axis, shorter))  # Without a halo, a cut is free.
         if not choices:
             break
@@ -112,7 +121,8 @@ def block_sides(
 
 def blocks_for(operation: Operation, raster: Raster, out: Any) -> list[Box]:
     """Cut an image into the boxes in which `out` is filled. The first box is the largest."""
-    if is_contiguous(out) and raster.in_memory and operation.writes_in_place:
+    at_hand = raster.in_memory and math.prod(raster.shape) <= _MOST_PIXELS
+    if at_hand and is_contiguous(out) and operation.writes_in_place:
         return [raster.whole]
     chunks = getattr(out, "shards", None) or getattr(out, "chunks", None)
     chunks = chunks and chunks[-len(raster.shape) :]
@@ -144,6 +154,18 @@ def fill_by_blocks(
         advance()
 
 
+def run(
+    operation: Operation, raster: Raster, out: Any, n_jobs: int | None, peaks: bool = False
+) -> Any:
+    """Fill the user's `out` or a new array; but with no `out`, a Dask array gives a lazy result."""
+    threads = thread_count(n_jobs)
+    if is_dask_array(raster.values) and out is None:
+        return lazily(operation, raster, threads if n_jobs else 1, peaks)
+    out = checked_out(out, result_shape(operation, raster.shape), operation.dtype)
+    fill_by_blocks(operation, raster, out, threads)
+    return out
+
+
 def lazily(operation: Operation, raster: Raster, threads: int, peaks: bool = False) -> Any:
     """The lazy result for a Dask array. With `peaks`, each block knows the whole image's peaks."""
     import dask.array as da
@@ -154,21 +176,35 @@ def lazily(operation: Operation, raster: Raster, threads: int, peaks: bool = Fal
         if raster.channel_axis is None
         else da.moveaxis(values, raster.channel_axis, -1)
     )
+    if raster.mask is not None:
+        inside = raster.mask.values
+        inside = inside if is_dask_array(inside) else da.from_array(inside, values.chunks[:-1])
+        inside = inside.rechunk(values.chunks[:-1]).reshape(*raster.shape, 1)
+        values = da.where(inside != 0, values, np.float32(np.nan))
     largest = block_sides(
         operation, raster.shape, BLOCK_BYTES, [max(c) for c in values.chunks[:-1]]
     )
-    axes = zip(values.chunks[:-1], largest, operation.halo, operation.stride, strict=True)
-    chunks = [_chunks_for(*axis) for axis in axes]
-    depths = [reach * (len(own) > 1) for own, reach in zip(chunks, operation.halo, strict=True)]
+    reaches = list(operation.halo)
+    if values.dtype.kind == "f" or isinstance(da.utils.meta_from_array(values), np.ma.MaskedArray):
+        reaches = np.add(reaches, operation.margin).tolist()
+    chunks = list(map(_chunks_for, values.chunks, largest, reaches, operation.stride))
+    for axis, side in enumerate(raster.shape):
+        if operation.wraps and max(chunks[axis]) + 2 * reaches[axis] >= side:
+            chunks[axis] = (side,)
+    depths = [reach * (len(own) > 1) for own, reach in zip(chunks, reaches, strict=True)]
     edge = "periodic" if operation.wraps else "none"
     parts = da.overlap.overlap(
         values.rechunk((*chunks, -1)), (*depths, 0), edge, allow_rechunk=False
     )
     known = None
     if peaks:
-        sizes = abs(values.astype(float))
-        known = sizes.max(tuple(range(rank))) if raster.bands else sizes[..., :3].max()[None]
-        known = known.rechunk(-1).to_delayed()[0]
+        whole, count = values.rechunk({rank: -1}), 2 * (raster.bands or 1)
+        known = whole.map_blocks(
+            lambda pixels: extremes_of(as_array(pixels), raster.bands).reshape(*[1] * rank, -1),
+            chunks=(*[1] * rank, count),
+            meta=np.empty((0,) * (rank + 1)),
+        )
+        known = known.max(tuple(range(rank))).to_delayed()[0]
     task = _Task(operation, Raster(None, raster.shape, -1, raster.bands), chunks, depths, threads)
     sizes = [
         tuple(-(-side // step) for side in own)
@@ -212,7 +248,7 @@ class _Task:
         origin = tuple(span.start for span in held)
         raster = dataclasses.replace(self.raster, values=values, origin=origin)
         if peaks is not None:
-            vars(raster)["peaks"] = peaks
+            vars(raster)["extremes"] = peaks.reshape(2, -1)
         out = np.empty(result_shape(self.operation, list(map(len, box))), self.operation.dtype)
         try:
             self.operation.fill(raster, box, out, self.threads)
@@ -221,7 +257,7 @@ class _Task:
                 raise
             # This block is too faint for float32, though the whole image may not be. Scale it up.
             scales = np.where(faint & (raster.peaks > 0), raster.peaks, 1)
-            scaled = values.astype(float)
+            scaled = as_array(values).astype(float)
             scaled[..., : raster.bands or 3] /= scales
             self.operation.fill(dataclasses.replace(raster, values=scaled), box, out, self.threads)
             if self.operation.proportional:

@@ -1,13 +1,17 @@
 """Checks of the numbers that describe a bank. Every message names the parameter."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgabor.filters.gabor import GaborKernel
+from fastgabor.filters.volume.recipe import VolumeKernel, even_directions
 
 MAX_KERNEL_SIDE = 8191
+MAX_KERNEL_VOXELS = 401**3
+MAX_DIRECTIONS = 256
 MAX_FILTERS = 1 << 16
 
 
@@ -49,6 +53,36 @@ def angles(orientations: ArrayLike) -> np.ndarray:
     return values
 
 
+def unit_vectors(directions: ArrayLike) -> np.ndarray:
+    """(n, 3) directions, from a count or from vectors of any length."""
+    if isinstance(directions, int | np.integer):
+        if not 1 <= directions <= MAX_DIRECTIONS:
+            raise ValueError(f"directions must be a count from 1 to {MAX_DIRECTIONS}, or vectors")
+        return even_directions(int(directions))
+    try:
+        vectors = np.atleast_2d(np.asarray(directions, float))
+    except (TypeError, ValueError):
+        vectors = np.empty(0)
+    shaped = vectors.shape[1:] == (3,) and len(vectors)
+    if not (shaped and np.isfinite(vectors).all() and vectors.any(axis=1).all()):
+        raise ValueError(
+            f"directions must be a count, or finite vectors of shape (n, 3) that are not zero; "
+            f"not {directions!r}"
+        )
+    vectors = vectors / abs(vectors).max(axis=1, keepdims=True)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def for_each_axis(name: str, value: object, rank: int) -> list[float]:
+    """A positive number for each spatial axis, from one for all or one for each."""
+    if type(value) is int and value > 0:
+        return [float(value)] * rank
+    values = numbers(name, value).tolist()
+    if len(values) not in (1, rank):
+        raise ValueError(f"{name} must be one number, or one for each of the {rank} spatial axes")
+    return values * (rank // len(values))
+
+
 def odd_sides(size: np.ndarray) -> np.ndarray:
     if (size % 2 != 1).any():
         raise ValueError(f"size must be odd, so that a kernel has a centre, not {size.tolist()}")
@@ -60,13 +94,32 @@ def filter_count(count: int) -> None:
         raise ValueError(f"wavelength, orientations and phase ask for over {MAX_FILTERS:,} filters")
 
 
-def fit_pixels(recipes: Sequence[GaborKernel]) -> None:
+def fit_wave(wavelength: float, spacing: Mapping[int, float], unit: str = "pixels") -> None:
+    """Refuse a wave that is too short for the `spacing` along any of these axes."""
+    axis = max(spacing, key=spacing.__getitem__)
+    if (pixels := wavelength / spacing[axis]) >= 2 - 1e-9:
+        return
+    advice = "for cycles per pixel use frequency=, and for other units spacing="
+    if set(spacing.values()) != {1}:
+        advice = f"that axis has a spacing of {spacing[axis]:g}, so use {2 * spacing[axis]:g} or more"
+    finer = [step for other, step in spacing.items() if other != axis]
+    if unit == "voxels" and wavelength >= 2 * max(finer):
+        advice += f", or filter slices across it with a 2-D bank and slice_axis={axis}"
+    raise ValueError(
+        f"wavelength must be at least 2 {unit} (a frequency of at most 0.5), but {wavelength:g} is "
+        f"{pixels:.3g} along axis {axis}; {advice}"
+    )
+
+
+def fit_pixels(recipes: Sequence[GaborKernel] | Sequence[VolumeKernel]) -> None:
     """Refuse waves that the pixels are too coarse for, and kernels that are too large."""
     for recipe in recipes:
-        if (pixels := recipe.gabor.wavelength / max(recipe.spacing)) < 2 - 1e-9:
+        unit = "pixels" if len(recipe.spacing) == 2 else "voxels"
+        fit_wave(recipe.gabor.wavelength, dict(enumerate(recipe.spacing)), unit)
+        if unit == "voxels" and math.prod(recipe.shape) > MAX_KERNEL_VOXELS:
             raise ValueError(
-                f"wavelength must be at least 2 pixels (a frequency of at most 0.5), not "
-                f"{pixels:g}; for cycles per pixel use frequency=, and for other units spacing="
+                f"a 3-D kernel may have a size of 401³ voxels at most, not {recipe.shape}; "
+                "by default it grows with sigma and wavelength, so shrink the volume first"
             )
         if (side := max(recipe.shape)) > MAX_KERNEL_SIDE:
             raise ValueError(

@@ -9,17 +9,17 @@ import numpy as np
 
 from artmap_nb.runtime.cores import thread_count
 from artmap_nb.runtime.threads import thread_map
-from fastgabor.filters import blocks
-from fastgabor.filters.bank import GaborBank, check_bank
+from fastgabor.filters import blocks, checks
+from fastgabor.filters.applying import Source, filter_planes, offset_ratio
+from fastgabor.filters.bank import GaborBank, bank_for, check_bank
 from fastgabor.filters.fft.borders import Border, check_border
-from fastgabor.filters.fft.filtering import Filtering
-from fastgabor.filters.fft.tiling import Window
-from fastgabor.filters.fft.writing import COMPLEX, PHASES, REAL, write_maps
+from fastgabor.filters.reading import margin_for, offsets_of, open_volume, read_block
+from fastgabor.filters.reductions import Reduction
 from fastgabor.images.pixel_table import pixels_of
-from fastgabor.images.prepare import Contrast, Planes, prepare
-from fastgabor.images.raster import Box, Raster, open_raster, raster_of, wants_bands
+from fastgabor.images.prepare import Contrast, prepare
+from fastgabor.images.raster import Box, Raster, open_raster, raster_of, slices_of, wants_bands
 from fastgabor.images.reader import ImageReader, open_images
-from fastgabor.io.arrays import Layout, is_array, is_dask_array, is_tensor
+from fastgabor.io.arrays import Layout, as_array, is_array, is_dask_array, is_tensor
 from fastgabor.io.errors import Errors, ImageError, named, naming
 from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.items import name_of
@@ -27,12 +27,16 @@ from fastgabor.io.items import name_of
 Output = Literal["response", "magnitude", "phase"]
 
 _RUN_PIXELS = 1 << 18  # Smaller images are read and filtered several at a time.
+_MISSING = "holds NaN, infinity or no-data pixels; fill them first, or pass a mask"
 
 
 def convolve(
     images: Images,
     bank: GaborBank | None = None,
     *,
+    volume: bool = False,
+    spacing: Literal["file"] | float | Sequence[float] | None = None,
+    mask: Any = None,
     border: Border = "zero",
     output: Output = "response",
     channel_axis: int | None = None,
@@ -50,7 +54,12 @@ def convolve(
     images
         One image or several of one shape, in any form that `extract` takes. Colour becomes grey.
     bank
-        Hamilton's by default.
+        Hamilton's by default. With a 3-D bank, `images` is one volume.
+    volume, spacing
+        As for `feature_maps`.
+    mask
+        An array in the shape of one image or volume, as for `feature_maps`. Without a mask, missing
+        pixels are refused.
     border
         What lies outside `abcd`: "zero" `00|abcd`, "mirror" `ba|abcd`, "mirror101" `cb|abcd`,
         "edge" `aa|abcd` or "wrap" `cd|abcd`.
@@ -68,8 +77,8 @@ def convolve(
     Returns
     -------
     float32 or complex64 array
-        (filters, H, W) for one image and (n, filters, H, W) for several. A Dask array gives a
-        lazy one, unless there is an `out`.
+        (filters, H, W) for one image and (n, filters, H, W) for several; (filters, D, H, W) for a
+        volume. A Dask array gives a lazy one, unless there is an `out`.
 
     Examples
     --------
@@ -77,13 +86,25 @@ def convolve(
     >>> maps.shape, int(maps[:, 20, 20].argmax())  # The line answers to the filter at 135°.
     ((4, 40, 40), 3)
     """
-    bank = GaborBank.hamilton() if bank is None else check_bank(bank)
+    is_default, bank = bank is None, bank_for(bank, volume) if volume or bank is not None else GaborBank.hamilton()
     check_border(border)
     if output not in ("response", "magnitude", "phase"):
         raise ValueError(f"output must be 'response', 'magnitude' or 'phase', not {output!r}")
     if output == "phase" and not bank.is_complex:
         raise ValueError("output='phase' needs a complex bank: make it without `phase`")
     threads, layout = thread_count(n_jobs), Layout(channel_axis, wants_bands(color))
+    if bank.ndim == 3 or mask is not None or isinstance(spacing, str):
+        raster = _one_raster(images, bank, mask, channel_axis, color)
+        steps = raster.spacing(spacing)
+        if spacing is not None or raster.is_medical:  # Otherwise the bank keeps its own sampling.
+            bank = bank.sampled(np.divide(steps, max(steps) if is_default else 1).tolist())
+        bank = bank.sampled(bank.recipes[0].spacing if bank.recipes else 1)
+        responses = _Responses(bank, border, output, raster.bands, masked=mask is not None)
+        return blocks.run(responses, raster, out, n_jobs)
+    if spacing is not None:
+        steps = tuple(checks.for_each_axis("spacing", spacing, 2))
+        bank = bank.sampled(np.divide(steps, max(steps) if is_default else 1).tolist())
+    bank = check_bank(bank)
     if not _is_stored(images, out):
         reader, inputs = open_images(images, channel_axis=channel_axis, bands=layout.bands)
         return _convolve_items(reader, inputs.listed(), (bank, border, output), out, threads)
@@ -102,60 +123,63 @@ def convolve(
     return out
 
 
-def window_of(box: Box, read: Box) -> Window:
-    """The last two axes of a box, as a window of the pixels that were read around it."""
-    rows, columns = blocks.within(box, read)[-2:]
-    return Window(rows.start, rows.stop, columns.start, columns.stop)
-
-
-def write_responses(
-    planes: Planes,
-    bank: GaborBank,
-    border: Border,
-    output: Output,
-    out: np.ndarray,
-    *,
-    window: Window | None = None,
-    threads: int = 1,
-) -> None:
-    """Fill the contiguous `out`, (plane, filter, row, column), for each plane or a window of it."""
-    window = window or Window(0, out.shape[2], 0, out.shape[3])
-    magnitude, values = output == "magnitude", out.reshape(-1).view(np.float32)
-    form = PHASES if output == "phase" else COMPLEX if out.dtype.kind == "c" else REAL
-    starts = np.arange(len(out)) * (len(values) // len(out))
-    filtering = Filtering(planes, bank, border, magnitude=magnitude, window=window, threads=threads)
-    filtering.run(write_maps, values, starts, tuple(window), form)
-
-
 class _Responses:
-    """`convolve` as a `blocks.Operation` on one image, or on a stack."""
+    """`convolve` as a `blocks.Operation` on one image or volume, or on a stack of images."""
 
     def __init__(
-        self, bank: GaborBank, border: Border, output: Output, bands: int, stacked: bool = False
+        self,
+        bank: GaborBank,
+        border: Border,
+        output: Output,
+        bands: int,
+        stacked: bool = False,
+        masked: bool = False,
     ) -> None:
-        self.options = bank, border, output
+        self.bank, self.border, self.masked = bank, border, masked
+        whole = "complex" if bank.is_complex else "real"
+        self.reductions = (Reduction(whole if output == "response" else output),)
         self.count = len(bank) * (bands or 1)
-        self.dtype: type[np.generic] = (
-            np.complex64 if bank.is_complex and output == "response" else np.float32
-        )
+        self.dtype: type[np.generic] = np.float32
+        if self.reductions[0].output == "complex":
+            self.dtype = np.complex64
         self.halo = (0,) * stacked + tuple((bank.shapes.max(axis=0) // 2).tolist())
+        self.margin = margin_for([reach * masked for reach in self.halo])
         self.stride = (1,) * len(self.halo)
         self.wraps = border == "wrap"
-        self.spare_bytes = 12 * (bands or 1) + 8 * self.count * stacked
+        self.spare_bytes = 12 * (bands or 1) + 32 * masked
         self.writes_in_place, self.proportional = not stacked, output != "phase"
 
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
-        wraps = self.wraps and box[-2:] != raster.whole[-2:]  # The engine wraps whole images.
-        read = blocks.grown(box, self.halo, raster.shape, wraps)
-        pixels = raster.read(read)
-        planes = raster.planes(pixels.reshape(-1, *pixels.shape[-3:]), threads)
-        results = out if out.ndim == 3 else np.empty(out.swapaxes(0, 1).shape, out.dtype)
-        by_plane = results.reshape(len(planes.layout), -1, *out.shape[-2:])
-        write_responses(
-            planes, *self.options, by_plane, window=window_of(box, read), threads=threads
-        )
-        if results is not out:
-            out[:] = results.swapaxes(0, 1)
+        read, rank = blocks.grown(box, self.halo, raster.shape, self.wraps), self.bank.ndim
+        if len(box) > rank and len(box[0]) > 1:  # Each image of a stack has an offset of its own.
+            for place in range(len(box[0])):
+                self.fill(raster, (box[0][place : place + 1], *box[1:]), out[:, place], threads)
+            return
+        spacing = self.bank.recipes[0].spacing if self.bank.recipes else None
+        ratio, kept = offset_ratio(self.bank, self.border), blocks.within(box, read)
+        block = read_block(raster, read, self.halo, spacing, self.wraps, ratio=ratio)
+        if block.valid is not None and not self.masked:
+            raise raster.error(_MISSING)
+        source = Source(raster, block.pixels.reshape(-1, *block.pixels.shape[-3:]), block.levels, rank == 3, threads)
+        maps = out.reshape(1, raster.bands or 1, -1, *map(len, box[-rank:]))
+        source.apply(self.bank, self.border, self.reductions, kept[-rank:], maps)
+        if block.valid is not None:
+            valid = np.moveaxis(block.valid[slices_of(kept)], -1, 0)[:, None]
+            np.copyto(maps[0], np.nan, where=~valid)
+
+
+def _one_raster(
+    image: Images, bank: GaborBank, mask: Any, channel_axis: int | None, color: object
+) -> Raster:
+    raster = (open_volume if bank.ndim == 3 else open_raster)(image, channel_axis, color)
+    if len(raster.shape) > bank.ndim:
+        raise raster.error("is a volume, so pass volume=True or a bank from GaborBank.volume")
+    if mask is None:
+        return raster
+    mask = mask if is_array(mask) and not is_tensor(mask) else as_array(mask)
+    if tuple(mask.shape) != raster.shape:
+        raise ImageError(f"the image is {raster.shape}, but the mask is {tuple(mask.shape)}")
+    return dataclasses.replace(raster, mask=Raster(mask, raster.shape))
 
 
 def _is_stored(images: Any, out: Any) -> bool:
@@ -180,24 +204,27 @@ def _convolve_items(
     with naming(name_of(inputs.images[0], 0)):
         first = reader.read(inputs.images[0])
     responses = _Responses(*options, first.shape[2] * reader.bands)
+    ratio = offset_ratio(*options[:2])
     shape, compared = (responses.count, *first.shape[:2]), slice(2 + reader.bands)
     out = blocks.checked_out(
         out, shape if inputs.single else (len(inputs), *shape), responses.dtype
     )
 
     def fill(start: int, images: Sequence[np.ndarray] | np.ndarray, threads: int) -> Errors:
-        if len(images) == 1:
-            raster, index = raster_of(images[0], reader.bands), () if inputs.single else (start,)
-            try:
-                blocks.fill_by_blocks(responses, raster, out, threads, index)
-            except ImageError as error:
-                return {0: error}
+        if len(images) == 1 or offsets_of(images, reader.bands, ratio).any():
+            for place, image in enumerate(images):
+                raster, index = raster_of(image, reader.bands), (start + place,)
+                try:
+                    blocks.fill_by_blocks(responses, raster, out, threads, index[inputs.single :])
+                except ImageError as error:
+                    return {place: error}
             return {}
         planes = prepare(pixels_of(images, reader.bands), contrast=Contrast.UNCHANGED)
         span, plain = slice(start, start + len(images)), blocks.is_contiguous(out)
         results = out[span] if plain else np.empty((len(images), *shape), out.dtype)
         by_plane = results.reshape(len(planes.layout), -1, *shape[1:])
-        write_responses(planes, *options, by_plane, threads=threads)
+        whole = range(shape[1]), range(shape[2])
+        filter_planes(planes, *options[:2], responses.reductions, whole, by_plane, threads)
         if not plain:
             out[span] = results
         bands = len(planes.layout) // len(images)

@@ -13,7 +13,7 @@ from artmap_nb.runtime.compiler import routine
 from artmap_nb.runtime.vectors import LANES, fma, load, pointer_to, store
 from fastgabor.filters.bank import GaborBank
 from fastgabor.numerics.lanes import absolute, angle_of, constant, interleaved, larger, square_root
-from fastgabor.numerics.pointers import Pointer
+from fastgabor.numerics.pointers import Pointer, address_of
 from fastgabor.numerics.table_cache import cached_table
 
 OUTPUTS = ("real", "imag", "abs_imag", "magnitude", "power", "phase", "complex")
@@ -98,9 +98,10 @@ def reduce_row(
 ) -> None:
     """Take a row of the filter `index`'s responses into its maps.
 
-    The `response` is a real row, an imaginary row and a factor for both. The rows are padded to a
-    multiple of LANES, and may be overwritten. The kept `columns` are (first, step, count). `out` is
-    the row's place in the first map, and the step from one map to the next.
+    The `response` is a real row, an imaginary row and a factor for both; a real response gives its
+    one row twice. The rows are padded to a multiple of LANES, and may be overwritten. The kept
+    `columns` are (first, step, count). `out` is the row's place in the first map, and the step from
+    one map to the next.
     """
     (real, imaginary, gain), (first, step, count) = response, columns
     for x in range(count if step > 1 else 0):
@@ -127,8 +128,9 @@ def _reduce_vectors(
     use: np.void, weight: float, real: Pointer, imaginary: Pointer, count: int, out: Pointer
 ) -> None:
     output, action, factor, zero = use["output"], use["action"], constant(weight), constant(0)
+    is_complex = address_of(real) != address_of(imaginary)
     for x in range(0, count, LANES):
-        a, b = load(real, x, LANES), load(imaginary, x, LANES)
+        a, b = load(real, x, LANES), load(imaginary, x, LANES) if is_complex else zero
         if output == COMPLEX:
             store(out, 2 * x, interleaved(a * factor, b * factor))
             continue

@@ -41,8 +41,9 @@ def check_bank_state(state: dict[str, np.ndarray]) -> None:
     if "recipes" in state:  # The bank checks the numbers themselves.
         require(state.keys() == {"recipes", "parameters"}, "a bank has parts of another kind")
         count = len(state["recipes"])
-        for name, width in (("recipes", 7), ("parameters", 5)):
-            fits = state[name].dtype == np.float64 and state[name].shape == (count, width)
+        for name, widths in (("recipes", (7, 10)), ("parameters", (5,))):  # 3-D recipes have 10.
+            allowed = [(count, width) for width in widths]
+            fits = state[name].dtype == np.float64 and state[name].shape in allowed
             require(count and fits, f"a bank's {name} do not fit")
         return
     shapes, values = state["shapes"], state["values"]

@@ -3,25 +3,28 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from artmap_nb.runtime.cores import thread_count
-from fastgabor.dense.maps.plan import MapPlan
-from fastgabor.dense.maps.scales import Pool
+from fastgabor.dense.labels import masked
+from fastgabor.dense.maps.plan import MapPlan, Spacing
+from fastgabor.dense.maps.scales import Output, Pool
 from fastgabor.filters import blocks
-from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.bank import GaborBank, bank_for
 from fastgabor.filters.fft.borders import Border
+from fastgabor.filters.reading import open_volume
 from fastgabor.images.raster import open_raster
-from fastgabor.io.arrays import is_dask_array
 
 
 def feature_maps(
     image: Any,
     bank: GaborBank | None = None,
     *,
+    volume: bool = False,
+    mask: Any = None,
     channel_axis: int | None = None,
     color: Literal[False, "bands"] = False,
-    spacing: float | Sequence[float] = 1,
+    spacing: Spacing = None,
     slice_axis: int | Sequence[int] | None = None,
     border: Border = "mirror",
+    output: Output = "magnitude",
     pool: Pool = None,
     smooth: float = 0,
     log: bool = False,
@@ -29,7 +32,7 @@ def feature_maps(
     out: Any = None,
     n_jobs: int | None = None,
 ) -> Any:
-    """Gabor magnitudes at each pixel of an image or volume, in the image's own units.
+    """Gabor magnitudes or responses at each pixel of an image or volume, in the image's own units.
 
     They are pooled, logged, smoothed and strided, in that order. `map_names` names them.
 
@@ -37,31 +40,48 @@ def feature_maps(
     ----------
     image
         An array, a path or a PIL image. Colour becomes grey. A memmap, Zarr array or HDF5 data
-        set is read by blocks, in a few hundred MB whatever its size.
+        set is read by blocks, in a few hundred MB whatever its size. Blocks grow only if the filters and the
+        smoothing reach some 500 pixels, or 60 voxels.
     bank
-        By default `GaborBank.energy()`, whose wavelengths then count the coarsest pixels.
+        By default `GaborBank.energy()`, whose wavelengths then count the coarsest pixels. A
+        bank from `GaborBank.volume` makes the image a volume, and filters and smooths it in 3-D.
+    volume
+        Filter in 3-D. The default bank then has 13 directions at wavelengths of 3, 5.1 and 8.67 of
+        the coarsest voxels.
+    mask
+        An array or file in the image's shape. Where it is 0, and where a band is missing (NaN,
+        infinite or no data), the maps are NaN. Filters see a mirror image of the valid pixels there,
+        and smoothing averages valid pixels alone.
     channel_axis
         The axis of an array's channels. They are bands unless there are 1 or 3.
     color
         "bands" filters each channel by itself, and gives the maps band after band.
     spacing
-        The distance between pixels in the bank's units, or one for each spatial axis.
+        The distance between pixels in the bank's units, or one for each spatial axis. "file"
+        takes it from the file. That is the default for medical images, and 1 is for others.
     slice_axis
         Makes the image a volume, which is filtered and smoothed slice by slice across this
-        spatial axis. With several, the results are averaged.
+        spatial axis. With several, the results are averaged. A file that is a volume is sliced across
+        its coarsest axis by default.
     border
         As for `convolve`. Smoothing uses it too, except that it mirrors in place of "zero".
+    output
+        The "magnitude", or the signed "real" or "imag" part of each response.
     pool
-        "mean" or "max" gives one map for each wavelength, pooled over its orientations.
+        "mean", "max" or "min" gives one map for each wavelength and phase, pooled over its
+        orientations or directions.
     smooth
-        The deviation of a Gaussian, in each map's wavelengths. Any width takes the same time.
+        The deviation of a Gaussian, in each map's wavelengths. Any width takes the same time,
+        and differs from an exact Gaussian by under 1e-4 of a map's range.
     log
-        Take the natural logarithm. So that flat areas stay finite, magnitudes first rise to a
-        millionth of the largest that the image's peak allows; finding it reads the image once more.
+        Take the natural logarithm of magnitudes. So that flat areas stay finite, they first rise to
+        a millionth of the largest that the image's values allow. Finding that reads a stored image
+        once more, and Dask holds the image's chunks until it is known.
     stride
         Keep every `stride`-th pixel from the first, along each spatial axis.
     out
-        A float32 array, memmap, Zarr array or HDF5 data set of the result's shape, to fill.
+        A float32 array, memmap, Zarr array or HDF5 data set of the result's shape, to fill. Keep its
+        chunks at a few MB, so that blocks can cover whole ones.
     n_jobs
         Threads; by default, this process's share of the cores, or one for each task of Dask's.
 
@@ -80,12 +100,10 @@ def feature_maps(
     >>> maps.shape, int(maps[:, 6, 8].argmax())
     ((3, 12, 16), 1)
     """
-    threads = thread_count(n_jobs)
-    raster = open_raster(image, channel_axis, color, volume=slice_axis is not None)
-    options: Any = {"border": border, "pool": pool, "smooth": smooth, "log": log, "stride": stride}
-    plan = MapPlan(raster, bank, spacing=spacing, slice_axis=slice_axis, **options)
-    if is_dask_array(image) and out is None:
-        return blocks.lazily(plan, raster, threads if n_jobs else 1, peaks=bool(log))
-    out = blocks.checked_out(out, blocks.result_shape(plan, raster.shape), plan.dtype)
-    blocks.fill_by_blocks(plan, raster, out, threads)
-    return out
+    if bank_for(bank, volume).ndim == 3:
+        raster = open_volume(image, channel_axis, color)
+    else:
+        raster = open_raster(image, channel_axis, color, volume=slice_axis is not None)
+    raster = masked(raster, mask)
+    plan = MapPlan(raster, bank, volume=volume, spacing=spacing, slice_axis=slice_axis, border=border, output=output, pool=pool, smooth=smooth, log=log, stride=stride)
+    return blocks.run(plan, raster, out, n_jobs, peaks=plan.is_logged)

@@ -3,55 +3,70 @@
 import math
 import numbers
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from artmap_nb.runtime.threads import thread_map
+from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.dense.maps import smoothing
-from fastgabor.dense.maps.pooling import pool_maps
 from fastgabor.dense.maps.scales import (
+    Output,
     Pool,
-    Scale,
-    bank_or_default,
-    check_pool,
+    check_reduction,
     gain_of,
+    map_names,
     require_wavelengths,
     scales_of,
 )
 from fastgabor.filters import checks
-from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.applying import Source, offset_ratio
+from fastgabor.filters.bank import GaborBank, bank_for
 from fastgabor.filters.blocks import grown, within
-from fastgabor.filters.convolution import window_of
-from fastgabor.filters.fft.borders import BORDERS, MIRROR, Border, check_border
-from fastgabor.filters.fft.filtering import Filtering
-from fastgabor.filters.fft.tiling import Window
-from fastgabor.filters.fft.writing import REAL, write_maps
-from fastgabor.images.prepare import Planes
-from fastgabor.images.raster import Box, Raster
+from fastgabor.filters.fft.borders import BORDERS, MIRROR, WRAP, Border, check_border
+from fastgabor.filters.reading import margin_for, read_block
+from fastgabor.filters.reductions import Reduction, uses_of
+from fastgabor.images.raster import Box, Raster, slices_of
 from fastgabor.numerics.scratch import Scratch
 from fastgabor.numerics.table_cache import cached_table
+
+Spacing = Literal["file"] | float | Sequence[float] | None
+Value = TypeVar("Value")
 
 ROUNDING = 1e-6  # Magnitudes below this share of the largest possible one are rounding error.
 
 _TINY = 1e-30  # Keeps the logarithm of an empty image finite.
 _WIDEST = 100_000  # The largest deviation of a smoothing, in pixels.
+_UNSMOOTHED_VALUES = 1 << 25  # A scale that has more is filtered a few filters at a time.
+_SHARED_VALUES = 1 << 19  # Fewer logarithms than this are not worth another thread.
 
 _unsmoothed = Scratch()
 
 
+class _Part(NamedTuple):
+    """The filters of one scale, the maps that they give, and the smoothing of those in pixels."""
+
+    bank: GaborBank
+    maps: slice
+    sigmas: tuple[float, ...]
+    gain: float
+
+
 class _Slicing(NamedTuple):
-    """The filters for slices across one axis."""
+    """The filters for the slices across one axis, or for all axes at once if `axis` is None."""
 
     axis: int | None
     bank: GaborBank
-    scales: list[Scale]
-    sigmas: list[tuple[float, float]]  # Of each scale's smoothing, in pixels down and along.
+    parts: list[_Part]
+    reach: tuple[int, ...]  # Of the filters alone, along every axis of the image.
     halo: tuple[int, ...]
 
 
 class MapPlan:
-    """`feature_maps` as a `blocks.Operation`. It checks the options."""
+    """`feature_maps` as a `blocks.Operation`. It checks the options.
+
+    `reductions` replace `output` and `pool`, to make several kinds of map in one pass. The maps come
+    by band, then by scale, then by reduction. `default` replaces the default bank.
+    """
 
     dtype: type[np.generic] = np.float32
 
@@ -60,155 +75,181 @@ class MapPlan:
         raster: Raster,
         bank: GaborBank | None,
         *,
-        spacing: float | Sequence[float] = 1,
+        volume: bool = False,
+        spacing: Spacing = None,
         slice_axis: int | Sequence[int] | None = None,
         border: Border = "mirror",
+        output: Output = "magnitude",
         pool: Pool = None,
         smooth: float = 0,
         log: bool = False,
         stride: int | Sequence[int] = 1,
+        reductions: Sequence[Reduction] | None = None,
         squared: bool = False,
         default: GaborBank | None = None,
     ) -> None:
-        self.bank, rank = bank_or_default(default if bank is None else bank), len(raster.shape)
+        self.bank, rank = bank_for(default if bank is None else bank, volume), len(raster.shape)
         check_border(border)
-        check_pool(pool, self.bank)
+        check_reduction(output, pool, self.bank)
         _check_smooth(smooth, self.bank)
-        self.spacing = _for_each_axis("spacing", spacing, rank)
-        steps = _for_each_axis("stride", stride, rank)
-        if any(step % 1 for step in steps):
-            raise ValueError(f"stride must be a whole number of pixels, not {stride!r}")
-        self.stride = tuple(map(int, steps))
-        self.border, self.pool, self.wraps = border, pool, border == "wrap"
-        self.is_logged, self.is_squared = bool(log), squared
-        self.proportional = not (log or squared)
+        if log and output != "magnitude":
+            raise ValueError(f"log=True needs magnitudes, and output={output!r} can be negative")
+        self.spacing, self.stride = raster.spacing(spacing), _strides(stride, rank)
+        self.border, self.output, self.pool, self.wraps = border, output, pool, border == "wrap"
+        self.reductions = tuple(reductions or [Reduction("power" if squared else output, pool)])
+        self.is_logged, self.is_smoothed = bool(log), bool(smooth)
+        self.proportional = not log and all(own.output != "power" for own in self.reductions)
+        self._bands = raster.band_names or raster.bands
 
-        axes = _slice_axes(slice_axis) if rank == 3 else [None]
-        in_planes = [[self.spacing[a] for a in range(rank) if a != axis] for axis in axes]
-        self.unit = 1.0 if bank is not None else max(map(max, in_planes))
+        axes = _slice_axes(raster, self.bank, slice_axis)
+        coarsest = max(max(_without(axis, self.spacing)) for axis in axes)
+        self.unit = 1.0 if bank is not None else coarsest
+        steps = tuple(step / self.unit for step in self.spacing)
         self.slicings = [
-            _slicing(
-                self.bank, axis, (down / self.unit, along / self.unit), float(smooth), bool(pool)
-            )
-            for axis, (down, along) in zip(axes, in_planes, strict=True)
+            _slicing(self.bank, axis, steps, float(smooth), self.reductions) for axis in axes
         ]
-        self.halo = tuple(map(max, zip(*(slicing.halo for slicing in self.slicings), strict=True)))
-        scales, bands = self.slicings[0].scales, raster.bands or 1
-        self.count = bands * scales[-1].maps.stop
-        self.writes_in_place = rank == 2 and max(self.stride) == 1 and not (self.wraps and smooth)
-        self.spare_bytes = bands * (16 + 4 * max(len(scale.maps) for scale in scales))
-        self.spare_bytes += 4 * self.count * (axes not in ([None], [0]))
+        self.halo = tuple(map(max, zip(*(own.halo for own in self.slicings), strict=True)))
+        self.reach = tuple(map(max, zip(*(own.reach for own in self.slicings), strict=True)))
+        self.margin = margin_for(self.reach)
+
+        parts, bands = self.slicings[0].parts, raster.bands or 1
+        self.count = bands * parts[-1].maps.stop
+        needs_room = bool(smooth and self.wraps) or (max(self.stride) > 1 and bool(smooth or rank == 3))
+        self.writes_in_place = axes == [None] and not needs_room
+        held = max(part.maps.stop - part.maps.start for part in parts) * self.is_smoothed
+        if self.bank.ndim == 3 and self._is_plain:
+            held = min(held, 3)
+        self.spare_bytes = bands * (16 + 4 * held) + 32 * (raster.mask is not None)
+        self.spare_bytes += 4 * self.count * (len(axes) > 1 or axes == [2])
+
+    @property
+    def names(self) -> list[str]:
+        """The maps' names, for a plan that has no `reductions` of its own."""
+        return map_names(self.bank, output=self.output, pool=self.pool, bands=self._bands)
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether each filter gives one map, so that any run of filters gives a run of maps."""
+        return len(self.reductions) == 1 and self.reductions[0].pool is None
 
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
+        by_band = out.reshape(raster.bands or 1, -1, *out.shape[1:])
         for number, slicing in enumerate(self.slicings):
-            if slicing.axis is None:
-                self._fill_slices(slicing, raster, box, out[:, None], threads)
-            elif number == slicing.axis == 0:
-                self._fill_slices(slicing, raster, box, out, threads)
+            axis = slicing.axis
+            slices = by_band[None] if axis is None else np.moveaxis(by_band, axis + 2, 0)
+            if not number and (not axis or (axis == 1 and not self.is_smoothed)):
+                self._fill_slices(slicing, raster, box, slices, threads)
             else:
-                turned = np.moveaxis(out, slicing.axis + 1, 1)
-                maps = np.empty(turned.shape, np.float32)
+                maps = np.empty(slices.shape, np.float32)
                 self._fill_slices(slicing, raster, box, maps, threads)
-                turned[:] = turned + maps if number else maps
+                slices[:] = np.add(maps, slices, out=maps) if number else maps
         if len(self.slicings) > 1:
             out /= len(self.slicings)
 
     def _fill_slices(
         self, slicing: _Slicing, raster: Raster, box: Box, out: np.ndarray, threads: int
     ) -> None:
-        """`out` is (band × map, slice, row, column)."""
-        wraps = self.wraps and (box != raster.whole or any(slicing.sigmas[0]))
-        read = grown(box, slicing.halo, raster.shape, wraps)
-        pixels, axis = raster.read(read), slicing.axis
-        slices = (
-            pixels[None] if axis is None else np.moveaxis(pixels, axis, 0)[:: self.stride[axis]]
-        )
-        planes = raster.planes(slices, threads)
-        box, read = _without(axis, box), _without(axis, read)
-        shape, stride = _without(axis, raster.shape), _without(axis, self.stride)
-        bands, results = raster.bands or 1, out.reshape(-1)
-        by_plane = out.reshape(bands, -1, *out.shape[1:]).transpose(2, 0, 1, 3, 4)
-        border = MIRROR if self.border in ("zero", "wrap") else BORDERS.index(self.border)
-        areas = [grown(box, _reach(sigmas), shape, wraps) for sigmas in slicing.sigmas]
-        in_place = max(stride) == 1 and set(areas) == {box}
-        if in_place and not self.pool:  # All scales then share the image's transforms.
-            starts = _starts(by_plane[:, :, 0])
-            self._filter(
-                planes, slicing.bank, starts, window_of(box, read), results, starts, threads
-            )
-        for scale, sigmas, area in zip(slicing.scales, slicing.sigmas, areas, strict=True):
-            wanted = by_plane[:, :, scale.maps.start : scale.maps.stop]
-            maps = wanted if in_place else _unsmoothed.shaped(*wanted.shape[:3], *map(len, area))
-            first = scale.maps.start * out[0].size
-            flat = results[first:] if in_place else maps.reshape(-1)
-            if self.pool or not in_place:
-                starts, window = _starts(maps[:, :, 0]), window_of(area, read)
-                self._filter(planes, scale.bank, scale.targets, window, flat, starts, threads)
-            if not sigmas[0] and not in_place:
-                wanted[:] = maps[..., :: stride[0], :: stride[1]]
-            self._convert(maps if sigmas[0] else wanted, raster, scale, threads)
-            if sigmas[0]:
-                axes = zip(sigmas, area, within(box, area), stride, strict=True)
-                down, along = (
-                    smoothing.Axis(sigma, len(span), kept[::step], span.start, border)
-                    for sigma, span, kept, step in axes
-                )
-                batch = smoothing.Batch(down, along, _starts(maps), _starts(wanted))
-                smoothing.smooth_maps(flat, results[first:], [batch], threads)
+        """`out` is (slice, band, map, *shape). What is not sliced counts as one slice."""
+        axis, read = slicing.axis, grown(box, slicing.halo, raster.shape, self.wraps)
+        ratio = offset_ratio(slicing.bank, self.border)
+        block = read_block(raster, read, slicing.reach, self.spacing, self.wraps, ratio=ratio)
 
-    def _convert(self, maps: np.ndarray, raster: Raster, scale: Scale, threads: int) -> None:
-        """Take the logarithm or the square of (slice, band, map, row, column), if asked to."""
+        def sliced(values: np.ndarray) -> np.ndarray:
+            return values[None] if axis is None else np.moveaxis(values, axis, 0)[:: self.stride[axis]]
 
-        def convert(place: tuple[int, ...]) -> None:
-            own = maps[:, *place]
-            if self.is_logged:
-                floor = _TINY + ROUNDING * gain_of(scale.bank) * raster.peaks[place[0]]
-                np.log(np.maximum(own, np.float32(floor), out=own), out=own)
-            elif self.is_squared:
-                np.square(own, out=own)
-
-        if not self.proportional:
-            thread_map(convert, list(np.ndindex(maps.shape[1:3])), threads)
-
-    def _filter(
-        self,
-        planes: Planes,
-        bank: GaborBank,
-        targets: np.ndarray,
-        window: Window,
-        out: np.ndarray,
-        starts: np.ndarray,
-        threads: int,
-    ) -> None:
-        """Write magnitudes, pooled into `targets` if that is asked for."""
-        options: Any = {"window": window, "together": bool(self.pool), "threads": threads}
-        filtering = Filtering(planes, bank, self.border, magnitude=True, **options)
-        if not self.pool:
-            filtering.run(write_maps, out, starts, tuple(window), REAL)
+        valid = None if block.valid is None else np.moveaxis(sliced(block.valid), -1, 1)[:, :, None]
+        box, read, shape, stride = (_without(axis, v) for v in (box, read, raster.shape, self.stride))
+        kept = tuple(span[::step] for span, step in zip(within(box, read), stride, strict=True))
+        lost = None if valid is None else ~valid[..., *(slice(a.start, a.stop, a.step) for a in kept)]
+        if lost is not None and lost.all():
+            out[:] = np.nan
             return
-        maximum = self.pool == "max"
-        shares = np.ones(targets.shape) if maximum else 1 / np.bincount(targets[:, 0])[targets]
-        filtering.run(pool_maps, out, starts, tuple(window), targets, shares.astype("f4"), maximum)
+        pixels = block.pixels if len(box) == 3 else sliced(block.pixels)
+        source = Source(raster, pixels, block.levels, len(box) == 3, threads)
+        del block, pixels
+
+        parts = [(part, self._area(part, box, read, shape)) for part in slicing.parts]
+        in_place = not self.is_smoothed or (max(stride) == 1 and {a for _, a in parts} == {box})
+        at_once = in_place and self._is_plain  # All scales then share the image's transforms.
+        if at_once:
+            source.apply(slicing.bank, self.border, self.reductions, kept, out)
+        for scale, area in parts:
+            size = math.prod(out.shape[:2]) * math.prod(map(len, area))
+            for part in self._in_pieces(scale, len(scale.bank) if in_place else _UNSMOOTHED_VALUES // size):
+                maps = wanted = out[:, :, part.maps]
+                if not in_place:
+                    maps = _unsmoothed.shaped(*wanted.shape[:3], *map(len, area))
+                if not at_once:
+                    where = kept if in_place else within(area, read)
+                    source.apply(part.bank, self.border, self.reductions, where, maps)
+                if self.is_logged:
+                    _take_logarithms(maps, _TINY + ROUNDING * part.gain * raster.contrasts, threads)
+                if self.is_smoothed:
+                    axes = list(map(self._axis, part.sigmas, box, area, shape, stride))
+                    own = None if valid is None else valid[..., *slices_of(within(area, read))]
+                    smoothing.smooth_maps(maps, wanted, axes, threads, own)
+        if lost is not None:
+            np.copyto(out, np.nan, where=lost)
+
+    def _area(self, part: _Part, box: Box, read: Box, shape: tuple[int, ...]) -> Box:
+        """The pixels whose responses the smoothing of a box needs."""
+        area = grown(box, _reach(part.sigmas), shape, self.wraps)
+        # What wraps around an edge can only lie within `read` if that wraps too.
+        spans = zip(area, read, strict=True)
+        return tuple(a if b.start <= a.start and a.stop <= b.stop else b for a, b in spans)
+
+    def _in_pieces(self, part: _Part, most: int) -> list[_Part]:
+        """A scale in runs of at `most` so many filters, unless it is pooled."""
+        if most >= len(part.bank) or not self._is_plain:
+            return [part]
+        filters, maps = range(len(part.bank)), range(part.maps.start, part.maps.stop)
+        return [
+            part._replace(
+                bank=part.bank.subset(filters[some]), maps=slice(maps[some].start, maps[some].stop)
+            )
+            for some in runs(len(filters), max(1, most))
+        ]
+
+    def _axis(self, sigma: float, span: range, area: range, side: int, step: int) -> smoothing.Axis:
+        border = MIRROR if self.border in ("zero", "wrap") else BORDERS.index(self.border)
+        border = WRAP if self.wraps and len(area) == side else border
+        wanted = range(span.start - area.start, span.stop - area.start, step)
+        return smoothing.Axis(sigma, len(area), wanted, area.start, border)
 
 
 @cached_table
 def _slicing(
-    bank: GaborBank, axis: int | None, spacing: tuple[float, float], smooth: float, pooled: bool
+    bank: GaborBank,
+    axis: int | None,
+    spacing: tuple[float, ...],
+    smooth: float,
+    reductions: tuple[Reduction, ...],
 ) -> _Slicing:
-    scales = scales_of(bank := bank.sampled(spacing), pooled)
-    widths = [smooth and smooth * scale.wavelength for scale in scales]
-    sigmas = [(width / spacing[0], width / spacing[1]) for width in widths]
-    if max(map(max, sigmas)) > _WIDEST:
-        raise ValueError(f"smooth={smooth:g} wavelengths is more than {_WIDEST:,} pixels")
-    halo = (bank.shapes.max(axis=0) // 2 + _reach(np.max(sigmas, axis=0))).tolist()
-    if axis is not None:
-        halo.insert(axis, 0)
-    return _Slicing(axis, bank, scales, sigmas, tuple(halo))
+    if bank.recipes and axis is not None:  # The bank itself would count the axes of a slice.
+        along = {number: step for number, step in enumerate(spacing) if number != axis}
+        checks.fit_wave(bank.parameters.wavelength.min(), along)
+    bank, parts, start = bank.sampled(steps := _without(axis, spacing)), [], 0
+    for scale in scales_of(bank, False):
+        sigmas = tuple(smooth and smooth * scale.wavelength / step for step in steps)
+        if max(sigmas) > _WIDEST:
+            raise ValueError(f"smooth={smooth:g} wavelengths is more than {_WIDEST:,} pixels")
+        maps = slice(start, start := start + len(uses_of(scale.bank, reductions).blanks))
+        parts.append(_Part(scale.bank, maps, sigmas, gain_of(scale.bank)))
+    reach = (bank.shapes.max(axis=0) // 2).tolist()
+    halo = np.add(reach, np.max([_reach(part.sigmas) for part in parts], axis=0)).tolist()
+    for lengths in (reach, halo) if axis is not None else ():
+        lengths.insert(axis, 0)
+    return _Slicing(axis, bank, parts, tuple(reach), tuple(halo))
 
 
-def _starts(maps: np.ndarray) -> np.ndarray:
-    """Where each (row, column) plane of a float32 view starts, counted from the first."""
-    return np.array(maps.strides[:-2]) // 4 @ np.indices(maps.shape[:-2]).reshape(maps.ndim - 2, -1)
+def _take_logarithms(maps: np.ndarray, floors: np.ndarray, threads: int) -> None:
+    """In place, for (slice, band, map, ...). Each band's values first rise to its floor."""
+
+    def take(place: tuple[int, ...]) -> None:
+        own = maps[:, *place]
+        np.log(np.maximum(own, np.float32(floors[place[0]]), out=own), out=own)
+
+    thread_map(take, list(np.ndindex(maps.shape[1:3])), min(threads, 1 + maps.size // _SHARED_VALUES))
 
 
 def _check_smooth(smooth: float, bank: GaborBank) -> None:
@@ -218,7 +259,7 @@ def _check_smooth(smooth: float, bank: GaborBank) -> None:
         require_wavelengths(bank, "smooth")
 
 
-def _without(axis: int | None, values: tuple[Any, ...]) -> tuple[Any, ...]:
+def _without(axis: int | None, values: tuple[Value, ...]) -> tuple[Value, ...]:
     return values if axis is None else values[:axis] + values[axis + 1 :]
 
 
@@ -226,17 +267,24 @@ def _reach(sigmas: Sequence[float]) -> list[int]:
     return [math.ceil(smoothing.REACH * sigma) for sigma in sigmas]
 
 
-def _for_each_axis(name: str, value: float | Sequence[float], rank: int) -> list[float]:
-    if type(value) is int and value > 0:
-        return [float(value)] * rank
-    values = checks.numbers(name, value).tolist()
-    if len(values) not in (1, rank):
-        raise ValueError(f"{name} must be one number, or one for each of the {rank} spatial axes")
-    return values * (rank // len(values))
+def _strides(stride: int | Sequence[int], rank: int) -> tuple[int, ...]:
+    steps = checks.for_each_axis("stride", stride, rank)
+    if any(step % 1 for step in steps):
+        raise ValueError(f"stride must be a whole number of pixels, not {stride!r}")
+    return tuple(map(int, steps))
 
 
-def _slice_axes(given: int | Sequence[int] | None) -> list[Any]:
-    axes = np.atleast_1d(given)
+def _slice_axes(
+    raster: Raster, bank: GaborBank, given: int | Sequence[int] | None
+) -> list[int | None]:
+    """The axes across which the image is sliced; only None if the bank has all its axes."""
+    if bank.ndim > len(raster.shape):
+        raise raster.error(f"is 2-D, {raster.shape}, but 3-D filters need a volume; use a 2-D bank")
+    if bank.ndim == 3 and given is not None:
+        raise ValueError("slice_axis is for 2-D filters; leave it out, or leave out the 3-D ones")
+    if bank.ndim == len(raster.shape):
+        return [None]
+    axes = np.atleast_1d(raster.coarsest_axis if given is None else given)
     usable = axes.ndim == 1 and axes.dtype.kind in "iu" and ((axes >= -3) & (axes < 3)).all()
     if not usable or len(set(axes % 3)) < len(axes):
         raise ValueError(f"slice_axis must be one or more of the axes 0, 1 and 2, not {given!r}")

@@ -1,14 +1,16 @@
 """A bank as runs of filters of one wavelength and envelope, and the names of the maps they give."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastgabor.filters.bank import GaborBank, require_bank
+from fastgabor.filters.bank import GaborBank, bank_for
 from fastgabor.numerics.table_cache import cached_table
 
-Pool = Literal["mean", "max"] | None
+Output = Literal["magnitude", "real", "imag"]
+Pool = Literal["mean", "max", "min"] | None
 
 
 class Scale(NamedTuple):
@@ -22,12 +24,16 @@ class Scale(NamedTuple):
 
 def bank_or_default(bank: GaborBank | None) -> GaborBank:
     """The user's bank or the default. It is checked against the pixels once spacing is known."""
-    return GaborBank.energy() if bank is None else require_bank(bank)
+    return bank_for(bank, False)
 
 
-def check_pool(pool: Pool, bank: GaborBank) -> None:
-    if pool not in (None, "mean", "max"):
-        raise ValueError(f"pool must be None, 'mean' or 'max', not {pool!r}")
+def check_reduction(output: Output, pool: Pool, bank: GaborBank) -> None:
+    if output not in ("magnitude", "real", "imag"):
+        raise ValueError(f"output must be 'magnitude', 'real' or 'imag', not {output!r}")
+    if output == "imag" and not bank.is_complex:
+        raise ValueError("output='imag' needs a complex bank: make it without `phase`")
+    if pool not in (None, "mean", "max", "min"):
+        raise ValueError(f"pool must be None, 'mean', 'max' or 'min', not {pool!r}")
     if pool:
         require_wavelengths(bank, "pool")
 
@@ -55,23 +61,26 @@ def scales_of(bank: GaborBank, pooled: bool) -> list[Scale]:
 @cached_table
 def gain_of(scale: GaborBank) -> float:
     """The largest response that a scale's first filter can give to pixels from −1 to 1."""
+    if scale.ndim == 3:  # That of its envelope is near enough, and needs no kernel in full.
+        return scale.recipes[0].weights()[0]
     return float(abs(scale.kernel(0)).sum())
 
 
-def map_names(bank: GaborBank | None = None, *, pool: Pool = None, bands: int = 0) -> list[str]:
+def map_names(bank: GaborBank | None = None, *, volume: bool = False, output: Output = "magnitude", pool: Pool = None, bands: int | Sequence[str] = 0) -> list[str]:
     """The name of each map that `feature_maps` gives. No two are alike.
 
     Parameters
     ----------
-    bank, pool
+    bank, volume, output, pool
         As for `feature_maps`.
     bands
-        The number of bands, if the image has any.
+        The number of bands or their names, if the image has any.
 
     Returns
     -------
     list of str
-        Angles and phases are in degrees. Filters that nothing else tells apart are numbered.
+        Angles and phases are in degrees. The directions of a 3-D bank are counted from 0, and so
+        are filters that nothing else tells apart.
 
     Examples
     --------
@@ -80,9 +89,12 @@ def map_names(bank: GaborBank | None = None, *, pool: Pool = None, bands: int = 
     >>> map_names(GaborBank([4, 8]), pool="max", bands=2)
     ['band0_wavelength4', 'band0_wavelength8', 'band1_wavelength4', 'band1_wavelength8']
     """
-    check_pool(pool, bank := bank_or_default(bank))
-    names = _names(bank, bool(pool))
-    return [f"band{band}_{name}" for band in range(bands) for name in names] or list(names)
+    check_reduction(output, pool, bank := bank_for(bank, volume))
+    names = [name + f"_{output}" * (output != "magnitude") for name in _names(bank, bool(pool))]
+    prefixes = list(bands) if isinstance(bands, Sequence) else [f"band{n}" for n in range(bands)]
+    if len(set(prefixes)) < len(prefixes):
+        prefixes = [f"band{number}_{prefix}" for number, prefix in enumerate(prefixes)]
+    return [f"{prefix}_{name}" for prefix in prefixes for name in names] or names
 
 
 @cached_table
@@ -90,9 +102,15 @@ def _names(bank: GaborBank, pooled: bool) -> list[str]:
     phased, names = len(np.unique(bank.parameters.phase)) > 1, []
     for scale in scales_of(bank, pooled):
         firsts = np.unique(scale.targets, return_index=True)[1]
-        for wavelength, angle, _, _, phase in scale.bank.parameters[firsts].tolist():
+        vectors = list(map(tuple, scale.bank.directions.tolist()))
+        numbers = {vector: number for number, vector in enumerate(dict.fromkeys(vectors))}
+        for at in firsts:
+            wavelength, angle, _, _, phase = scale.bank.parameters[at].item()
             parts = [f"wavelength{wavelength:.4g}"]
-            parts += [] if pooled else [f"angle{np.degrees(angle) + 0:.4g}"]
+            if not pooled and bank.ndim == 3:
+                parts.append(f"direction{numbers[vectors[at]]}")
+            elif not pooled:
+                parts.append(f"angle{np.degrees(angle) + 0:.4g}")
             parts += [f"phase{np.degrees(phase) + 0:.4g}"] if phased else []
             names.append("" if np.isnan(wavelength) else "_".join(parts))
     if "" in names or len(set(names)) < len(names):

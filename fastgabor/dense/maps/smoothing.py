@@ -5,19 +5,22 @@ every 0.7σ. So each axis is shrunk by one banded matrix and enlarged again by a
 nine weights for each pixel in either. The error is below 1e-4 of the values' range.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.threads import runs, thread_map
 from artmap_nb.runtime.vectors import LANES, load, padded, pointer_to, store
-from fastgabor.filters.fft.borders import MIRROR, source_of
+from fastgabor.filters.applying import plane_addresses
+from fastgabor.filters.fft.borders import MIRROR, WRAP, source_of
 from fastgabor.numerics.banded import ROWS, Banded, banded, multiply, transpose
 from fastgabor.numerics.block import WIDTH
-from fastgabor.numerics.pointers import Pointer
+from fastgabor.numerics.pointers import Pointer, pointer_at
 from fastgabor.numerics.scratch import Scratch
 from fastgabor.numerics.table_cache import cached_table
 
@@ -25,6 +28,8 @@ REACH = 4.5  # In deviations. Only 3e-6 of the weight lies beyond.
 
 _COARSE_STEP = 0.7  # In deviations.
 _STRIP = 16
+_COLUMNS = 16 * WIDTH  # Of a volume's slices, that are smoothed across them at once.
+_TASK = 32 * _COLUMNS
 _SHARED_VALUES = 1 << 19  # Fewer values than this are not worth another thread.
 
 _work = Scratch()
@@ -40,15 +45,6 @@ class Axis(NamedTuple):
     border: int = MIRROR
 
 
-class Batch(NamedTuple):
-    """Maps of one shape and smoothing, given by where they start in the source and the result."""
-
-    down: Axis
-    along: Axis
-    sources: np.ndarray
-    targets: np.ndarray
-
-
 class _Matrices(NamedTuple):
     shrink: Banded
     enlarge: Banded
@@ -57,37 +53,79 @@ class _Matrices(NamedTuple):
     wanted: int
 
 
-def smooth_maps(
-    source: np.ndarray, out: np.ndarray, batches: Sequence[Batch], threads: int
-) -> None:
-    """Smooth the maps in the flat `source`, and write the wanted samples to the flat `out`."""
-    values = sum(len(batch.sources) * batch.down.length * batch.along.length for batch in batches)
-    threads = max(1, min(threads, values // _SHARED_VALUES))
-    pieces = []
-    for batch in batches:
-        step = max(1, 2 * _SHARED_VALUES // (batch.down.length * batch.along.length))
-        step = min(step, -(-len(batch.sources) // threads))
-        pieces += [(batch, some) for some in runs(len(batch.sources), step)]
+def smoothed(
+    maps: np.ndarray, sigmas: ArrayLike, threads: int = 1, inside: np.ndarray | None = None
+) -> np.ndarray:
+    """Smooth contiguous float32 `maps`, (map, H, W) or (map, D, H, W), in place and with a mirror.
 
-    def run(piece: tuple[Batch, slice]) -> None:
-        (down, along, sources, targets), some = piece
-        maps = source, out, sources[some], targets[some]
-        by_rows, by_columns = _matrices(down), _matrices(along)
-        lines = padded(by_rows.coarse) + 2 * WIDTH + _STRIP
-        _smooth(*maps, by_rows, by_columns, _work(lines * _pitch(by_columns)))
-
-    thread_map(run, pieces, threads)
-
-
-def smoothed(maps: np.ndarray, sigmas: float | Sequence[float], threads: int = 1) -> np.ndarray:
-    """Smooth the contiguous float32 `maps`, (map, H, W), in place, with mirrored borders."""
-    widths, batches = np.broadcast_to(sigmas, len(maps)), []
-    for sigma in set(widths.tolist()) - {0}:
-        down, along = (Axis(sigma, side, range(side)) for side in maps.shape[1:])
-        starts = np.flatnonzero(widths == sigma) * maps[0].size
-        batches.append(Batch(down, along, starts, starts))
-    smooth_maps(maps.reshape(-1), maps.reshape(-1), batches, threads)
+    `sigmas` are in pixels: one for all, one for each map, or an array of (map or 1, axis). Only the
+    pixels `inside` count; what the others hold afterwards has no meaning.
+    """
+    widths = np.asarray(sigmas, float)
+    widths = widths if widths.ndim == 2 else widths.reshape(-1, 1)
+    rows, parts, start = np.broadcast_to(widths, (len(maps), maps.ndim - 1)).tolist(), [], 0
+    for row, alike in itertools.groupby(rows):
+        own = maps[start : (start := start + len(list(alike)))]
+        if any(row):
+            parts.append((own, list(map(Axis, row, maps.shape[1:], map(range, maps.shape[1:])))))
+    threads = max(1, min(threads, maps.size // _SHARED_VALUES))
+    thread_map(lambda part: smooth_maps(part[0], *part, threads, inside), parts, threads)
     return maps
+
+
+def smooth_maps(
+    maps: np.ndarray,
+    out: np.ndarray,
+    axes: Sequence[Axis],
+    threads: int,
+    valid: np.ndarray | None = None,
+) -> None:
+    """Smooth the last two or three `axes` of `maps`, and write the wanted samples to `out`.
+
+    Both are float32, and contiguous in those axes. They may be one array, and `maps` is spoilt. If
+    some pixels are not `valid`, each result is a weighted mean of the valid ones alone.
+    """
+    if valid is not None:
+        np.copyto(maps, 0, where=~valid)
+        smooth_maps(maps, out, axes, threads)
+        weights = np.empty((*valid.shape[: -len(axes)], *out.shape[-len(axes) :]), np.float32)
+        smooth_maps(valid.astype(np.float32, order="C"), weights, axes, threads)
+        out /= np.maximum(weights, 1e-30, out=weights)
+        return
+    maps, axes = _unwrapped(maps, axes)
+    threads = max(1, min(threads, maps.size // _SHARED_VALUES))
+    *across, down, along = map(_matrices, axes)
+    sources = plane_addresses(maps, maps.ndim - 2)
+    targets = sources if across else plane_addresses(out, out.ndim - 2)
+    room = (padded(down.coarse) + 2 * WIDTH + _STRIP) * _pitch(along)
+    step = max(1, min(2 * _SHARED_VALUES // (down.length * along.length), len(sources) // threads))
+    thread_map(
+        lambda some: _smooth(sources[some], targets[some], down, along, _work(room)),
+        runs(len(sources), step),
+        threads,
+    )
+    if across:  # Each slice's results now lie at its own start.
+        steps = down.length * along.length, down.wanted * along.wanted
+        room = (across[0].length + across[0].coarse + 2 * ROWS) * (_COLUMNS + LANES)
+        volumes = zip(*(plane_addresses(own, own.ndim - 3) for own in (maps, out)), strict=True)
+        thread_map(
+            lambda task: _smooth_across(*task[0], task[1], steps, across[0], _work(room)),
+            list(itertools.product(volumes, range(0, steps[1], _TASK))),
+            threads,
+        )
+
+
+def _unwrapped(maps: np.ndarray, axes: Sequence[Axis]) -> tuple[np.ndarray, list[Axis]]:
+    """Pad the axes that wrap a short way. Matrices that wrap are not banded, so cost more there."""
+    pads, changed = [(0, 0)] * (maps.ndim - len(axes)), []
+    for axis in axes:
+        reach = math.ceil(REACH * axis.sigma)
+        reach *= axis.border == WRAP and 8 * reach < axis.length
+        wanted = range(axis.wanted.start + reach, axis.wanted.stop + reach, axis.wanted.step)
+        longer = Axis(axis.sigma, axis.length + 2 * reach, wanted, axis.start - reach)
+        pads.append((reach, reach))
+        changed.append(longer if reach else axis)
+    return np.pad(maps, pads, "wrap") if changed != list(axes) else maps, changed
 
 
 @cached_table
@@ -120,7 +158,7 @@ def _folded(
     centres: np.ndarray, taps: np.ndarray, length: int, border: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each centre's first pixel and its weights. Taps outside the map are folded back in."""
-    count, radius = min(len(taps), length), len(taps) // 2
+    count, radius = length if border == WRAP else min(len(taps), length), len(taps) // 2
     first, weights = np.empty(len(centres), np.int64), np.zeros((len(centres), count))
     for row in range(len(centres)):
         first[row] = length - count
@@ -140,25 +178,24 @@ def _pitch(along: _Matrices) -> int:
 
 @kernel
 def _smooth(
-    source: np.ndarray,
-    out: np.ndarray,
     sources: np.ndarray,
     targets: np.ndarray,
     down: _Matrices,
     along: _Matrices,
     work: np.ndarray,
 ) -> None:
-    """Smooth the map at each of `sources`, and write its wanted samples at `targets`."""
+    """Smooth the map at each address in `sources`, and write its wanted samples at `targets`."""
     pitch = _pitch(along)
     strip = pointer_to(work, 0), pitch
     lying = pointer_to(work, _STRIP * pitch), WIDTH
     shrunk = pointer_to(work, (_STRIP + WIDTH) * pitch), WIDTH
     coarse = pointer_to(work, (_STRIP + 2 * WIDTH) * pitch), pitch
     for index in range(len(sources)):
+        source, out = pointer_at(sources[index], np.float32), pointer_at(targets[index], np.float32)
         for top in range(0, down.length, _STRIP):
             bottom = min(top + _STRIP, down.length)
             for y in range(top, bottom):
-                row = pointer_to(source, sources[index] + y * along.length)
+                row = pointer_to(source, y * along.length)
                 line = pointer_to(strip[0], (y - top) * pitch)
                 _copy(row, along.length, line)
             blocks = 0, len(down.shrink.spans)
@@ -177,8 +214,30 @@ def _smooth(
             blocks = block, block + 1
             multiply(down.enlarge, blocks, (0, down.coarse), coarse, strip, along.wanted, False)
             for y in range(block * ROWS, min((block + 1) * ROWS, down.wanted)):
-                row = pointer_to(out, targets[index] + y * along.wanted)
+                row = pointer_to(out, y * along.wanted)
                 _copy(pointer_to(strip[0], y % ROWS * pitch), along.wanted, row)
+
+
+@kernel
+def _smooth_across(
+    source: int, target: int, first: int, steps: tuple[int, int], axis: _Matrices, work: np.ndarray
+) -> None:
+    """Smooth across the slices of a volume, for _TASK of their pixels from `first` on.
+
+    `steps` lead from slice to slice, at the addresses `source` and `target`.
+    """
+    values, out = pointer_at(source, np.float32), pointer_at(target, np.float32)
+    pitch = _COLUMNS + LANES
+    fine, coarse = (pointer_to(work, 0), pitch), (pointer_to(work, (axis.length + ROWS) * pitch), pitch)
+    for x in range(first, min(first + _TASK, steps[1]), _COLUMNS):
+        width = min(_COLUMNS, steps[1] - x)
+        for z in range(axis.length):
+            _copy(pointer_to(values, z * steps[0] + x), width, pointer_to(fine[0], z * pitch))
+        shrunk, enlarged = (0, len(axis.shrink.spans)), (0, len(axis.enlarge.spans))
+        multiply(axis.shrink, shrunk, (0, axis.length), fine, coarse, width, False)
+        multiply(axis.enlarge, enlarged, (0, axis.coarse), coarse, fine, width, False)
+        for z in range(axis.wanted):
+            _copy(pointer_to(fine[0], z * pitch), width, pointer_to(out, z * steps[1] + x))
 
 
 @routine

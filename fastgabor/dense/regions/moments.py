@@ -3,12 +3,19 @@
 Each lane of a vector holds one map, so the time hardly depends on the regions' sizes and shapes.
 """
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, converted, fma, load, store, transpose_tile
+from artmap_nb.runtime.vectors import LANES, converted, fma, load, pointer_to, store, transpose_tile
+
+STATISTICS = ("mean", "std", "min", "max", "skewness", "kurtosis")
+
+# The rows that are kept for each region. Means and deviations need only the first two. The others
+# need an origin near the values, from which the powers are measured so that they do not cancel.
+_FIRST, _SECOND, _THIRD, _FOURTH, _LEAST, _MOST, _ORIGIN, _ROWS = range(8)
 
 
 class Runs(NamedTuple):
@@ -24,14 +31,29 @@ def runs_of(labels: np.ndarray) -> Runs:
     return Runs(labels[lasts], lasts + 1)
 
 
+def checked_statistics(statistics: str | Iterable[str]) -> tuple[str, ...]:
+    """The names of one or several statistics, or of "all"."""
+    if isinstance(statistics, str):
+        statistics = STATISTICS if statistics == "all" else [statistics]
+    names = tuple(dict.fromkeys(statistics))
+    if not names or not set(names) <= set(STATISTICS):
+        raise ValueError(f"statistics must be 'all' or some of {STATISTICS}, not {statistics!r}")
+    return names
+
+
 class RegionSums:
     """The area of each of the sorted `labels`, and the sums of `count` maps over it."""
 
-    def __init__(self, labels: np.ndarray, count: int) -> None:
-        self.labels, self.count = labels, count
+    def __init__(self, labels: np.ndarray, count: int, statistics: Sequence[str]) -> None:
+        self.labels, self.count, self.statistics = labels, count, statistics
         self.groups = -(-count // LANES)  # Of maps that share a vector.
-        self.areas = np.zeros(len(labels), np.int64)
-        self._sums = np.zeros((self.groups, len(labels), 2, LANES))
+        rows = 2 if set(statistics) <= {"mean", "std"} else _ROWS
+        self._sums = np.zeros((self.groups, len(labels), rows, LANES))
+        self._counts = np.zeros((self.groups, len(labels)), np.int64)
+
+    @property
+    def areas(self) -> np.ndarray:
+        return self._counts[0]
 
     def numbered(self, runs: Runs) -> Runs:
         """The same runs, with each label replaced by its row in the table, or by −1 if it is 0."""
@@ -44,36 +66,67 @@ class RegionSums:
         The `runs` are `numbered`. Different groups may be added by different threads at once.
         """
         first = group * LANES * runs.ends[-1]
-        _add_runs(maps[first:], *runs, self._sums[group], self.areas[: None if group == 0 else 0])
+        _add_runs(maps[first:], *runs, self._sums[group], self._counts[group])
 
     def columns(self) -> np.ndarray:
-        """The means and deviations, as float32 of shape (map × (mean, deviation), region)."""
-        columns = np.empty((self.groups, LANES, 2, len(self.labels)), np.float32)
-        for sums, out in zip(self._sums, columns, strict=True):
-            mean, square = (sums[:, power].T / self.areas for power in range(2))
-            out[:, 0], out[:, 1] = mean, np.sqrt(np.maximum(square - mean * mean, 0))
-        return columns.reshape(2 * LANES * self.groups, -1)[: 2 * self.count]
+        """float32 of shape (map, statistic, region). A map that held NaN in a region gives NaN."""
+        columns = np.empty((self.groups * LANES, len(self.statistics), len(self.labels)), np.float32)
+        for first, sums in zip(range(0, self.count, LANES), self._sums, strict=True):
+            found = _statistics(sums[..., : self.count - first].transpose(1, 2, 0), self.areas)
+            for number, name in enumerate(self.statistics):
+                columns[first : first + len(found[name]), number] = found[name]
+        return columns[: self.count]
+
+
+def _statistics(sums: np.ndarray, areas: np.ndarray) -> dict[str, np.ndarray]:
+    """Each of the STATISTICS that `sums`, (row, map, region), has the rows for."""
+    mean, second, *higher = np.divide(sums[:_LEAST], areas, order="C")
+    variance = np.maximum(second - mean * mean, 0)
+    if not higher:
+        return {"mean": mean, "std": np.sqrt(variance)}
+    third, fourth = higher
+    skew = third - mean * (3 * second - 2 * mean * mean)
+    tails = fourth - mean * (4 * third - mean * (6 * second - 3 * mean * mean))
+    varies = variance != 0
+    divisor = np.where(varies, variance, 1)
+    return {
+        "mean": sums[_ORIGIN] + mean,
+        "std": np.sqrt(variance),
+        "min": sums[_LEAST] + 0 * mean,  # Comparisons pass over a NaN, but the mean keeps it.
+        "max": sums[_MOST] + 0 * mean,
+        "skewness": skew / divisor**1.5,
+        "kurtosis": tails / divisor**2 - 3 * varies,
+    }
 
 
 @kernel
 def _add_runs(
-    maps: np.ndarray, rows: np.ndarray, ends: np.ndarray, sums: np.ndarray, areas: np.ndarray
+    maps: np.ndarray, rows: np.ndarray, ends: np.ndarray, sums: np.ndarray, counts: np.ndarray
 ) -> None:
-    """Add LANES maps and their squares to `sums`, and count the `areas` unless that is empty."""
+    """Add LANES maps to `sums`, (region, row, LANES), and their pixels to `counts`."""
     pixels, tile, transposed = ends[-1], np.empty(LANES * LANES, np.float32), -1
     for run in range(len(rows)):
         if rows[run] < 0:
             continue
-        start, at = ends[run - 1] if run else 0, 2 * LANES * rows[run]
-        if len(areas):
-            areas[rows[run]] += ends[run] - start
-        first, second = load(sums, at, LANES), load(sums, at + LANES, LANES)
+        start, own = ends[run - 1] if run else 0, pointer_to(sums, sums.shape[1] * LANES * rows[run])
+        first, second = load(own, _FIRST * LANES, LANES), load(own, _SECOND * LANES, LANES)
         for pixel in range(start, ends[run]):
             lane = pixel & (LANES - 1)
             if pixel - lane != transposed:
                 transposed = pixel - lane
                 transpose_tile(maps, transposed, pixels, tile, 0, LANES)
             values = converted(load(tile, lane * LANES, LANES), 0.0)
+            if sums.shape[1] == _ROWS:
+                if pixel == start and not counts[rows[run]]:
+                    for row in range(_LEAST, _ROWS):
+                        store(own, row * LANES, values)
+                store(own, _LEAST * LANES, min(values, load(own, _LEAST * LANES, LANES)))
+                store(own, _MOST * LANES, max(values, load(own, _MOST * LANES, LANES)))
+                values -= load(own, _ORIGIN * LANES, LANES)
+                square = values * values
+                store(own, _THIRD * LANES, fma(square, values, load(own, _THIRD * LANES, LANES)))
+                store(own, _FOURTH * LANES, fma(square, square, load(own, _FOURTH * LANES, LANES)))
             first, second = first + values, fma(values, values, second)
-        store(sums, at, first)
-        store(sums, at + LANES, second)
+        store(own, _FIRST * LANES, first)
+        store(own, _SECOND * LANES, second)
+        counts[rows[run]] += ends[run] - start

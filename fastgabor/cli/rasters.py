@@ -1,34 +1,31 @@
-"""What `maps`, `regions` and `segment` share: one image at a time, and one output for each."""
+"""What the commands on whole images share: one image at a time, and one output for each."""
 
 import argparse
-import dataclasses
-import json
+import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-
 from fastgabor.cli import inputs, options
 from fastgabor.cli.outputs import check_output
-from fastgabor.io.arrays import Layout
-from fastgabor.io.errors import ImageError
-from fastgabor.io.extras import require
+from fastgabor.io.errors import ImageError, naming
 from fastgabor.io.folders import file_and_page, shared_start
 from fastgabor.io.inputs import Inputs
-from fastgabor.io.items import content_of, is_encoded
-from fastgabor.io.masks import pair_masks
-from fastgabor.io.resolve import resolve
+from fastgabor.io.items import Item, name_of
 from fastgabor.io.urls import is_url
 
 if TYPE_CHECKING:
+    from fastgabor.filters.bank import GaborBank
+    from fastgabor.filters.blocks import Operation
     from fastgabor.images.raster import Raster
 
 Result = TypeVar("Result")
 
-_MAP_OPTIONS = ("spacing", "slice_axis", "border", "pool", "smooth", "log")
+FORMATS = ("tif", "npy", "zarr", "ome.zarr", "nii.gz", "nii", "nrrd")  # Of maps, for --format.
+
+_MAP_OPTIONS = ("spacing", "slice_axis", "volume", "border", "pool", "smooth", "log")
 
 
 def add_shared(parser: argparse.ArgumentParser) -> None:
@@ -40,15 +37,39 @@ def add_shared(parser: argparse.ArgumentParser) -> None:
     options.add_jobs(parser)
 
 
+def add_mask(parser: argparse.ArgumentParser) -> None:
+    text = "use only the pixels where it is not 0; one for all images, or one for each"
+    parser.add_argument("--mask", metavar="INPUT", help=text)
+
+
+def add_spacing(parser: argparse.ArgumentParser) -> None:
+    def spacing(text: str) -> str | list[float]:
+        return text if text == "file" else options.numbers(text)
+
+    parser.add_argument(
+        "--spacing",
+        type=spacing,
+        metavar="file|D,...",
+        help="the distance between pixels, in the units of the filters' lengths "
+        "(default: a medical file's own, and otherwise 1)",
+    )
+
+
+def add_volume(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--volume", action="store_true", help="read volumes, and filter them in 3-D")
+
+
 def add_map_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that `feature_maps` and `region_features` share."""
+    add_mask(parser)
+    add_spacing(parser)
+    add_volume(parser)
     add = parser.add_argument_group("maps").add_argument
-    add("--pool", choices=("mean", "max"), help="over each wavelength's orientations")
+    add("--pool", choices=("mean", "max", "min"), help="over each wavelength's orientations")
     add("--log", action="store_true", help="take the logarithm")
     add("--smooth", type=float, default=0, metavar="S", help="a deviation, in wavelengths")
     borders = ("mirror", "mirror101", "edge", "wrap", "zero")
     add("--border", choices=borders, default="mirror", help="default: mirror")
-    add("--spacing", type=options.numbers, default=1, metavar="D,...", help="the pixels' sides")
     add("--slice-axis", type=axes, metavar="A,...", help="filter a volume's slices across these")
     options.add_bank(parser)
 
@@ -61,30 +82,32 @@ def chosen_map_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in _MAP_OPTIONS}
 
 
+def chosen_bank(arguments: argparse.Namespace) -> "GaborBank | None":
+    """The bank that the options ask for, if any: with --volume, one of 3-D filters."""
+    return options.chosen_bank(arguments)
+
+
 class Images:
-    """The images that the arguments name, each with its label image if there are any."""
+    """The images that the arguments name, each with its --mask and its labels if it has any."""
 
     def __init__(self, arguments: argparse.Namespace, labels: str | None = None) -> None:
-        from fastgabor.images.reader import ImageReader, open_images
+        from fastgabor.dense.inputs import RasterInputs
 
-        self.arguments, self.skipped = arguments, 0
-        self.volume = getattr(arguments, "slice_axis", None) is not None
-        given, layout = arguments.inputs, Layout(arguments.channel_axis, arguments.bands)
-        self.reader: ImageReader | None = None
-        array = stored_array(given[0]) if len(given) == 1 else None
-        alone = array is not None and (self.volume or not layout.is_stack(array.shape))
-        if alone or self.volume:
-            self.inputs = Inputs([array]) if alone else resolve(given)
-        else:
-            source = array if is_zarr(given[0]) and array is not None else given
-            self.reader, self.inputs = open_images(source, None, layout.channel_axis, layout.bands)
-        self.names = [given[0].rstrip("/")] if alone else self.inputs.names()
-        if labels is not None:
-            stored = stored_array(labels)
-            whole = stored is not None and (alone or self.volume)
-            found = Inputs([stored], single=True) if whole else None
-            found = found or resolve(labels if stored is None else stored)
-            self.inputs = pair_masks(self.inputs, labels, found)
+        self.arguments, self.skipped, given = arguments, 0, vars(arguments)
+        self.inputs = RasterInputs(
+            arguments.inputs,
+            arguments.channel_axis,
+            arguments.bands and "bands",
+            volume=given.get("volume", False) or given.get("slice_axis") is not None,
+            mask=given.get("mask"),
+            labels=labels,
+            skip_missing=arguments.skip_errors,
+        )
+        self._also_read = [given.get("mask"), labels]
+
+    @property
+    def names(self) -> list[str]:
+        return self.inputs.names
 
     def __len__(self) -> int:
         return len(self.names)
@@ -92,28 +115,41 @@ class Images:
     def each(
         self, work: Callable[[int, "Raster", Any, int], Result], progress: bool = True
     ) -> Iterator[Result]:
-        """Call `work(place, image, labels, threads)` for each image, and yield the results."""
+        """Call `work(place, image, labels, threads)` for each image, and yield the results.
+
+        The labels are a `Raster` on the image's grid, or None.
+        """
         from artmap_nb.runtime.cores import thread_count
         from artmap_nb.runtime.threads import thread_map, threads_across
+        from fastgabor.dense.labels import aligned, open_labels
         from fastgabor.extraction.progress import Progress
 
         threads = thread_count(self.arguments.jobs)
         across = threads_across(len(self), threads)
 
-        def attempt(task: tuple[int, Any, Any]) -> Any:
+        def attempt(task: tuple[int, Item, Item]) -> Result | ImageError:
             place, item, labels = task
             try:
-                return work(place, self._raster(item), labels, threads // across)
+                raster = self.inputs.open(place, item)
+                if labels is not None:
+                    with naming(raster.name):
+                        labels = open_labels(labels, "labels", len(raster.shape) == 3)
+                        labels = aligned(labels, raster, "labels")
+                return work(place, raster, labels, threads // across)
             except ImageError as error:
-                return ImageError(f"{self.names[place]}: {error}")
+                name = f"{self.names[place]}: "
+                return ImageError(name + str(error).removeprefix(name))
             finally:
                 counter.advance()
 
-        with Progress(len(self), show=progress and not self.arguments.quiet) as counter:
-            for chunk in self.inputs.chunks(8 * across if across > 1 else 1):
-                part = chunk.fetched()
+        length = 8 * across if across > 1 else 1
+        runs = (slice(start, start + length) for start in range(0, len(self), length))
+        fetched = Inputs(self.inputs.items, self.inputs.labels).fetch_runs(runs)
+        show = progress and not self.arguments.quiet
+        with Progress(len(self), show=show) as counter, contextlib.closing(fetched):
+            for run, part in fetched:
                 labels = [None] * len(part) if part.masks is None else part.masks
-                tasks = list(zip(range(chunk.start, len(self)), part.images, labels, strict=False))
+                tasks = list(zip(range(len(self))[run], part.images, labels, strict=True))
                 for result in thread_map(attempt, tasks, across):
                     if not isinstance(result, ImageError):
                         yield result
@@ -124,7 +160,11 @@ class Images:
                         raise ImageError(f"{result} (--skip-errors goes on without it)")
 
     def outputs(self, endings: Sequence[str], ending: str) -> list[str]:
-        """Each image's output: -o itself if it has one of `endings`, or else a file inside it."""
+        """Each image's output: -o itself if it has one of `endings`, or else a file inside it.
+
+        Such a file has the ending of --format. Without that, it has `ending`, unless the image's
+        geometry needs another.
+        """
         output = self.arguments.output
         if output.rstrip("/").lower().endswith(tuple(endings)):
             if len(self) > 1:
@@ -135,15 +175,21 @@ class Images:
         paths = [re.split(r"[/\\]+", name) for name in self.names]
         shared = shared_start([path[:-1] for path in paths])
         names = ["/".join(part.strip(".:") or "_" for part in path[shared:]) for path in paths]
-        stems = [re.sub(r"\.\w+(?=(\[\d+\])?$)", "", name) for name in names]
+        stems = [re.sub(r"\.\w+(\.gz)?(?=(\[\d+\])?$)", "", name) for name in names]
+        chosen = vars(self.arguments).get("format")
+        own = [f".{chosen}" if chosen else self._ending(name, endings, ending) for name in self.names]
         for choice in (stems, names):
             if len({name.casefold() for name in choice}) == len(choice):
-                return [f"{output.rstrip('/')}/{name}{ending}" for name in choice]
+                return [f"{output.rstrip('/')}/{a}{b}" for a, b in zip(choice, own, strict=True)]
         raise ValueError("two of the images have the same name, and so would their outputs")
 
     def check(self, outputs: Sequence[str], *others: str | None) -> None:
-        """Refuse an output that cannot be written, or would replace an image or one of `others`."""
-        names = [*self.names, *filter(None, others)]
+        """Refuse an output that cannot be written, or would replace an input or one of `others`."""
+        from fastgabor.images.formats.stored_arrays import is_zarr
+
+        beside = (self.inputs.masks, self.inputs.labels)
+        found = [name_of(item, 0) for items in beside if isinstance(items, list) for item in items]
+        names = [*self.names, *found, *filter(None, [*others, *self._also_read])]
         read = {os.path.realpath(file_and_page(name)[0]) for name in names}
         folder = self.arguments.output
         for output in outputs:
@@ -154,38 +200,34 @@ class Images:
             if not (self.arguments.overwrite and is_zarr(output)):
                 check_output(output, overwrite=self.arguments.overwrite)
 
+    def write_maps(
+        self, operation: "Operation", raster: "Raster", names: Sequence[str], path: str, threads: int
+    ) -> tuple[int, ...]:
+        """Write an operation's float32 results by blocks, with their geometry. Gives their shape."""
+        from fastgabor.extraction.progress import Progress
+        from fastgabor.filters import blocks
+        from fastgabor.storage.arrays import new_maps
+
+        shape = blocks.result_shape(operation, raster.shape)
+        geometry = raster.geometry and raster.geometry.strided(operation.stride)
+        with new_maps(path, shape, names, geometry) as out:
+            count = len(blocks.blocks_for(operation, raster, out))
+            show = len(self) == 1 and count > 1 and not self.arguments.quiet
+            with Progress(count, show=show, unit="blocks") as progress:
+                blocks.fill_by_blocks(operation, raster, out, threads, advance=progress.advance)
+        return shape
+
     def status(self) -> int:
         return inputs.skipped_status(self.skipped, len(self))
 
-    def _raster(self, item: Any) -> "Raster":
-        from fastgabor.images.decoding import decode_stack
-        from fastgabor.images.raster import open_raster, raster_of
+    def _ending(self, name: str, endings: Sequence[str], usual: str) -> str:
+        """The `usual` ending, or another of `endings` if that suits the image's geometry better."""
+        from fastgabor.images.opening import geometry_source
 
-        if self.reader:
-            return raster_of(self.reader.read(item), self.reader.bands)
-        item, color = content_of(item), self.arguments.bands and "bands"
-        if self.volume and is_encoded(item):
-            return raster_of(decode_stack(item, bands=bool(color)), bool(color))
-        raster = open_raster(item, self.arguments.channel_axis, color, self.volume)
-        return dataclasses.replace(raster, name="")
-
-
-def is_zarr(name: str) -> bool:
-    """Whether it is a folder that holds one Zarr array."""
-    if (metadata := Path(name, "zarr.json")).is_file():
-        return bool(json.loads(metadata.read_bytes()).get("node_type") == "array")
-    return Path(name, ".zarray").is_file()
-
-
-def stored_array(name: str) -> Any:
-    """A .npy file or a Zarr array, which is not read yet."""
-    if name.lower().endswith(".npy") and Path(name).is_file():
-        try:
-            return np.load(name, "r")
-        except (ValueError, EOFError) as error:
-            raise ValueError(f"{name}: is no array of numbers, or is damaged") from error
-    if is_zarr(name):
-        return require("zarr", "a Zarr input").open_array(name, mode="r")
-    if Path(name, "zarr.json").is_file() or Path(name, ".zgroup").is_file():
-        raise ValueError(f"{name}: is a group of Zarr arrays; name one, such as {Path(name, '0')}")
-    return None
+        if usual not in (".png", ".tif"):
+            return usual
+        better = ".tif" if self.inputs.volume else usual
+        if source := geometry_source(name):
+            is_nifti = not name.lower().endswith((".nrrd", ".nhdr", ".mha", ".mhd"))
+            better = ".tif" if source != "medical" else ".nii.gz" if is_nifti else ".nrrd"
+        return better if better in endings else usual

@@ -1,33 +1,98 @@
-"""Reading label images and scribbles: whole numbers, exactly as they are stored."""
+"""Reading label images and masks exactly as they are stored, and laying them over their image."""
 
-from typing import Any
+import dataclasses
 
 import numpy as np
 
-from fastgabor.images.decoding import decode_stack
-from fastgabor.images.raster import Raster
-from fastgabor.images.reader import read_stored
-from fastgabor.io.arrays import as_array, is_array, is_tensor
+from fastgabor.images.formats.described import Described
+from fastgabor.images.opening import open_item
+from fastgabor.images.raster import Raster, slices_of
+from fastgabor.images.reader import read_mask
+from fastgabor.io.arrays import COLOURS, as_array, is_array, is_tensor
 from fastgabor.io.errors import ImageError, naming
-from fastgabor.io.items import Source, content_of, is_encoded, name_of
+from fastgabor.io.items import Item, Source, is_encoded, name_of
+from fastgabor.io.masks import turn_hint
+
+_SMALL_LABEL = 10  # Labels up to this leave no room for the levels of a soft edge.
+_ON_A_RIM = 0.75  # Nearly all pixels of such a level touch another level.
 
 
-def open_labels(labels: Any, what: str, volume: bool = False) -> Raster:
+def open_labels(labels: Item, what: str, volume: bool = False) -> Raster:
     """A 2-D or 3-D array, which is not read yet, or a file. `what` names it in errors."""
-    if is_encoded(labels) or isinstance(labels, Source):
-        with naming(f"the {what} ({name_of(labels, 0)})"):
-            stored = decode_stack(content_of(labels), mask=True) if volume else read_stored(labels)
-            labels = stored_labels(stored)
-    elif isinstance(labels, np.ma.MaskedArray):
-        labels = labels.filled(0)
-    elif is_tensor(labels) or not is_array(labels) or not hasattr(labels, "dtype"):
-        labels = as_array(labels)
-    shape = tuple(labels.shape)
-    if labels.dtype.kind not in "buif":
-        raise ImageError(f"the {what} must be whole numbers, not {labels.dtype}")
+    if isinstance(labels, Raster):
+        return labels
+    stored = open_stored_labels(labels, what, volume)
+    if stored.channel_axis is None or not isinstance(stored.values, np.ndarray):
+        return stored
+    with naming(stored.name):
+        values = stored_labels(stored.values)
+        if stored.values.shape[-1] > 1:
+            refuse_soft_edges(values)
+    return dataclasses.replace(stored, values=values, channel_axis=None)
+
+
+def open_stored_labels(labels: Item, what: str, volume: bool) -> Raster:
+    """`open_labels`, but a file keeps its channels, which come last."""
+    from_file = is_encoded(labels) or isinstance(labels, Source)
+    name = f"the {what} ({name_of(labels, 0)})" if from_file else f"the {what}"
+    with naming(name):
+        found = open_item(labels, volume=volume, bands=False, mask=True)
+        if isinstance(found, Described):
+            pixels = found.pixels
+            if pixels.shape[-1] > 1 and not isinstance(pixels, np.ndarray):
+                raise ImageError(f"has {pixels.shape[-1]} channels, not one of labels")
+            return Raster(pixels, pixels.shape[:-1], -1, name=name, geometry=found.geometry)
+    if isinstance(found, np.ma.MaskedArray):
+        found = found.filled(0)
+    elif is_tensor(found) or not is_array(found) or not hasattr(found, "dtype"):
+        found = as_array(found)
+    shape = tuple(found.shape)
+    if found.dtype.kind not in "buif":
+        raise ImageError(f"{name} must be whole numbers, not {found.dtype}")
     if len(shape) not in ((3,) if volume else (2, 3)):
-        raise ImageError(f"the {what} have shape {shape}, not ({'D, ' * volume}H, W)")
-    return Raster(labels, shape)
+        raise ImageError(f"{name} must have the shape ({'D, ' * volume}H, W), not {shape}")
+    return Raster(found, shape, name=name)
+
+
+def masked(raster: Raster, mask: Item | None) -> Raster:
+    """The image with a user's `mask`, if there is one: an array or a file, where non-zero counts."""
+    if mask is None:
+        return raster
+    stored = open_stored_labels(mask, "mask", len(raster.shape) == 3)
+    if stored.shape[:-1] == raster.shape and stored.shape[-1] in COLOURS:
+        stored = dataclasses.replace(stored, shape=raster.shape, channel_axis=-1)
+    if stored.in_memory:
+        pixels = stored.values if stored.channel_axis else stored.values[..., None]
+        rows = pixels.reshape(-1, *pixels.shape[-2:])  # A volume's slices, one below the other.
+        inside = read_mask(rows, rows.shape).reshape(stored.shape)
+        stored = dataclasses.replace(stored, values=inside, channel_axis=None)
+    return dataclasses.replace(raster, mask=aligned(stored, raster, "mask"))
+
+
+def aligned(labels: Raster, image: Raster, what: str) -> Raster:
+    """The labels on the image's own grid: by their coordinates if both have any, or else by shape.
+
+    Labels outside the image are cut off, and where there are none, they are 0.
+    """
+    verb = "are" if what.endswith("s") else "is"
+    if not (labels.geometry and image.geometry and labels.geometry.is_comparable(image.geometry)):
+        if labels.shape != image.shape:
+            shapes = f"the image is {image.shape}, but the {what} {verb} {labels.shape}"
+            raise ImageError(shapes + turn_hint(image.shape, labels.shape))
+        return labels
+    shape, own_shape = (1, *image.shape)[-3:], (1, *labels.shape)[-3:]
+    try:
+        matrix, offset = labels.geometry.indices_of(image.geometry, shape)
+        if labels.shape == image.shape and (matrix == np.eye(3)).all() and not offset.any():
+            return labels
+        values = _moved(labels, own_shape, shape, matrix, offset)
+    except ImageError as error:
+        tool = "SimpleITK.Resample" if image.is_medical else "gdalwarp"
+        raise ImageError(
+            f"the image and the {what} do not lie on one grid: {error}; resample the {what} to the "
+            f"image by nearest neighbours, as with {tool}"
+        ) from None
+    return Raster(values.reshape(image.shape), image.shape, name=labels.name)
 
 
 def as_integers(values: np.ndarray, what: str) -> np.ndarray:
@@ -60,3 +125,46 @@ def colour_numbers(values: np.ndarray) -> np.ndarray:
     red, green, blue = np.moveaxis(values[..., :3].astype(np.int64), -1, 0)
     shown, bits = values[..., 3] > 0 if values.shape[-1] == 4 else True, 8 * values.itemsize
     return np.asarray((red << 2 * bits | green << bits | blue) * shown)
+
+
+def refuse_soft_edges(labels: np.ndarray) -> None:
+    """Refuse drawn labels if half of their values are found only along the edges of others."""
+    if labels.max(initial=0) <= _SMALL_LABEL:
+        return
+    marked, touching = labels != 0, np.zeros(labels.shape, bool)
+    for axis in range(labels.ndim):
+        own, drawn, touches = (np.moveaxis(array, axis, 0) for array in (labels, marked, touching))
+        boundary = (own[1:] != own[:-1]) & drawn[1:] & drawn[:-1]
+        touches[1:] |= boundary
+        touches[:-1] |= boundary
+    _, which, counts = np.unique(labels[marked], return_inverse=True, return_counts=True)
+    rims = np.count_nonzero(np.bincount(which, touching[marked]) >= _ON_A_RIM * counts)
+    if len(counts) > 2 and 2 * rims >= len(counts):
+        raise ImageError(
+            f"their edges are soft, which makes {len(counts):,} different values; draw with a hard "
+            "brush, and resize only by nearest neighbours"
+        )
+
+
+def _moved(
+    labels: Raster,
+    own_shape: tuple[int, ...],
+    shape: tuple[int, ...],
+    matrix: np.ndarray,
+    offset: np.ndarray,
+) -> np.ndarray:
+    """An array of `shape` that holds at each index the label at `matrix @ index + offset`."""
+    own_axes, steps = abs(matrix).argmax(axis=0), matrix.sum(axis=0)
+    box, target = [range(0)] * 3, []
+    for side, axis, step in zip(shape, own_axes, steps, strict=True):
+        sources = offset[axis] + step * np.arange(side)
+        if not len(shared := np.flatnonzero((sources >= 0) & (sources < own_shape[axis]))):
+            raise ImageError("they do not overlap")
+        box[axis] = range(sources[shared].min(), sources[shared].max() + 1)
+        target.append(range(shared[0], shared[-1] + 1))
+    part = labels.read(tuple(box[-len(labels.shape) :])).reshape([len(span) for span in box])
+    if not part.any() and labels.in_memory and labels.values.any():
+        raise ImageError("all that is marked lies outside the image")
+    values = np.zeros(shape, part.dtype)
+    values[slices_of(target)] = np.flip(part.transpose(own_axes), tuple(np.flatnonzero(steps < 0)))
+    return values

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from fastgabor.images.alpha import require_alpha
-from fastgabor.images.decoding import decode_stack
+from fastgabor.images.bands import band_order
+from fastgabor.images.formats.described import Described, LazyPixels
+from fastgabor.images.geometry import Geometry
 from fastgabor.images.grey import is_missing
+from fastgabor.images.opening import AsGiven, list_rasters, open_item
 from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.planes import Planes
 from fastgabor.images.prepare import Contrast, prepare
-from fastgabor.images.reader import open_images
 from fastgabor.io.arrays import COLOURS, Layout, as_array, check_shape_is_known, is_array, is_tensor
 from fastgabor.io.errors import ImageError, naming
-from fastgabor.io.items import is_encoded, name_of
+from fastgabor.io.items import Item, is_path
 
 Box = tuple[range, ...]  # The pixels along each spatial axis.
 
@@ -39,6 +41,9 @@ class Raster:
     index: tuple[int, ...] = ()  # Of this image, if `values` is a stack.
     origin: tuple[int, ...] | None = None  # Where `values` starts, if it is only a part.
     filling: Any = None  # What each channel's missing pixels count as.
+    mask: "Raster | None" = None  # Of the same shape. Only pixels where it is not 0 count.
+    geometry: Geometry | None = None
+    band_names: tuple[str, ...] = ()  # Empty if the file does not name them.
 
     @property
     def in_memory(self) -> bool:
@@ -106,26 +111,84 @@ class Raster:
         key.insert(len(key) + 1 + self.channel_axis, slice(None))
         return np.moveaxis(as_array(self.values[(*self.index, *key)]), self.channel_axis, -1)
 
+    @property
+    def is_medical(self) -> bool:
+        return self.geometry is not None and self.geometry.source == "medical"
+
+    @property
+    def coarsest_axis(self) -> int:
+        """The axis across which a volume is sliced unless the user chooses one."""
+        sides = np.array(self.spacing(None))
+        return int(np.argmax(sides > 0.999 * sides.max()))  # The first, if they are about equal.
+
+    def spacing(self, given: str | float | Sequence[float] | None) -> tuple[float, ...]:
+        """The distance between pixels along each axis, for a user's `spacing`."""
+        rank = len(self.shape)
+        if given is None:
+            given = "file" if self.is_medical else 1
+        if isinstance(given, str) and given == "file":
+            sides = self.geometry.spacing[-rank:] if self.geometry else np.array([np.nan])
+            if np.isnan(sides).any():
+                lacking = "the size of its pixels" if np.isnan(sides[-1]) else "its slices' spacing"
+                raise self._error(f"does not state {lacking}; give spacing (--spacing) as numbers")
+            return tuple(float(f"{side:.12g}") for side in sides)
+        sides = np.atleast_1d(given)
+        if sides.dtype.kind not in "iuf" or not ((sides > 0) & (sides < np.inf)).all():
+            raise ValueError(f'spacing must be "file" or positive, finite numbers, not {given!r}')
+        if sides.shape not in ((1,), (rank,)):
+            raise ValueError(f"spacing must be one number, or one for each of the {rank} spatial axes")
+        return tuple(map(float, sides)) * (rank // len(sides))
+
+    def in_band_order(self, names: Sequence[str]) -> "Raster":
+        """The same image with its bands in the order of `names`, if it has names of its own."""
+        try:
+            order = band_order(self.band_names, names)
+        except ImageError as error:
+            raise self._error(str(error)) from None
+        if order is None:
+            return self
+        own = self.values  # Only files have names, and their channels come last.
+        if isinstance(own, LazyPixels):
+            values = dataclasses.replace(own, read=lambda key: own.read(key)[..., order])
+        else:
+            values = own.take(order, axis=-1)
+        return dataclasses.replace(self, values=values, band_names=tuple(names))
+
 
 def open_raster(
-    image: Any, channel_axis: int | None = None, color: object = False, volume: bool = False
+    image: Item, channel_axis: int | None = None, color: object = False, volume: bool = False
 ) -> Raster:
-    """One image in any form, or a volume as an array or a TIFF. Arrays are not read yet."""
+    """One image or volume in any form. Arrays and large files are not read yet.
+
+    A file may be a volume, or have bands, without being told so.
+    """
     bands = wants_bands(color)
-    if is_array(image) or (volume and not is_encoded(image)):
+    if is_array(image):
         return _from_array(image, channel_axis, bands, volume)
-    if volume:
-        with naming(name_of(image, 0)):
-            pixels = decode_stack(image, bands=bands)
-        return raster_of(pixels, bands, name_of(image, 0))
-    reader, inputs = open_images(image, channel_axis=channel_axis, bands=bands)
-    if len(inputs := inputs.listed()) != 1:
+    inputs = list_rasters(image, Layout(channel_axis, bands), volume)
+    if len(inputs) != 1:
         raise ImageError(f"expected one image, not {len(inputs)}")
-    with naming(name_of(inputs.images[0], 0)):
-        return raster_of(reader.read(inputs.images[0]), reader.bands, inputs.names()[0])
+    return open_listed(inputs.images[0], inputs.names()[0], channel_axis, bands, volume)
 
 
-def raster_of(pixels: np.ndarray, bands: bool, name: str = "") -> Raster:
+def open_listed(
+    item: Item, name: str, channel_axis: int | None, bands: bool, volume: bool
+) -> Raster:
+    """An item that `list_rasters` gave. Errors name it."""
+    with naming(name):
+        found = open_item(item, volume=volume, bands=bands)
+        if not isinstance(found, Described):
+            moved = channel_axis is not None and not (is_path(item) or isinstance(item, AsGiven))
+            raster = _from_array(found, -1 if moved else channel_axis, bands, volume)
+            return dataclasses.replace(raster, name=name)
+        if found.pixels.dtype.kind not in "buif":
+            raise ImageError(f"must hold real numbers, not {found.pixels.dtype}")
+    raster = raster_of(found.pixels, bands or found.bands, name)
+    names = found.band_names if raster.bands else ()
+    return dataclasses.replace(raster, geometry=found.geometry, band_names=names)
+
+
+def raster_of(pixels: np.ndarray | LazyPixels, bands: bool, name: str = "") -> Raster:
     """A raster of pixels that have been read and checked, and have their channels last."""
     return Raster(pixels, pixels.shape[:-1], -1, pixels.shape[-1] * bands, name)
 
@@ -175,7 +238,7 @@ def _channel_axis(shape: tuple[int, ...], given: int | None, bands: bool) -> int
     if given is None:
         if shape[-1] in COLOURS or bands:
             return Layout(None, bands).axis_in(shape)
-        volume = ", or slice_axis if it is a volume" if len(shape) == 3 else ""
+        volume = "; if it is a volume, pass volume=True (--volume)" if len(shape) == 3 else ""
         raise ImageError(
             f"the image has shape {shape}, whose last axis is not 1, 3 or 4 channels; "
             f"pass channel_axis if it has bands{volume}"

@@ -1,13 +1,16 @@
 """Giving each image its mask: by name if they come from a folder, and otherwise by order."""
 
 import dataclasses
+import functools
 import itertools
+import os
 import re
 from collections.abc import Iterator, Sequence
 
+from fastgabor.io.errors import ImageError
 from fastgabor.io.folders import shared_start
 from fastgabor.io.inputs import Images, Inputs
-from fastgabor.io.items import is_path
+from fastgabor.io.items import Snapshot, is_path
 from fastgabor.io.paths import is_list
 
 Key = tuple[int | str, ...]  # The numbers and words of a name.
@@ -26,8 +29,12 @@ def _go_by_name(given: Images, masks: Inputs) -> bool:
     return is_path(given) and not is_list(given) and not _NAMELESS.fullmatch(masks[:1].names()[0])
 
 
-def pair_masks(inputs: Inputs, given: Images, masks: Inputs) -> Inputs:
-    """`inputs` with a mask for each image. `masks` is what `given` resolves to."""
+def pair_masks(inputs: Inputs, given: Images, masks: Inputs, skip_missing: bool = False) -> Inputs:
+    """`inputs` with a mask for each image. `masks` is what `given` resolves to.
+
+    With `skip_missing`, an image that has no mask of its name fails alone, when its mask is read.
+    """
+    inputs, masks = set_apart(inputs, given, masks)
     paired = masks.images
     if is_shared(given, masks):
         paired = itertools.repeat(paired[0]) if inputs.count is None else paired * len(inputs)
@@ -36,10 +43,45 @@ def pair_masks(inputs: Inputs, given: Images, masks: Inputs) -> Inputs:
             inputs = Inputs(list(itertools.islice(inputs.images, len(masks) + 1)))
             if len(inputs) > len(masks):
                 raise ValueError(f"there are only {len(masks)} masks, but more images")
-        paired = [paired[place] for place in _places(inputs.names(), masks.names())]
+        absent = Snapshot("none", ImageError("no file is named like this image and no other"))
+        places = places_by_name(inputs.names(), masks.names(), skip_missing)
+        paired = [absent if place is None else paired[place] for place in places]
     if inputs.count is not None and not isinstance(paired, Iterator):
         check_mask_count(len(paired), len(inputs))
     return dataclasses.replace(inputs, masks=paired)
+
+
+def set_apart(inputs: Inputs, given: Images, masks: Inputs) -> tuple[Inputs, Inputs]:
+    """Images and masks with no file in common, where both were found in the same folder."""
+    if not is_path(given) or is_list(given) or not isinstance(inputs.images, list):
+        return inputs, masks
+    real = functools.cache(os.path.realpath)
+    own, theirs = (
+        [(real(folder), file) for folder, file in map(os.path.split, side.names())]
+        for side in (inputs, masks)
+    )
+    if not (both := set(own) & set(theirs)) or len(own) == len(theirs) == 1:
+        return inputs, masks
+    if len(both) < len(set(own)):
+        return inputs.take(at for at, file in enumerate(own) if file not in both), masks
+    if len(both) < len(set(theirs)):
+        return inputs, masks.take(at for at, file in enumerate(theirs) if file not in both)
+    raise ValueError(
+        f"{given}: its files would be the images and their own labels or masks too; give those as "
+        "a quoted pattern, such as 'FOLDER/*_masks.tif', or put them in a folder of their own"
+    )
+
+
+def turn_hint(shape: Sequence[int], mask_shape: Sequence[int]) -> str:
+    """What to add to the complaint about two shapes, if one is the other with its axes reversed."""
+    if tuple(shape) != tuple(mask_shape)[::-1]:
+        return ""
+    if len(shape) == 3:
+        return "; nibabel's arrays run (x, y, z), so transpose that one or pass its path"
+    return (
+        ", which is a quarter turn apart. A photograph is turned upright as its EXIF orientation "
+        "says, so draw on it in a program that does the same, or turn the drawing"
+    )
 
 
 def check_mask_count(masks: int, images: int) -> None:
@@ -47,7 +89,9 @@ def check_mask_count(masks: int, images: int) -> None:
         raise ValueError(f"there are {masks} masks for {images} images")
 
 
-def _places(images: list[str], masks: list[str]) -> Sequence[int]:
+def places_by_name(
+    images: list[str], masks: list[str], skip_missing: bool = False
+) -> Sequence[int | None]:
     """Where each image's mask is, by their names: `7_mask.png` is that of `img_007.jpg`."""
     if all(map(_NAMELESS.fullmatch, images)):
         check_mask_count(len(masks), len(images))
@@ -63,8 +107,10 @@ def _places(images: list[str], masks: list[str]) -> Sequence[int]:
     for wanted, offered in _keys(images, masks):
         places = _matched(images, wanted, offered, *folders)
         if None not in places:
-            return places  # type: ignore[return-value]
+            return places
         best = min(best or places, places, key=lambda places: places.count(None))
+    if skip_missing and best.count(None) < len(best):
+        return best
     raise ValueError(
         f"no mask is named like {images[best.index(None)]} and no other image; {_BY_ORDER}"
     )
@@ -124,6 +170,8 @@ def _keys(images: list[str], masks: list[str]) -> Iterator[tuple[list[Key], list
     yield [(stem,) for stem in stems[0]], [(stem,) for stem in stems[1]]
     yield from itertools.product(*(trimmings(keys, agree) for keys in words))
     yield from itertools.product(*map(_without_shared_letters, stems))
+    if len(masks) == 1 and len(key := words[1][0]) > 1 and isinstance(key[-1], str):
+        yield words[0], [key[:-1]]  # No other mask shows that its last word is shared.
 
 
 def _without_shared_letters(stems: list[str]) -> list[list[Key]]:
@@ -137,7 +185,7 @@ def _without_shared_letters(stems: list[str]) -> list[list[Key]]:
 
 
 def _stem(name: str) -> str:
-    return re.sub(r"\.\w+$", "", re.split(r"[/\\]", name)[-1])
+    return re.sub(r"(\.ome)?\.\w+(\.gz)?$", "", re.split(r"[/\\]", name)[-1])
 
 
 def _words(text: str) -> Key:

@@ -1,54 +1,48 @@
-"""Write Gabor magnitudes at each pixel to a TIFF, .npy or Zarr array.
+"""Write Gabor magnitudes, or signed responses, at each pixel.
 
 The output is (map, row, column), or (map, slice, row, column) for a volume.
-The maps' names are the TIFF's channel names, the Zarr array's attribute
-"names", or in OUTPUT.json. A .npy or Zarr input may be larger than memory.
+It keeps the input's coordinates or pixel size, and NaN marks missing pixels.
+The maps' names are those of its bands or channels, or are in OUTPUT.json.
+A tiled TIFF, .npy or Zarr input may be larger than memory.
 
-  fastgabor maps scan.png -o maps.tif --pool mean --smooth 1
+  fastgabor maps scene.tif -o maps.tif --pool mean --smooth 1
   fastgabor maps slide.zarr -o maps.zarr --wavelength 4,8,16 --stride 4
-  fastgabor maps ct/ -o maps/ --format npy --slice-axis 0 --spacing 2,0.7,0.7
+  fastgabor maps ct/ -o maps.nii.gz --volume --wavelength 6 --mask liver.nrrd
+  fastgabor maps retina.png -o dark.tif --response real --pool min
 """
 
 import argparse
 
-from fastgabor.cli import inputs, options, rasters
+from fastgabor.cli import inputs, rasters
 from fastgabor.io.words import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_inputs(parser)
     add = parser.add_argument
-    add("-o", "--output", required=True, help="a .tif, .npy or .zarr to write; or a folder")
-    add("--format", choices=("tif", "npy", "zarr"), default="tif", help="default: tif")
+    add("-o", "--output", required=True, help="a name with an ending of --format's; or a folder")
+    add("--format", choices=rasters.FORMATS, help="in a folder (default: tif, or a medical one)")
     rasters.add_shared(parser)
     rasters.add_map_options(parser)
     add("--stride", type=rasters.axes, default=1, metavar="N", help="keep every Nth pixel")
+    responses = ("magnitude", "real", "imag")
+    add("--response", choices=responses, default="magnitude", help="default: magnitude")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from fastgabor.dense.maps.plan import MapPlan
-    from fastgabor.dense.maps.scales import map_names
-    from fastgabor.extraction.progress import Progress
-    from fastgabor.filters import blocks
     from fastgabor.images.raster import Raster
-    from fastgabor.storage.arrays import ENDINGS, new_maps
+    from fastgabor.storage.arrays import ENDINGS, sidecars_of
 
-    bank, images = options.chosen_bank(arguments), rasters.Images(arguments)
-    outputs = images.outputs(ENDINGS, f".{arguments.format}")
-    images.check([*outputs, *(f"{name}.json" for name in outputs if name.lower().endswith(".npy"))])
+    bank, images = rasters.chosen_bank(arguments), rasters.Images(arguments)
+    outputs = images.outputs(ENDINGS, ".tif")
+    images.check([name for output in outputs for name in (output, *sidecars_of(output))])
+    chosen = rasters.chosen_map_options(arguments)
+    chosen |= {"stride": arguments.stride, "output": arguments.response}
 
     def write(place: int, raster: Raster, _: None, threads: int) -> tuple[int, ...]:
-        plan = MapPlan(
-            raster, bank, stride=arguments.stride, **rasters.chosen_map_options(arguments)
-        )
-        shape = blocks.result_shape(plan, raster.shape)
-        names = map_names(bank, pool=arguments.pool, bands=raster.bands)
-        with new_maps(outputs[place], shape, names) as out:
-            count = len(blocks.blocks_for(plan, raster, out))
-            show = len(images) == 1 and count > 1 and not arguments.quiet
-            with Progress(count, show=show, unit="blocks") as progress:
-                blocks.fill_by_blocks(plan, raster, out, threads, advance=progress.advance)
-        return shape
+        plan = MapPlan(raster, bank, **chosen)
+        return images.write_maps(plan, raster, plan.names, outputs[place], threads)
 
     shapes = list(images.each(write, progress=len(images) > 1))
     if shapes and not arguments.quiet:

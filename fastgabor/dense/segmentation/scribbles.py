@@ -1,64 +1,113 @@
 """Reading the scribbles of several images, so that a class has one number in all of them."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastgabor.dense.labels import as_integers, colour_numbers, open_labels, stored_labels
-from fastgabor.images.decoding import decode
+from fastgabor.dense.labels import (
+    aligned,
+    as_integers,
+    colour_numbers,
+    open_stored_labels,
+    refuse_soft_edges,
+    stored_labels,
+)
+from fastgabor.images.formats.described import Described
+from fastgabor.images.opening import open_item
+from fastgabor.images.raster import Raster
 from fastgabor.io.errors import ImageError, naming
-from fastgabor.io.items import content_of, is_encoded, name_of
+from fastgabor.io.items import Item, Snapshot, content_of, is_encoded, name_of
 
-_WHITE = 0xFFFFFF
+_WHITES = (0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF, 0xFFFFFFFFFFFF)
+_LARGEST_COUNTED = 64  # Classes that are numbered by counting go no higher.
+_RENUMBER = "make what is unlabelled 0, black or transparent, and number the classes from 1"
 
 
 class _Layer(NamedTuple):
     """One image's scribbles."""
 
-    labels: np.ndarray  # The classes' numbers, if this were the only file.
+    labels: Raster  # The classes' numbers, if this were the only file.
     colours: np.ndarray | None = None  # 0xRRGGBB, if they are colours or a palette's indices.
 
 
-def read_scribbles(items: Sequence[Any]) -> list[np.ndarray]:
-    """Integers of one type for each array or file; 0 is unlabelled.
+def read_scribbles(items: Sequence[Item], images: Sequence[Raster] = ()) -> list[np.ndarray]:
+    """Integers of one type for each array or file, on the grid of its image. 0 is unlabelled.
 
     A file with only white strokes reads as grey, and each palette has its own order. If that
     would give one colour two numbers, or one number two colours, the colours number all classes.
     """
-    layers = list(map(_layer, items))
-    marks = [layer.labels for layer in layers]
-    if _disagree([(labels, colours) for labels, colours in layers if colours is not None]):
-        marks = [layer.labels if layer.colours is None else layer.colours for layer in layers]
-    if any(own.all() and (own == np.int64(_WHITE)).mean() > 0.5 for own in marks):
-        raise ValueError("the scribbles lie on white; make what is unlabelled black or transparent")
+    volumes = [len(image.shape) == 3 for image in images] or [False] * len(items)
+    layers = list(map(_layer, items, volumes))
+    pairs = [(labels.values, colours) for labels, colours in layers if colours is not None]
+    by_colour, marks = _disagree(pairs), []
+    for place, (labels, colours) in enumerate(layers):
+        if by_colour and colours is not None:
+            labels = dataclasses.replace(labels, values=colours)
+        with naming(labels.name):
+            _refuse_other_ground(labels.values)
+            refuse_soft_edges(labels.values)
+        if images:
+            with naming(images[place].name):
+                labels = aligned(labels, images[place], "scribbles")
+        marks.append(labels.values)
     if marks and np.result_type(*{own.dtype for own in marks}).kind == "f":  # uint64 with signed.
         return [own.astype(np.int64) for own in marks]
     return marks
 
 
-def _layer(item: Any) -> _Layer:
-    content = content_of(item)
-    if not is_encoded(content):
-        values = open_labels(item, "scribbles").values[...]
-        return _Layer(np.asarray(as_integers(values, "scribbles")))
-    with naming(f"the scribbles ({name_of(item, 0)})"):
-        return _from_file(content.read() if hasattr(content, "read") else content)
+def _layer(item: Item, volume: bool) -> _Layer:
+    if hasattr(item, "read"):  # It is decoded twice.
+        item = Snapshot(name_of(item, 0), item.read())
+    opened = open_stored_labels(item, "scribbles", volume)
+    stored, colours = opened.read(opened.whole), None
+    with naming(opened.name):
+        labels, shown = as_integers(stored_labels(stored), "scribbles"), stored
+        if opened.channel_axis and stored.shape[-1] == 1 and is_encoded(content_of(item)):
+            picture: Described = open_item(item, volume=volume, bands=False)
+            shown = picture.pixels[(slice(None),) * stored.ndim]
+        if shown.shape[-1] > 1 and shown.dtype.kind == "u":
+            labels, colours = _with_colours(labels, shown)
+        elif np.ma.is_masked(item) or (shown.dtype.kind == "f" and shown is not stored):
+            _refuse_lost_zeros(labels, item.mask if np.ma.is_masked(item) else np.isnan(shown[..., 0]))
+    return _Layer(dataclasses.replace(opened, values=labels, channel_axis=None), colours)
 
 
-def _from_file(content: Any) -> _Layer:
-    stored = decode(content, mask=True)
-    labels = as_integers(stored_labels(stored), "scribbles")
-    shown = decode(content) if stored.shape[2] == 1 and stored.dtype == np.uint8 else stored
-    if shown.shape[2] == 1:
-        return _Layer(labels)
+def _with_colours(labels: np.ndarray, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A file's labels, and the colours in which a viewer shows them."""
     colours = colour_numbers(shown)
-    clear = shown[..., 3] == 0 if shown.shape[2] == 4 else np.zeros(labels.shape, bool)
+    clear = shown[..., 3] == 0 if shown.shape[-1] == 4 else np.zeros(labels.shape, bool)
     if clear.mean() <= 0.5:
-        return _Layer(labels, colours * (labels != 0))
+        return labels, colours * (labels != 0)
     if (shown[colours == 0, 3] == np.iinfo(shown.dtype).max).any():
         raise ImageError("black is unlabelled, so its strokes would be lost; use another colour")
-    return _Layer(colours if labels[clear].any() else labels, colours)
+    return colours if labels[clear].any() else labels, colours
+
+
+def _refuse_other_ground(labels: np.ndarray) -> None:
+    """Refuse strokes on a ground such as 255 or −1, which would become a class."""
+    marked = labels[labels != 0]
+    if 2 * len(marked) <= labels.size:
+        return
+    ground = int(np.partition(marked, len(marked) // 2)[len(marked) // 2])
+    others = marked[marked != ground]
+    share = (len(marked) - len(others)) / labels.size
+    if share <= 0.5 or not (len(others) or ground == _WHITES[2]):
+        return
+    highest = int(others.max(initial=0))
+    far_above = highest <= _LARGEST_COUNTED and ground > max(8, 3 * highest)
+    white = ground in _WHITES and highest < ground and (share > 0.8 or ground == _WHITES[2])
+    if ground < 0 or (len(others) and far_above) or (white and share < 1):
+        raise ImageError(f"they lie on {'white' if ground == _WHITES[2] else ground}; {_RENUMBER}")
+
+
+def _refuse_lost_zeros(labels: np.ndarray, missing: np.ndarray) -> None:
+    """Refuse strokes of 0 on a ground that is declared missing. Both would be unlabelled."""
+    strokes = np.count_nonzero(labels)
+    zeros = labels.size - strokes - np.count_nonzero(missing)
+    if missing.mean() > 0.5 and 0 < zeros < 3 * strokes:
+        raise ImageError(f"they lie on no-data, and the strokes of 0 would be lost; {_RENUMBER}")
 
 
 def _disagree(layers: list[tuple[np.ndarray, np.ndarray]]) -> bool:

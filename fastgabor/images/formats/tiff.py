@@ -7,66 +7,63 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from typing import IO
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from fastgabor.images.alpha import opaque_level, require_alpha
 from fastgabor.images.formats import common
+from fastgabor.images.formats.palettes import is_display_table, palette_labels
+from fastgabor.images.formats.tiff_metadata import NO_DATA, open_tiff, orientation_of
 from fastgabor.io.errors import ImageError
 
-_ORIENTATION, _PROFILE, _NO_DATA, _DNG_VERSION = 274, 34675, 42113, 50706
+LOSSY = (6, 7, 33007, 34892)  # The compressions that are JPEG.
+COLOUR_SAMPLES = {0: 1, 1: 1, 2: 3, 3: 1, 5: 4, 6: 3, 8: 3}  # By photometric interpretation.
+
+_PROFILE, _DNG_VERSION = 34675, 50706
 _LAYOUT_TAGS = {254, 256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 317, 320, 322, 323}
-_VITAL_TAGS = _LAYOUT_TAGS | {324, 325, 330, 339, 347, _NO_DATA}
+_VITAL_TAGS = _LAYOUT_TAGS | {324, 325, 330, 339, 347, NO_DATA}
 _RAW = "holds a camera's raw sensor data; develop it, as with rawpy, and pass the array"
-_LOSSY = (6, 7, 33007, 34892)  # The compressions that are JPEG.
-_COLOURS = {0: 1, 1: 1, 2: 3, 3: 1, 5: 4, 6: 3, 8: 3}  # Samples, by photometric interpretation.
+_BESIDE_A_SLIDE = re.compile(r"label|macro|thumbnail|overview|preview|map", re.IGNORECASE)
 
 Plane = tuple[TiffPage, int]  # A page, and the number of a slice in it.
 
 
 def read(file: IO[bytes], page: int | None, stack: bool = False, **reading: bool) -> np.ndarray:
     """One (H, W, C) image, or with `stack` all of them as (n, H, W, C)."""
-    with common.captured_log() as log, _opened(file) as tiff:
-        planes, axes = _planes(tiff, page)
-        as_bands = reading["bands"] and axes == "C"
-        if len(planes) > 1 and not (stack or as_bands):
-            first, last = (z or part.treeindex[0] for part, z in (planes[0], planes[-1]))
-            raise ImageError(
-                f"has {len(planes)} pages; choose one by adding [{first}] to [{last}] to the path"
-                + (', or pass color="bands" (--bands) for all channels' if axes == "C" else "")
-            )
-        if stack and len(axes) > 1:
-            raise ImageError(f"its pages run along several axes, {axes}; pass a part as an array")
-        volumes: dict[int, np.ndarray] = {}
-        images = []
-        for part, z in planes:
-            common.require_within_limit(len(planes) * _area(part), part.samplesperpixel)
-            _refuse_logged_damage(log)
-            images.append(_picture(part, _samples(part, z, volumes), **reading))
-    if as_bands:
+    with common.captured_log() as log, open_tiff(file) as tiff:
+        planes, sizes = planes_in(tiff, page)
+        channels = list(sizes) == ["C"]
+        if sizes and not stack and not (channels and reading["bands"]):
+            bands = ', or pass color="bands" (--bands) for all channels' if channels else ""
+            raise ImageError(f"has {len(planes)} pages; {choose_page(planes)}{bands}")
+        images = pictures(planes, log, **reading)
+    if channels and reading["bands"]:
         images = [np.concatenate(images, axis=2)]
     return np.stack(images) if stack else images[0]
 
 
-def _opened(file: IO[bytes]) -> TiffFile:
-    """The file, with any metadata switched off that would make tifffile open other files."""
-    tiff = TiffFile(file, is_mmstack=False, is_ndtiff=False)
-    if not tiff.pages:
-        raise ImageError("is truncated or damaged: it has no pages")
-    with contextlib.suppress(ElementTree.ParseError):
-        if tiff.ome_metadata and len(root := ElementTree.fromstring(tiff.ome_metadata)):
-            files = {(link.text, link.get("FileName")) for link in root.iterfind(".//{*}UUID")}
-            own = root.get("UUID") or next((id for id, name in files if name == tiff.filename), "")
-            tiff.is_ome = all(id == own for id, _ in files)
-    return tiff
+def choose_page(planes: list[Plane]) -> str:
+    first, last = (z or page.treeindex[0] for page, z in (planes[0], planes[-1]))
+    return f"choose one by adding [{first}] to [{last}] to the path"
 
 
-def _planes(tiff: TiffFile, index: int | None) -> tuple[list[Plane], str]:
-    """The chosen images, and the letters of the axes along which they lie."""
-    first, axes, alone = tiff.pages.first, "", not tiff.pages.is_multipage
+def pictures(planes: list[Plane], log: list[logging.LogRecord], **reading: bool) -> list[np.ndarray]:
+    """Each plane, decoded. `log` is what tifffile has reported about the file."""
+    decoded: dict[int, np.ndarray] = {}
+    images = []
+    for page, z in planes:
+        common.require_within_limit(len(planes) * _area(page), page.samplesperpixel)
+        refuse_logged_damage(log)
+        samples, valid = _samples(page, z, decoded), [_samples(m, 0, {}) for m in masks_of(page)]
+        images.append(picture(page, samples, valid, **reading))
+    return images
+
+
+def planes_in(tiff: TiffFile, index: int | None) -> tuple[list[Plane], dict[str, int]]:
+    """The chosen images, and the length of each axis along which they lie, by its letter."""
+    first, alone = tiff.pages.first, not tiff.pages.is_multipage
     tiff.filehandle.seek(8)
     is_cr2 = tiff.filehandle.read(3) == b"CR\x02"
     if is_cr2 or (_DNG_VERSION in first.tags and _full_size(first).is_reduced):
@@ -82,18 +79,31 @@ def _planes(tiff: TiffFile, index: int | None) -> tuple[list[Plane], str]:
         pages = [page for page in pages if not page.is_reduced and not page.is_mask] or [first]
     else:
         pages = [_full_size(page) for page in _pages_from(tiff, 0 if alone else index, 1)]
+    series = _main_series(tiff) if index is None and len(pages) * depth > 1 else None
+    if series is not None and (series.kind == "ome" or pages[0].shape != pages[-1].shape):
+        if any(page is None for page in series):
+            raise ImageError("is truncated or damaged: some of its planes are not in the file")
+        pages = [page.aspage() for page in series if page is not None]
     for page in pages:
-        common.require_within_limit(page.imagedepth * _area(page))
+        if page.imagedepth > 1:
+            common.require_within_limit(page.imagedepth * _area(page))
     planes = [
         (page, z) for page in pages for z in range(depth if page is first else page.imagedepth)
     ]
     if index is not None and not (planes := planes[index : index + 1] if alone else planes):
         raise ImageError(f"has no page {index}")
-    if len(planes) > 1:
-        with common.captured_log(), contextlib.suppress(ValueError):
-            sides = zip(tiff.series[0].axes, tiff.series[0].shape, strict=True)
-            axes = "".join(axis for axis, side in sides if side > 1 and axis not in "YXS")
-    return planes, axes
+    sides = () if series is None else zip(series.axes, series.shape, strict=True)
+    sizes = {axis: side for axis, side in sides if side > 1 and axis not in "YXS"}
+    return planes, sizes if math.prod(sizes.values()) == len(planes) else {"I": len(planes)}
+
+
+def _main_series(tiff: TiffFile) -> TiffPageSeries | None:
+    """The file's one image or stack, if all else is its reduced copies or goes with a slide."""
+    with common.captured_log(), contextlib.suppress(ValueError):
+        main, *others = sorted(tiff.series, key=lambda series: -series.size)
+        if all(_BESIDE_A_SLIDE.search(other.name) for other in others):
+            return main
+    return None
 
 
 def _each_once(pages: Iterable[TiffPage | TiffFrame]) -> Iterator[TiffPage]:
@@ -122,7 +132,7 @@ def _area(page: TiffPage) -> int:
     return int(max(page.imagelength * page.imagewidth, page.tilelength * page.tilewidth))
 
 
-def _refuse_logged_damage(log: list[logging.LogRecord]) -> None:
+def refuse_logged_damage(log: list[logging.LogRecord]) -> None:
     for record in log:
         tag = re.search(r"TiffTag (\d+) ", message := record.getMessage())
         grave = record.levelno >= logging.ERROR or "corrupted file" in message
@@ -130,56 +140,82 @@ def _refuse_logged_damage(log: list[logging.LogRecord]) -> None:
             raise ImageError(f"is truncated or damaged: {message}")
 
 
-def _samples(page: TiffPage, z: int, volumes: dict[int, np.ndarray]) -> np.ndarray:
-    """Slice `z` of a page as (H, W, samples). `volumes` keeps each decoded page."""
-    file, stated = page.parent.filehandle, zip(page.dataoffsets, page.databytecounts, strict=False)
+def require_readable(page: TiffPage) -> None:
+    """Refuse a page whose tags show that it cannot be decoded, or not completely."""
     if page.dtype is None or page.dtype.kind == "c":
         raise ImageError("holds complex numbers, or samples of an unknown kind")
     if 0 in page.shaped or (page.samplesperpixel > 1 and page.planarconfig not in (1, 2)):
         raise ImageError("is damaged: its size or the order of its samples is not stated")
-    if page.compression in _LOSSY and page.bitspersample < 8:
+    if page.compression in LOSSY and page.bitspersample < 8:
         raise ImageError("is damaged: its JPEG data cannot have the stated depth")
     if page.compression == tifffile.COMPRESSION.OJPEG:
         raise NotImplementedError("its compression is the obsolete kind of JPEG")
+    # tifffile would fill the gaps. GDAL leaves out tiles that hold only the no-data value.
+    sparse, size = NO_DATA in page.tags or page.is_geotiff or page.is_mask, page.parent.filehandle.size
+    stated = zip(page.dataoffsets, page.databytecounts, strict=False)
+    held = sum(start + count <= size and (sparse or count > 0) for start, count in stated)
+    if held < math.prod(page.chunked) and not page.is_contiguous:
+        raise ImageError("is truncated or damaged: a part of its pixels is not in the file")
+
+
+def masks_of(page: TiffPage) -> list[TiffPage]:
+    """The pages that say which of this one's pixels are valid."""
+    # They are in a sub-directory, or among its reduced copies, which follow it.
+    following = _pages_from(page.parent, page.treeindex[0] + 1, 64)
+    copies = itertools.takewhile(lambda other: other.is_reduced or other.is_mask, following)
+    others = (*_each_once(page.pages or ()), *copies)
+    return [other for other in others if other.is_mask and other.shaped[2:4] == page.shaped[2:4]]
+
+
+def has_alpha(page: TiffPage) -> bool:
+    """Whether the page calls its one further sample an alpha."""
+    return tuple(page.extrasamples) in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+
+
+def _samples(page: TiffPage, z: int, decoded: dict[int, np.ndarray]) -> np.ndarray:
+    """Slice `z` of a page as (H, W, samples). `decoded` keeps each page for its other slices."""
+    if (block := decoded.get(page.offset)) is None:
+        common.require_within_limit(page.imagedepth * _area(page), page.samplesperpixel)
+        require_readable(page)
+        block = decoded[page.offset] = page.asarray(maxworkers=1)
     if z >= page.imagedepth:  # An unlisted page, which follows the one before it.
+        file = page.parent.filehandle
         file.seek(page.dataoffsets[0] + z * page.nbytes)
-        block, z = file.read_array(page.parent.byteorder + page.dtype.char, page.size), 0
-    elif (block := volumes.get(page.offset)) is None:
-        # tifffile would fill the gaps. GDAL leaves out tiles that hold only the no-data value.
-        sparse = _NO_DATA in page.tags or page.is_geotiff or page.is_mask
-        held = sum(start + count <= file.size and (sparse or count > 0) for start, count in stated)
-        if held < math.prod(page.chunked) and not page.is_contiguous:
-            raise ImageError("is truncated or damaged: a part of its pixels is not in the file")
-        block = volumes[page.offset] = page.asarray(maxworkers=1)
+        block, z = file.read_array(page.parent.byteorder + block.dtype.char, page.size), 0
     planes = block.reshape(page.shaped)[:, z]
     return np.asarray(planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1))
 
 
-def _picture(
-    page: TiffPage, samples: np.ndarray, mask: bool, bands: bool, alpha: bool
+def picture(
+    page: TiffPage, samples: np.ndarray, valid: list[np.ndarray], mask: bool, bands: bool, alpha: bool
 ) -> np.ndarray:
+    """What a page's `samples` mean. `valid` holds the samples of its masks."""
     if page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
         raise ImageError(_RAW)
-    missing = _missing(page, samples, bands)
-    if mask and page.photometric == PHOTOMETRIC.PALETTE:
-        pixels = common.palette_labels(samples[..., :1], page.colormap.T)
-    elif mask and page.compression in _LOSSY:
+    missing, indexed = _missing(page, samples, valid, bands), page.photometric == PHOTOMETRIC.PALETTE
+    first = page.parent.pages.first
+    from_microscope = indexed and (first.is_imagej or first.is_ome or first.is_lsm)
+    if from_microscope and (mask or is_display_table(page.colormap.T)):
+        pixels = samples if bands else samples[..., :1]
+    elif mask and indexed:
+        pixels = palette_labels(samples[..., :1], page.colormap.T)
+    elif mask and page.compression in LOSSY:
         pixels = common.without_ringing(samples)
     elif (mask and samples.shape[2] == 1) or (bands and samples.shape[2] > 1):
         pixels = samples.view(np.uint8) if samples.dtype == bool else samples
     else:
         pixels = _colours(page, samples, missing)
-        if samples.shape[2] > _COLOURS[page.photometric] and not bands:
+        if samples.shape[2] > COLOUR_SAMPLES[page.photometric] and not bands:
             pixels = _with_alpha(page, pixels, samples, alpha or mask)
     if missing is not None:
         pixels = np.where(missing, pixels.dtype.type(0) if mask else np.float32("nan"), pixels)
-    return common.upright(pixels, page.tags.valueof(_ORIENTATION))
+    return common.upright(pixels, orientation_of(page))
 
 
-def _missing(page: TiffPage, samples: np.ndarray, bands: bool) -> np.ndarray | None:
+def _missing(page: TiffPage, samples: np.ndarray, valid: list[np.ndarray], bands: bool) -> np.ndarray | None:
     """(H, W, 1), or for bands (H, W, C): where the no-data value or a mask page says so."""
     missing = np.zeros((1, 1, 1), bool)
-    if text := str(page.tags.valueof(_NO_DATA, "")).strip():
+    if text := str(page.tags.valueof(NO_DATA, "")).strip():
         value = float(text.replace(",", "."))
         with np.errstate(over="ignore"):
             missing = np.isnan(samples) if math.isnan(value) else samples == value
@@ -187,27 +223,22 @@ def _missing(page: TiffPage, samples: np.ndarray, bands: bool) -> np.ndarray | N
             missing = abs(samples / np.float64(value) - 1) < 1e-5
         if not bands:  # In a picture of bytes, one channel may well be 0 or 255 by itself.
             combine = np.all if samples.itemsize == 1 else np.any
-            missing = combine(missing[..., : _COLOURS.get(page.photometric)], axis=2, keepdims=True)
-    # An image's mask is in a sub-directory, or among its reduced copies, which follow it.
-    following = _pages_from(page.parent, page.treeindex[0] + 1, 64)
-    copies = itertools.takewhile(lambda other: other.is_reduced or other.is_mask, following)
-    for other in (*_each_once(page.pages or ()), *copies):
-        if other.is_mask and other.shaped[2:4] == page.shaped[2:4]:
-            common.require_within_limit(other.imagedepth * _area(other), other.samplesperpixel)
-            missing = missing | (_samples(other, 0, {})[..., :1] == 0)
+            missing = combine(missing[..., : COLOUR_SAMPLES.get(page.photometric)], axis=2, keepdims=True)
+    for shown in valid:
+        missing = missing | (shown[..., :1] == 0)
     return missing if missing.any() else None
 
 
 def _colours(page: TiffPage, samples: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
     """Grey or RGB, without any further samples."""
     kind, bits = page.photometric, page.bitspersample
-    colours = samples[..., : _COLOURS.get(kind, 0)]
+    colours = samples[..., : COLOUR_SAMPLES.get(kind, 0)]
     if kind == PHOTOMETRIC.PALETTE:
         palette = page.colormap.T  # It should run to 65,535, but some writers stop at 255.
         return np.asarray((palette >> 8 * (palette.max() > 255)).astype("u1")[colours[..., 0] + 0])
     if kind == PHOTOMETRIC.SEPARATED:
         return common.cmyk_to_rgb(colours, page.tags.valueof(_PROFILE))
-    if kind not in (0, 1, 2) and not (kind == PHOTOMETRIC.YCBCR and page.compression in _LOSSY):
+    if kind not in (0, 1, 2) and not (kind == PHOTOMETRIC.YCBCR and page.compression in LOSSY):
         raise NotImplementedError(f"its colours are {getattr(kind, 'name', kind)}")
     if bits in (1, 2, 4):
         colours, bits = colours * np.uint8(255 // (2**bits - 1)), 8
@@ -225,8 +256,8 @@ def _with_alpha(
     page: TiffPage, colours: np.ndarray, samples: np.ndarray, is_alpha: bool
 ) -> np.ndarray:
     """RGBA if the one further sample is an alpha; without it if it is only padding."""
-    extra, roles = samples[..., _COLOURS[page.photometric] :], page.extrasamples
-    declared = len(roles) == 1 and roles[0] in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+    extra, roles = samples[..., COLOUR_SAMPLES[page.photometric] :], page.extrasamples
+    declared = has_alpha(page)
     if extra.shape[2] == 1 and not declared and extra.min() == extra.max():
         return colours
     if extra.shape[2] > 1 or not (declared or is_alpha or colours.shape[2] == 3):

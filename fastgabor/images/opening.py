@@ -1,0 +1,149 @@
+"""Listing and opening images and volumes whole, with all that their files say about them.
+
+`extract` sees a folder of DICOM files, or a Zarr store, as many files. Here each is one image.
+"""
+
+import contextlib
+import dataclasses
+import glob
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from fastgabor.images.decoding import decode, is_tiff, opened
+from fastgabor.images.formats import medical, stored_arrays
+from fastgabor.images.formats.described import Described
+from fastgabor.images.reader import ImageReader
+from fastgabor.io.arrays import Layout, is_array
+from fastgabor.io.errors import ImageError, naming
+from fastgabor.io.folders import file_and_page, walk_images
+from fastgabor.io.inputs import Images, Inputs
+from fastgabor.io.items import Item, Source, content_of, is_encoded, is_path, is_pillow, name_of
+from fastgabor.io.paths import expand
+from fastgabor.io.resolve import resolve
+
+_TIFF_ENDINGS = (".tif", ".tiff", ".btf", ".tf8", ".svs", ".ndpi", ".lsm")
+
+
+@dataclasses.dataclass(slots=True)
+class AsGiven(Source):
+    """An image or volume in memory. Unlike in other items, its channels are where they were."""
+
+    name: str
+    value: Item
+
+    def content(self) -> Item:
+        return self.value
+
+
+def list_rasters(given: Images, layout: Layout, volume: bool) -> Inputs:
+    """One item for each image or volume. With `volume`, an array is never a stack of images."""
+    if isinstance(given, Inputs):
+        return given.listed()
+    if is_path(given):
+        found = Inputs(list(_expand(name := os.fspath(given), layout, volume)))
+        return dataclasses.replace(found, single=found[:2].names() in ([name], [name.rstrip("/")]))
+    if _is_described(given) or (is_array(given) and (volume or not layout.is_stack(given.shape))):
+        return Inputs([AsGiven("image 0", given)], single=True)
+    if isinstance(given, list | tuple) and all(
+        is_path(own) or _is_described(own) or (volume and is_array(own)) for own in given
+    ):
+        items: list[Item] = []
+        for own in given:
+            in_memory = [AsGiven(f"image {len(items)}", own)]
+            items += _expand(os.fspath(own), layout, volume) if is_path(own) else in_memory
+        return Inputs(items)
+    inputs = ImageReader(layout).open(given)
+    return dataclasses.replace(inputs.listed(), single=inputs.single)
+
+
+def arrays_in(folder: str) -> list[str]:
+    """The .npy files and Zarr stores in a folder. They count only where it has no other images."""
+    paths = (*Path(folder).rglob("[!.]*.npy"), *Path(folder).glob("[!.]*.zarr"))
+    return sorted(name for name in map(str, paths) if stored_arrays.is_stored(name))
+
+
+def geometry_source(name: str) -> str | None:
+    """`Geometry.source` for the image at a path, without reading its pixels. None if in doubt."""
+    from fastgabor.images.formats import common, tiff_metadata
+
+    if stored_arrays.is_zarr(name):
+        return "microscope"
+    if name.lower().endswith(medical.ENDINGS) or Path(name).is_dir():
+        return "medical"
+    if not name.lower().endswith(_TIFF_ENDINGS) or not Path(name).is_file():
+        return None
+    with contextlib.suppress(ImageError), opened(name, None) as (file, _), common.captured_log():
+        tiff = tiff_metadata.open_tiff(file or name)
+        geometry = tiff_metadata.geometry_of(tiff, tiff.pages.first)
+        return geometry and geometry.source
+    return None
+
+
+def open_item(item: Item, *, volume: bool, bands: bool, mask: bool = False) -> Described | Item:
+    """What an item holds: a `Described` image if it is a file, or else an array that is not read.
+
+    A `mask` gives its stored values. Errors do not name the item.
+    """
+    content, name = content_of(item), name_of(item, 0)
+    if is_path(content) and stored_arrays.is_stored(os.fspath(content)):
+        content = stored_arrays.open_stored(os.fspath(content))
+    if stored_arrays.is_zarr_group(content):
+        return stored_arrays.read_ome_zarr(content, volume)
+    if medical.is_simple_itk_image(content):
+        return medical.from_image(content, volume)
+    if is_path(content) and Path(content).is_dir():
+        return medical.read_series(os.fspath(content), volume)
+    return _open_file(content, name, volume, bands, mask) if is_encoded(content) else content
+
+
+def _open_file(content: Item, name: str, volume: bool, bands: bool, mask: bool) -> Described:
+    path = file_and_page(os.fspath(content))[0] if is_path(content) else None
+    with opened(content, None) as (file, page):
+        is_medical = file is not None and name.lower().endswith(medical.ENDINGS)
+        if file is not None and not is_pillow(content):
+            file.seek(0)
+            is_medical = is_medical or file.read(132)[128:] == b"DICM"
+            if isinstance(file, io.BytesIO) or (is_medical and not path):
+                file.seek(0)
+                content, path = file.read(), None  # A pipe can be read only once.
+        if file is not None and not is_medical and is_tiff(file):
+            from fastgabor.images.formats import tiff_stacks
+
+            try:
+                return tiff_stacks.read(file, path, page, volume=volume, bands=bands, mask=mask)
+            except NotImplementedError:  # Pillow may know these colours.
+                pass
+    if is_medical:
+        return medical.read_file(path, volume) if path else medical.read_bytes(content, name, volume)
+    pixels = decode(content, mask=mask, bands=bands)
+    return Described(pixels[None] if volume else pixels, bands)
+
+
+def _is_described(item: object) -> bool:
+    return medical.is_simple_itk_image(item) or stored_arrays.is_zarr_group(item)
+
+
+def _expand(name: str, layout: Layout, volume: bool) -> Sequence[Item]:
+    if stored_arrays.is_stored(name):
+        with naming(name):
+            stored = stored_arrays.open_stored(name)
+            if volume or stored_arrays.is_zarr_group(stored) or not layout.is_stack(stored.shape):
+                return [name.rstrip("/")]
+        return expand(name, layout) if Path(name).is_file() else resolve(stored, layout).images
+    if Path(name).is_dir():
+        files = list(walk_images(name))
+        found = [os.path.dirname(file) if medical.is_dicom(file) else file for file in files]  # noqa: PTH120 (a Path would drop a leading ./)
+        if not (found := found or arrays_in(name)):
+            raise ImageError(f"{name}: the folder holds no images")
+        return list(dict.fromkeys(found))
+    if glob.has_magic(name) and "**" not in name and not os.path.lexists(name):
+        matches = sorted(glob.glob(name))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+        if matches and all(stored_arrays.is_stored(own) or _has_dicom(own) for own in matches):
+            return [item for own in matches for item in _expand(own, layout, volume)]
+    return expand(name, layout)
+
+
+def _has_dicom(folder: str) -> bool:
+    return Path(folder).is_dir() and any(map(medical.is_dicom, walk_images(folder)))

@@ -11,7 +11,7 @@ from fastgabor.images.opening import arrays_in, list_rasters
 from fastgabor.images.raster import Raster, open_listed, wants_bands
 from fastgabor.io.arrays import PLAIN, Layout, is_array
 from fastgabor.io.errors import naming
-from fastgabor.io.inputs import Images, Inputs
+from fastgabor.io.inputs import Column, Images, Inputs
 from fastgabor.io.items import Item, is_path, is_sequential
 from fastgabor.io.masks import is_shared, pair_masks, set_apart
 
@@ -37,14 +37,14 @@ class RasterInputs:
         self.channel_axis, self.bands, self.volume = channel_axis, wants_bands(color), volume
         self._reading = threading.Lock()
         inputs = list_rasters(images, Layout(channel_axis, self.bands), volume)
-        self.single = inputs.single
-        inputs, masks = self.find_beside(inputs, mask)
-        inputs, regions = self.find_beside(inputs, labels)
-        self.items, self.names = inputs.images, inputs.names()
-        self.masks, self.labels = (
-            None if found is None else pair_masks(inputs, given, found, skip_missing).masks
-            for given, found in ((mask, masks), (labels, regions))
-        )
+        self.items, self.names, self.single = inputs.images, inputs.names(), inputs.single
+        self.masks: Column = None
+        self.labels: Column = None
+        masks, regions = (None if own is None else self.set_aside(own) for own in (mask, labels))
+        if masks is not None:
+            self.masks = pair_masks(Inputs(self.items), mask, masks, skip_missing).masks
+        if regions is not None:
+            self.labels = pair_masks(Inputs(self.items), labels, regions, skip_missing).masks
         self.labels_are_shared = regions is not None and is_shared(labels, regions)
 
     def __len__(self) -> int:
@@ -60,21 +60,26 @@ class RasterInputs:
     def labelled(self, places: Sequence[int], labels: Sequence[Item]) -> Self:
         """Only the images at `places`, each with one of `labels`."""
         part = copy.copy(self)
-        part.items, part.names = [self.items[at] for at in places], [self.names[at] for at in places]
-        part.masks = None if self.masks is None else [self.masks[at] for at in places]
+        part._keep(places)
         part.labels, part.labels_are_shared = list(labels), False
         return part
 
-    def find_beside(self, inputs: Inputs, given: Images | None) -> tuple[Inputs, Inputs | None]:
-        """List masks or labels, and give the images without any file that is among them."""
-        if given is None:
-            return inputs, None
+    def set_aside(self, given: Images) -> Inputs:
+        """List masks or labels. Any file that is among them stops being one of the images."""
         # One image's array of labels may be a volume, although nobody has said so.
-        whole = len(inputs) == 1 and (inputs.single or is_path(inputs.images[0]))
+        whole = len(self) == 1 and (self.single or is_path(self.items[0]))
         found = list_rasters(given, PLAIN, self.volume or whole or not _may_be_stack(given))
-        if is_path(given) and Path(given).is_dir() and found.names() == inputs.names():
+        if is_path(given) and Path(given).is_dir() and found.names() == self.names:
             found = Inputs(arrays_in(given) or found.images)
-        return set_apart(inputs, given, found)
+        others, found = set_apart(Inputs(self.items), given, found)
+        if len(others) < len(self):
+            kept = set(others.names())
+            self._keep([place for place, name in enumerate(self.names) if name in kept])
+        return found
+
+    def _keep(self, places: Sequence[int]) -> None:
+        self.items, self.names = [self.items[at] for at in places], [self.names[at] for at in places]
+        self.masks = None if self.masks is None else [self.masks[at] for at in places]
 
     def _ready(self, item: Item) -> Item:
         if not is_sequential(item):

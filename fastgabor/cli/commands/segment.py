@@ -3,32 +3,37 @@
 Each image gets a label image, and beside it NAME.overlay.jpg to look at. With
 -n, classes are found in each image by itself. With --scribbles, they are
 learnt from strokes of one value or colour for each class, on 0, black or a
-transparent layer, and are the same in all images.
+transparent layer, and are the same in all images. Missing and masked pixels
+get label 0. Labels keep the image's coordinates, unless they go to a PNG.
 
   fastgabor segment rock.jpg -n 4 -o labels.png
   fastgabor segment slices/ --scribbles strokes/ -o labels/ --save my.model
   fastgabor segment more/ --model my.model -o labels/
+  fastgabor segment mri.nii.gz --scribbles strokes.nrrd --volume -o labels.nii.gz
 """
 
 import argparse
-from pathlib import PurePath
+import contextlib
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 import fastgabor
 from fastgabor.cli import inputs, options, rasters
-from fastgabor.io.inputs import Images, Inputs
-from fastgabor.io.masks import pair_masks
-from fastgabor.io.resolve import resolve
+from fastgabor.io.inputs import Inputs
+from fastgabor.io.items import name_of
+from fastgabor.io.masks import pair_masks, places_by_name
 from fastgabor.io.words import counted
 from fastgabor.storage.atomic import replacing
 
 if TYPE_CHECKING:
     from fastgabor import GaborBank, PixelClassifier
+    from fastgabor.dense.inputs import RasterInputs
     from fastgabor.images.raster import Raster
 
-_ENDINGS = (".png", ".tif", ".tiff", ".npy")
+_FORMATS = ("png", "tif", "npy", "nii.gz", "nii", "nrrd")
+_ENDINGS = (*(f".{name}" for name in _FORMATS), ".tiff")
 _OVERLAY_SIDE = 2048
 
 
@@ -39,47 +44,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scribbles", metavar="INPUT", help="strokes on some or all of the images, paired by name")
     add("--model", help="a model from --save, or a saved PixelClassifier")
     add = parser.add_argument
-    add("-o", "--output", required=True, help="a name that ends in .png, .tif or .npy; or a folder")
-    add("--format", choices=("png", "tif", "npy"), default="png", help="in a folder (default: png)")
+    add("-o", "--output", required=True, help="a name with an ending of --format's; or a folder")
+    add("--format", choices=_FORMATS, help="in a folder (default: png, unless geometry would be lost)")
     add("--overlay", metavar="NAME", help="another name for one image's overlay")
     add("--no-overlay", action="store_true", help="write only the labels")
     add("--scribbled", metavar="INPUT", help="the images that the scribbles are on, if not these")
     add("--save", metavar="MODEL", help="keep what was learnt from the scribbles")
     rasters.add_shared(parser)
+    rasters.add_mask(parser)
+    rasters.add_volume(parser)
     options.add_bank(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from fastgabor.dense.segmentation.unsupervised import segment_raster
+    from fastgabor.storage.arrays import write_raster
 
-    bank = options.chosen_bank(arguments)
+    bank = rasters.chosen_bank(arguments)
     if (arguments.save or arguments.scribbled) and not arguments.scribbles:
         arguments.misuse("--save and --scribbled go with --scribbles")
     model = _loaded(arguments, bank) if arguments.model else None
     images = rasters.Images(arguments)
-    outputs = images.outputs(_ENDINGS, f".{arguments.format}")
+    examples = _examples(arguments, images) if arguments.scribbles else None
+    outputs = images.outputs(_ENDINGS, ".png")
     overlays = _overlay_names(arguments, outputs)
-    read = arguments.scribbles, arguments.scribbled, arguments.model
-    if arguments.scribbles:
-        scribbled, scribbles = _examples(arguments, images)
-        read = *read, *scribbled.names(), *scribbles.names()
+    read = [arguments.scribbles, arguments.scribbled, arguments.model]
+    if examples:
+        read += [*examples.names, *(name_of(item, 0) for item in examples.labels)]
     images.check([*outputs, *overlays, *filter(None, [arguments.save])], *read)
-    if arguments.scribbles:
+    if examples:
         reading = {"channel_axis": arguments.channel_axis, "color": arguments.bands and "bands"}
-        model = fastgabor.PixelClassifier(bank, n_jobs=arguments.jobs, **reading).fit(
-            scribbled, scribbles
-        )
+        model = fastgabor.PixelClassifier(bank, n_jobs=arguments.jobs, **reading)
+        model.fit(Inputs(examples.items), Inputs(examples.labels))
         if arguments.save:
             fastgabor.save(model.set_params(n_jobs=None), arguments.save)
 
     def write(place: int, raster: "Raster", _: None, threads: int) -> None:
-        labels = (
-            model._labels(raster, threads)
-            if model
-            else segment_raster(raster, arguments.n, bank, threads)
-        )
-        classes = model.classes_ if model else np.arange(1, arguments.n + 1)
-        _write_labels(labels, int(classes[0]), int(classes[-1]), outputs[place])
+        if model:
+            labels, classes = model._labels(raster, threads), model.classes_
+        else:
+            labels = segment_raster(raster, arguments.n, bank, threads)
+            classes = np.arange(1, arguments.n + 1)
+        # All images get the narrowest type that holds all classes.
+        least, most = int(classes[0]), int(classes[-1])
+        dtype = np.min_scalar_type(min(least, -most - 1) if least < 0 else most)
+        write_raster(outputs[place], labels.astype(dtype), raster.geometry)
         if overlays:
             _write_overlay(raster, labels, classes, overlays[place])
 
@@ -106,7 +115,7 @@ def _loaded(arguments: argparse.Namespace, bank: "GaborBank | None") -> "PixelCl
 
 def _overlay_names(arguments: argparse.Namespace, outputs: list[str]) -> list[str]:
     if arguments.overlay is None:
-        stems = [name.removesuffix(PurePath(name).suffix) for name in outputs]
+        stems = [re.sub(r"\.\w+(\.gz)?$", "", name) for name in outputs]
         return [] if arguments.no_overlay else [f"{stem}.overlay.jpg" for stem in stems]
     if len(outputs) > 1 or arguments.no_overlay or arguments.overlay in outputs:
         arguments.misuse("--overlay names a further file, for one image")
@@ -115,57 +124,43 @@ def _overlay_names(arguments: argparse.Namespace, outputs: list[str]) -> list[st
     return [arguments.overlay]
 
 
-def _examples(arguments: argparse.Namespace, images: rasters.Images) -> tuple[Inputs, Inputs]:
-    """The scribbled images and their scribbles, as `Inputs` in the same order."""
-    from fastgabor.images.reader import open_images
+def _examples(arguments: argparse.Namespace, images: rasters.Images) -> "RasterInputs":
+    """The scribbled images, with their scribbles as labels. Scribbles leave `images` too."""
+    from fastgabor.dense.inputs import RasterInputs
 
-    def opened(names: list[str]) -> Images:
-        return rasters.stored_array(names[0]) if rasters.is_zarr(names[0]) else names
-
-    scribbles, pool = resolve(opened([arguments.scribbles])), images.inputs
-    if arguments.scribbled or not images.reader:
-        given = [arguments.scribbled] if arguments.scribbled else arguments.inputs
-        pool = open_images(opened(given), None, arguments.channel_axis, arguments.bands)[1]
+    pool = images.inputs
+    if arguments.scribbled:
+        color = pool.bands and "bands"
+        pool = RasterInputs(arguments.scribbled, pool.channel_axis, color, pool.volume)
+    scribbles = pool.set_aside(arguments.scribbles)
     if len(scribbles) == len(pool):
-        return Inputs(pool.images), Inputs(pair_masks(pool, arguments.scribbles, scribbles).masks)
-    try:  # Only some images have scribbles, so each of those looks for its image.
-        if len(pool) > 1:
-            return Inputs(pair_masks(scribbles, ".", pool).masks), scribbles
-    except ValueError:
-        pass
+        paired = pair_masks(Inputs(pool.items), arguments.scribbles, scribbles).masks
+        return pool.labelled(range(len(pool)), paired)
+    with contextlib.suppress(ValueError):
+        if len(pool) > 1:  # Only some images have scribbles, so each of those looks for its image.
+            places = places_by_name(scribbles.names(), pool.names)
+            return pool.labelled([at for at in places if at is not None], scribbles.images)
     raise ValueError(
         f"the names do not tell which of the {len(pool)} images the scribbles in "
         f"{arguments.scribbles} are on; name them alike, or give those images as --scribbled"
     )
 
 
-def _write_labels(labels: np.ndarray, least: int, most: int, name: str) -> None:
-    """Write them in the narrowest type that holds all classes. In a PNG, large ones are colours."""
-    import tifffile
-    from PIL import Image
-
-    labels = labels.astype(np.min_scalar_type(min(least, -most - 1) if least < 0 else most))
-    with replacing(name) as file:
-        if name.lower().endswith(".npy"):
-            np.save(file, labels)
-        elif not name.lower().endswith(".png"):
-            tifffile.imwrite(file, labels, compression="zlib", maxworkers=1)
-        elif least < 0 or most >= 1 << 24:
-            raise ValueError(f"{name}: a PNG cannot hold these labels; write a .tif")
-        elif labels.itemsize > 2:
-            colours = np.dstack([labels >> 16, labels >> 8, labels]).astype(np.uint8)
-            Image.fromarray(colours).save(file, "PNG")
-        else:
-            Image.fromarray(labels).save(file, "PNG")
-
-
 def _write_overlay(raster: "Raster", labels: np.ndarray, classes: np.ndarray, name: str) -> None:
+    """A volume is shown by the slice that has the most of its rarest class."""
     from fastgabor.pictures.segments import draw_segments
 
-    pixels = raster.read(raster.whole)
+    box, step = list(raster.whole), max(1, max(labels.shape) // _OVERLAY_SIDE)
+    if labels.ndim == 3:
+        slices = np.moveaxis(labels, axis := raster.coarsest_axis, 0)
+        counts = [(slices == own).sum(axis=(1, 2)) for own in classes]
+        at = int(min(counts, key=lambda own: own.sum() or np.inf).argmax())
+        box[axis], labels = range(at, at + 1), slices[at]
+        pixels = raster.read(tuple(box)).squeeze(axis)
+    else:  # By strips, since the image may be larger than memory.
+        strips = (box[0][top : top + 256 * step] for top in box[0][:: 256 * step])
+        pixels = np.vstack([raster.read((rows, box[1]))[::step, ::step].copy() for rows in strips])
     pixels = pixels.mean(axis=2, keepdims=True) if raster.bands else pixels
+    picture = draw_segments(pixels, labels, classes, min(max(*labels.shape, 256), _OVERLAY_SIDE))
     with replacing(name) as file:
-        picture = draw_segments(
-            pixels, labels, classes, min(max(*labels.shape, 256), _OVERLAY_SIDE)
-        )
         picture.save(file, "PNG" if name.lower().endswith(".png") else "JPEG", quality=90)

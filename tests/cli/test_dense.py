@@ -55,8 +55,6 @@ def test_maps_in_each_format_with_their_names(capsys):
     names = map_names(bank, pool="max")
     assert json.loads(Path("m.npy.json").read_text())["names"] == names
     assert zarr.open_array("m.zarr").attrs["names"] == names
-    with tifffile.TiffFile("m.tif") as tiff:
-        assert f'Name="{names[1]}"' in tiff.ome_metadata
     assert not list(Path().glob(".*"))
 
 

@@ -5,8 +5,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from fastgabor import ImageError
-from fastgabor.images.decoding import decode, decode_stack
+from fastgabor import ImageError, feature_maps
+from fastgabor.images.decoding import decode
 from tests.pictures import photograph
 
 packings = pytest.mark.parametrize("compression", [None, "lzw"])
@@ -250,13 +250,7 @@ def test_a_stack(options):
         same(decode(content, page)[..., 0], stack[page])
     with pytest.raises(ImageError, match="no page 5"):
         decode(content, 5)
-    same(decode_stack(content)[..., 0], stack)
-
-
-def test_a_stack_along_two_axes_is_no_volume():
-    content = tiff(samples("u2", (5, 2, 8, 9)), imagej=True, metadata={"axes": "ZCYX"})
-    with pytest.raises(ImageError, match="several axes, ZC"):
-        decode_stack(content)
+    same(feature_maps(content, slice_axis=0), feature_maps(stack, slice_axis=0))
 
 
 @packings
@@ -337,3 +331,39 @@ def test_pages_that_lead_back_to_each_other_are_refused():
 def test_a_layout_without_meaning_is_refused(tag):
     with pytest.raises(ImageError):
         decode(retagged(tiff(photograph(16, 24)), **tag))
+
+
+@pytest.mark.parametrize("table", ["blue", "fire"])
+def test_a_microscopes_display_table_is_no_colour(table):
+    ramp, pixels = np.arange(256), samples("u1")
+    colours = [0 * ramp, 0 * ramp, ramp] if table == "blue" else np.clip(3 * ramp - [[0], [255], [510]], 0, 255)
+    content = tiff(pixels, imagej=True, colormap=257 * np.array(colours, "u2"))
+    same(decode(content), pixels[..., None])
+    same(decode(content, mask=True), pixels[..., None])
+
+
+def test_imagej_also_saves_indexed_colour():
+    palette, pixels = samples("u1", (3, 256)), samples("u1")
+    same(decode(tiff(pixels, imagej=True, colormap=257 * palette.astype("u2"))), palette.T[pixels])
+
+
+@pytest.mark.parametrize("form", ['<a tiff:Orientation="6"/>', "<tiff:Orientation>6</tiff:Orientation>"])
+def test_xmp_turns_a_tiff_by_every_route(form):
+    content = tiff(photograph(), extratags=[(700, "B", 0, form.encode())])
+    same(decode(content), np.rot90(photograph(), -1))
+    with Image.open(io.BytesIO(content)) as image:
+        same(decode(image), decode(content))
+        image.load()
+        same(decode(image), decode(content))
+
+
+def test_an_ome_tiff_opens_no_other_file(tmp_path):
+    xml = (
+        '<OME UUID="urn:uuid:1"><Image><Pixels DimensionOrder="XYCZT" SizeX="30" SizeY="20" '
+        'SizeC="3" SizeZ="1" SizeT="1"><TiffData FirstC="0" PlaneCount="2"/><TiffData FirstC="2" '
+        'PlaneCount="1"><UUID FileName="b.tif">urn:uuid:2</UUID></TiffData></Pixels></Image></OME>'
+    )
+    (tmp_path / "b.tif").write_bytes(tiff(samples("u1")))
+    (tmp_path / "a.tif").write_bytes(tiff(*samples("u1", (2, 20, 30)), description=xml, metadata=None))
+    with pytest.raises(ImageError, match="has 2 pages"):
+        decode(tmp_path / "a.tif", bands=True)

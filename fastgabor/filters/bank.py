@@ -140,7 +140,9 @@ class GaborBank:
         options = _options(phase, zero_mean, normalize)
         return cls.__new__(cls)._set_recipes(
             VolumeKernel(length, width, shift, tuple(vector), reach, *options)
-            for length, width, reach in np.transpose([scales, sigmas, _reaches(3 * sigmas, size)]).tolist()
+            for length, width, reach in np.transpose(
+                [scales, sigmas, _reaches(3 * sigmas, size)]
+            ).tolist()
             for vector, shift in itertools.product(vectors.tolist(), phases.tolist())
         )
 

@@ -101,7 +101,9 @@ def fit_wave(wavelength: float, spacing: Mapping[int, float], unit: str = "pixel
         return
     advice = "for cycles per pixel use frequency=, and for other units spacing="
     if set(spacing.values()) != {1}:
-        advice = f"that axis has a spacing of {spacing[axis]:g}, so use {2 * spacing[axis]:g} or more"
+        advice = (
+            f"that axis has a spacing of {spacing[axis]:g}, so use {2 * spacing[axis]:g} or more"
+        )
     finer = [step for other, step in spacing.items() if other != axis]
     if unit == "voxels" and wavelength >= 2 * max(finer):
         advice += f", or filter slices across it with a 2-D bank and slice_axis={axis}"

@@ -86,7 +86,10 @@ def convolve(
     >>> maps.shape, int(maps[:, 20, 20].argmax())  # The line answers to the filter at 135°.
     ((4, 40, 40), 3)
     """
-    is_default, bank = bank is None, bank_for(bank, volume) if volume or bank is not None else GaborBank.hamilton()
+    is_default, bank = (
+        bank is None,
+        bank_for(bank, volume) if volume or bank is not None else GaborBank.hamilton(),
+    )
     check_border(border)
     if output not in ("response", "magnitude", "phase"):
         raise ValueError(f"output must be 'response', 'magnitude' or 'phase', not {output!r}")
@@ -160,7 +163,13 @@ class _Responses:
         block = read_block(raster, read, self.halo, spacing, self.wraps, ratio=ratio)
         if block.valid is not None and not self.masked:
             raise raster.error(_MISSING)
-        source = Source(raster, block.pixels.reshape(-1, *block.pixels.shape[-3:]), block.levels, rank == 3, threads)
+        source = Source(
+            raster,
+            block.pixels.reshape(-1, *block.pixels.shape[-3:]),
+            block.levels,
+            rank == 3,
+            threads,
+        )
         maps = out.reshape(1, raster.bands or 1, -1, *map(len, box[-rank:]))
         source.apply(self.bank, self.border, self.reductions, kept[-rank:], maps)
         if block.valid is not None:

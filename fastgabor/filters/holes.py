@@ -31,7 +31,9 @@ def mirror_sources(
     for axis in (1, 0):
         if reach[axis]:
             lines = -1, shape[axis], squares.strides[axis] // 4
-            _nearest_across(squares.reshape(lines), nearest.reshape(lines), reach[axis], steps[axis])
+            _nearest_across(
+                squares.reshape(lines), nearest.reshape(lines), reach[axis], steps[axis]
+            )
     sources = np.full([1] * flat + list(map(len, box)), valid.argmax())
     corner = (0,) * flat + tuple(span.start for span in box)
     _mirror(valid, squares, nearest, corner, sources)
@@ -69,7 +71,10 @@ def _nearest_across(squares: np.ndarray, nearest: np.ndarray, reach: int, step: 
                 store(old_squares, y * LANES, load(squares, first + y * width, LANES))
                 store(old_nearest, y * LANES, load(nearest, first + y * width, LANES))
             for y in range(length):
-                best, found = load(old_squares, y * LANES, LANES), load(old_nearest, y * LANES, LANES)
+                best, found = (
+                    load(old_squares, y * LANES, LANES),
+                    load(old_nearest, y * LANES, LANES),
+                )
                 for offset in range(1, min(reach, length) + 1):
                     cost = (offset * step) ** 2
                     if offset % 4 == 1 and largest(best) < cost:

@@ -40,7 +40,9 @@ def open_volume(image: Any, channel_axis: int | None, color: Any) -> Raster:
         if shape or raster.shape[0] > 1:
             return raster
         shape = raster.shape[1:]
-    advice = ". If it is a thin volume, pass volume[..., None]" * (coloured and channel_axis is None)
+    advice = ". If it is a thin volume, pass volume[..., None]" * (
+        coloured and channel_axis is None
+    )
     raise ImageError(
         f"3-D filters need a volume of (D, H, W), but this is a 2-D image of shape {shape}; "
         f"use a 2-D bank, without volume=True{advice}"

@@ -27,6 +27,7 @@ Box = tuple[range, ...]  # The pixels along each spatial axis.
 FAINTEST = 1e-15  # An image whose largest value is below this cannot be filtered in float32.
 _MISSING = "holds NaN, infinity or no-data pixels; fill them first"
 _SCANNED_SIDE = 2048
+_OFFSET = 16  # Values that are so many times their own range lie on an offset.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,7 +41,6 @@ class Raster:
     name: str = ""  # For errors.
     index: tuple[int, ...] = ()  # Of this image, if `values` is a stack.
     origin: tuple[int, ...] | None = None  # Where `values` starts, if it is only a part.
-    filling: Any = None  # What each channel's missing pixels count as.
     mask: "Raster | None" = None  # Of the same shape. Only pixels where it is not 0 count.
     geometry: Geometry | None = None
     band_names: tuple[str, ...] = ()  # Empty if the file does not name them.
@@ -54,13 +54,13 @@ class Raster:
         return tuple(map(range, self.shape))
 
     def read(self, box: Box) -> np.ndarray:
-        """A box with its channels last. What lies past an edge comes from the opposite one."""
+        """A box with its channels last, and NaN outside the mask. Past an edge, it wraps around."""
         origin = self.origin or (0,) * len(box)
         pixels = self._read(
             [range(a.start - at, a.stop - at) for a, at in zip(box, origin, strict=True)]
         )
-        if self.filling is not None:
-            return np.where(is_missing(pixels), self.filling, pixels)
+        if self.mask is not None and not (inside := self.mask.read(box) != 0).all():
+            return np.where(inside, pixels, np.float32(np.nan))
         return pixels
 
     def planes(self, slices: np.ndarray, threads: int, color: bool = False) -> Planes:
@@ -72,24 +72,31 @@ class Raster:
             faulty = slices[number, ..., band] if self.bands else slices[number]
             # A part that is nearly zero, in an image that is not, is filtered as zeros.
             if not (abs(faulty).max() < FAINTEST and self.peaks[band] > FAINTEST):
-                raise self._error(_MISSING if is_missing(faulty).any() else str(error))
+                raise self.error(_MISSING if is_missing(faulty).any() else str(error))
         return planes
 
-    @functools.cached_property
+    @property
     def peaks(self) -> np.ndarray:
-        """The largest absolute value, or each band's."""
+        """The largest absolute value of the valid pixels, or each band's."""
+        return self.extremes.max(axis=0, initial=0)
+
+    @property
+    def contrasts(self) -> np.ndarray:
+        """The `peaks`; but the values' range where they lie on a large offset."""
+        ranges = self.extremes.sum(axis=0)
+        return np.where((ranges > 0) & (_OFFSET * ranges < self.peaks), ranges, self.peaks)
+
+    @functools.cached_property
+    def extremes(self) -> np.ndarray:
+        """`extremes_of` the whole image."""
         corner = self.origin or (0,) * len(self.shape)
         held = tuple(range(at, at + side) for at, side in zip(corner, self._sides(), strict=True))
-        parts = map(self.read, cut(held, [1] * (len(held) - 2) + [_SCANNED_SIDE] * 2))
-        peaks = np.zeros(self.bands or 1)
-        for part in parts:
-            bands = np.moveaxis(part, -1, 0) if self.bands else [part[..., :3]]
-            peaks = np.maximum(peaks, [max(float(b.max()), -float(b.min())) for b in bands])
-        if is_missing(peaks).any():
-            raise self._error(_MISSING)
-        return peaks
+        height, width = (min(len(span), _SCANNED_SIDE) for span in held[-2:])
+        sides = _SCANNED_SIDE**2 // (height * width), height, width
+        parts = map(self.read, cut(held, sides[-len(held) :]))
+        return np.max([extremes_of(part, self.bands) for part in parts], axis=0)
 
-    def _error(self, cause: str) -> ImageError:
+    def error(self, cause: str) -> ImageError:
         return ImageError(f"{self.name}: {cause}" if self.name else cause)
 
     def _sides(self) -> list[int]:
@@ -130,13 +137,15 @@ class Raster:
             sides = self.geometry.spacing[-rank:] if self.geometry else np.array([np.nan])
             if np.isnan(sides).any():
                 lacking = "the size of its pixels" if np.isnan(sides[-1]) else "its slices' spacing"
-                raise self._error(f"does not state {lacking}; give spacing (--spacing) as numbers")
+                raise self.error(f"does not state {lacking}; give spacing (--spacing) as numbers")
             return tuple(float(f"{side:.12g}") for side in sides)
         sides = np.atleast_1d(given)
         if sides.dtype.kind not in "iuf" or not ((sides > 0) & (sides < np.inf)).all():
             raise ValueError(f'spacing must be "file" or positive, finite numbers, not {given!r}')
         if sides.shape not in ((1,), (rank,)):
-            raise ValueError(f"spacing must be one number, or one for each of the {rank} spatial axes")
+            raise ValueError(
+                f"spacing must be one number, or one for each of the {rank} spatial axes"
+            )
         return tuple(map(float, sides)) * (rank // len(sides))
 
     def in_band_order(self, names: Sequence[str]) -> "Raster":
@@ -144,7 +153,7 @@ class Raster:
         try:
             order = band_order(self.band_names, names)
         except ImageError as error:
-            raise self._error(str(error)) from None
+            raise self.error(str(error)) from None
         if order is None:
             return self
         own = self.values  # Only files have names, and their channels come last.
@@ -197,6 +206,26 @@ def wants_bands(color: object) -> bool:
     if color is not False and color != "bands":
         raise ValueError(f"color must be False or 'bands', not {color!r}")
     return color == "bands"
+
+
+def missing_in(pixels: np.ndarray, bands: int) -> np.ndarray | None:
+    """Where pixels are missing, as (*shape, 1), or (*shape, bands) if the bands differ in that."""
+    if pixels.dtype.kind != "f" or not (is_missing(pixels.min()) or is_missing(pixels.max())):
+        return None
+    missing = is_missing(pixels)
+    if not bands:
+        return functools.reduce(np.logical_or, np.moveaxis(missing, -1, 0))[..., None]
+    return missing[..., :1] if (missing == missing[..., :1]).all() else missing
+
+
+def extremes_of(pixels: np.ndarray, bands: int) -> np.ndarray:
+    """(2, bands or 1): the highest valid value, and minus the lowest; −∞ if none is valid."""
+    missing, extremes = missing_in(pixels, bands), np.full((2, bands or 1), -np.inf)
+    for band, own in enumerate(np.moveaxis(pixels, -1, 0) if bands else [pixels[..., :3]]):
+        own = own if missing is None else own[~missing[..., band % missing.shape[-1]]]
+        if own.size:
+            extremes[:, band] = float(own.max()), -float(own.min())
+    return extremes
 
 
 def cut(box: Box, sides: Sequence[int]) -> list[Box]:

@@ -38,17 +38,18 @@ def small_blocks(monkeypatch):
     shape=st.tuples(st.integers(3, 90), st.integers(3, 130)),
     spacing=st.sampled_from([(1, 1), (0.5, 1.25)]),
     border=st.sampled_from(BORDERS),
-    pool=st.sampled_from([None, "mean", "max"]),
+    pool=st.sampled_from([None, "mean", "max", "min"]),
     smooth=st.sampled_from([0, 0.1, 0.5, 1, 3]),
-    log=st.booleans(),
+    form=st.sampled_from([{}, {"log": True}, {"output": "real"}, {"output": "imag"}]),
     stride=st.sampled_from([1, 1, 2, 5]),
 )
-def test_against_the_definition(shape, stride, **options):
+def test_against_the_definition(shape, stride, form, **options):
+    options |= form
     image = noise(*shape) - 100.0
     found = feature_maps(image, bank_of(), stride=stride, **options)
     assert found.dtype == np.float32
     expected = reference.feature_maps(image, (3, 7), 3, **options)[:, ::stride, ::stride]
-    assert_close(found, expected, 1e-3 if options["log"] else 1e-4)
+    assert_close(found, expected, 1e-3 if "log" in options else 1e-4)
 
 
 @pytest.mark.parametrize("sigma", [0.3, 2.8, 2.9, 4.3, 10, 37.5, 500])
@@ -234,10 +235,13 @@ def test_threads_change_no_bit():
         ({"spacing": (1, 1, 1)}, "2 spatial axes"),
         ({"color": True}, "color must be"),
         ({"slice_axis": 0}, "a volume is"),
-        ({"image": noise(9, 9, 9)}, "slice_axis if it is a volume"),
+        ({"image": noise(9, 9, 9)}, "if it is a volume"),
         ({"image": noise(9, 9, 9), "slice_axis": (0, 0)}, "slice_axis must be"),
         ({"image": noise(9, 9, 9), "channel_axis": 3}, "no axis"),
-        ({"image": np.full((9, 9), np.nan)}, "NaN"),
+        ({"output": "phase"}, "output must be"),
+        ({"output": "real", "log": True}, "can be negative"),
+        ({"output": "imag", "bank": GaborBank.hamilton()}, "complex bank"),
+        ({"mask": np.ones((9, 8))}, r"mask is \(9, 8\)"),
         ({"image": [noise(9, 9)] * 2}, "one image, not 2"),
         ({"bank": GaborBank.from_kernels([np.eye(3)]), "smooth": 1}, "wavelengths"),
         ({"out": zarr.zeros((32, 9, 9), dtype="f8")}, "float32"),

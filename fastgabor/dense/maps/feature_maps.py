@@ -105,5 +105,17 @@ def feature_maps(
     else:
         raster = open_raster(image, channel_axis, color, volume=slice_axis is not None)
     raster = masked(raster, mask)
-    plan = MapPlan(raster, bank, volume=volume, spacing=spacing, slice_axis=slice_axis, border=border, output=output, pool=pool, smooth=smooth, log=log, stride=stride)
+    plan = MapPlan(
+        raster,
+        bank,
+        volume=volume,
+        spacing=spacing,
+        slice_axis=slice_axis,
+        border=border,
+        output=output,
+        pool=pool,
+        smooth=smooth,
+        log=log,
+        stride=stride,
+    )
     return blocks.run(plan, raster, out, n_jobs, peaks=plan.is_logged)

@@ -91,7 +91,7 @@ class MapPlan:
         self.bank, rank = bank_for(default if bank is None else bank, volume), len(raster.shape)
         check_border(border)
         check_reduction(output, pool, self.bank)
-        _check_smooth(smooth, self.bank)
+        check_smooth(smooth, self.bank)
         if log and output != "magnitude":
             raise ValueError(f"log=True needs magnitudes, and output={output!r} can be negative")
         self.spacing, self.stride = raster.spacing(spacing), _strides(stride, rank)
@@ -101,7 +101,7 @@ class MapPlan:
         self.proportional = not log and all(own.output != "power" for own in self.reductions)
         self._bands = raster.band_names or raster.bands
 
-        axes = _slice_axes(raster, self.bank, slice_axis)
+        axes = _sliced_across(raster, self.bank, slice_axis)
         coarsest = max(max(_without(axis, self.spacing)) for axis in axes)
         self.unit = 1.0 if bank is not None else coarsest
         steps = tuple(step / self.unit for step in self.spacing)
@@ -114,7 +114,9 @@ class MapPlan:
 
         parts, bands = self.slicings[0].parts, raster.bands or 1
         self.count = bands * parts[-1].maps.stop
-        needs_room = bool(smooth and self.wraps) or (max(self.stride) > 1 and bool(smooth or rank == 3))
+        needs_room = bool(smooth and self.wraps) or (
+            max(self.stride) > 1 and bool(smooth or rank == 3)
+        )
         self.writes_in_place = axes == [None] and not needs_room
         held = max(part.maps.stop - part.maps.start for part in parts) * self.is_smoothed
         if self.bank.ndim == 3 and self._is_plain:
@@ -155,12 +157,18 @@ class MapPlan:
         block = read_block(raster, read, slicing.reach, self.spacing, self.wraps, ratio=ratio)
 
         def sliced(values: np.ndarray) -> np.ndarray:
-            return values[None] if axis is None else np.moveaxis(values, axis, 0)[:: self.stride[axis]]
+            return (
+                values[None] if axis is None else np.moveaxis(values, axis, 0)[:: self.stride[axis]]
+            )
 
         valid = None if block.valid is None else np.moveaxis(sliced(block.valid), -1, 1)[:, :, None]
-        box, read, shape, stride = (_without(axis, v) for v in (box, read, raster.shape, self.stride))
+        box, read, shape, stride = (
+            _without(axis, v) for v in (box, read, raster.shape, self.stride)
+        )
         kept = tuple(span[::step] for span, step in zip(within(box, read), stride, strict=True))
-        lost = None if valid is None else ~valid[..., *(slice(a.start, a.stop, a.step) for a in kept)]
+        lost = (
+            None if valid is None else ~valid[..., *(slice(a.start, a.stop, a.step) for a in kept)]
+        )
         if lost is not None and lost.all():
             out[:] = np.nan
             return
@@ -175,7 +183,9 @@ class MapPlan:
             source.apply(slicing.bank, self.border, self.reductions, kept, out)
         for scale, area in parts:
             size = math.prod(out.shape[:2]) * math.prod(map(len, area))
-            for part in self._in_pieces(scale, len(scale.bank) if in_place else _UNSMOOTHED_VALUES // size):
+            for part in self._in_pieces(
+                scale, len(scale.bank) if in_place else _UNSMOOTHED_VALUES // size
+            ):
                 maps = wanted = out[:, :, part.maps]
                 if not in_place:
                     maps = _unsmoothed.shaped(*wanted.shape[:3], *map(len, area))
@@ -249,10 +259,12 @@ def _take_logarithms(maps: np.ndarray, floors: np.ndarray, threads: int) -> None
         own = maps[:, *place]
         np.log(np.maximum(own, np.float32(floors[place[0]]), out=own), out=own)
 
-    thread_map(take, list(np.ndindex(maps.shape[1:3])), min(threads, 1 + maps.size // _SHARED_VALUES))
+    thread_map(
+        take, list(np.ndindex(maps.shape[1:3])), min(threads, 1 + maps.size // _SHARED_VALUES)
+    )
 
 
-def _check_smooth(smooth: float, bank: GaborBank) -> None:
+def check_smooth(smooth: float, bank: GaborBank) -> None:
     if not isinstance(smooth, numbers.Real) or not 0 <= float(smooth) < math.inf:
         raise ValueError(f"smooth must be a number of wavelengths, 0 or more, not {smooth!r}")
     if smooth:
@@ -274,7 +286,7 @@ def _strides(stride: int | Sequence[int], rank: int) -> tuple[int, ...]:
     return tuple(map(int, steps))
 
 
-def _slice_axes(
+def _sliced_across(
     raster: Raster, bank: GaborBank, given: int | Sequence[int] | None
 ) -> list[int | None]:
     """The axes across which the image is sliced; only None if the bank has all its axes."""
@@ -284,7 +296,12 @@ def _slice_axes(
         raise ValueError("slice_axis is for 2-D filters; leave it out, or leave out the 3-D ones")
     if bank.ndim == len(raster.shape):
         return [None]
-    axes = np.atleast_1d(raster.coarsest_axis if given is None else given)
+    return list(slice_axes(raster.coarsest_axis if given is None else given))
+
+
+def slice_axes(given: int | Sequence[int]) -> list[int]:
+    """The user's `slice_axis`, as rising axes from 0 to 2."""
+    axes = np.atleast_1d(given)
     usable = axes.ndim == 1 and axes.dtype.kind in "iu" and ((axes >= -3) & (axes < 3)).all()
     if not usable or len(set(axes % 3)) < len(axes):
         raise ValueError(f"slice_axis must be one or more of the axes 0, 1 and 2, not {given!r}")

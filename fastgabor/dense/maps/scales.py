@@ -66,7 +66,14 @@ def gain_of(scale: GaborBank) -> float:
     return float(abs(scale.kernel(0)).sum())
 
 
-def map_names(bank: GaborBank | None = None, *, volume: bool = False, output: Output = "magnitude", pool: Pool = None, bands: int | Sequence[str] = 0) -> list[str]:
+def map_names(
+    bank: GaborBank | None = None,
+    *,
+    volume: bool = False,
+    output: Output = "magnitude",
+    pool: Pool = None,
+    bands: int | Sequence[str] = 0,
+) -> list[str]:
     """The name of each map that `feature_maps` gives. No two are alike.
 
     Parameters

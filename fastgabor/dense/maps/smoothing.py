@@ -228,7 +228,10 @@ def _smooth_across(
     """
     values, out = pointer_at(source, np.float32), pointer_at(target, np.float32)
     pitch = _COLUMNS + LANES
-    fine, coarse = (pointer_to(work, 0), pitch), (pointer_to(work, (axis.length + ROWS) * pitch), pitch)
+    fine, coarse = (
+        (pointer_to(work, 0), pitch),
+        (pointer_to(work, (axis.length + ROWS) * pitch), pitch),
+    )
     for x in range(first, min(first + _TASK, steps[1]), _COLUMNS):
         width = min(_COLUMNS, steps[1] - x)
         for z in range(axis.length):

@@ -70,7 +70,9 @@ class RegionSums:
 
     def columns(self) -> np.ndarray:
         """float32 of shape (map, statistic, region). A map that held NaN in a region gives NaN."""
-        columns = np.empty((self.groups * LANES, len(self.statistics), len(self.labels)), np.float32)
+        columns = np.empty(
+            (self.groups * LANES, len(self.statistics), len(self.labels)), np.float32
+        )
         for first, sums in zip(range(0, self.count, LANES), self._sums, strict=True):
             found = _statistics(sums[..., : self.count - first].transpose(1, 2, 0), self.areas)
             for number, name in enumerate(self.statistics):
@@ -108,7 +110,10 @@ def _add_runs(
     for run in range(len(rows)):
         if rows[run] < 0:
             continue
-        start, own = ends[run - 1] if run else 0, pointer_to(sums, sums.shape[1] * LANES * rows[run])
+        start, own = (
+            ends[run - 1] if run else 0,
+            pointer_to(sums, sums.shape[1] * LANES * rows[run]),
+        )
         first, second = load(own, _FIRST * LANES, LANES), load(own, _SECOND * LANES, LANES)
         for pixel in range(start, ends[run]):
             lane = pixel & (LANES - 1)

@@ -5,9 +5,10 @@ import contextlib
 import dataclasses
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fastgabor.features.options import READING_OPTIONS, given_options
+from fastgabor.io.errors import ImageError
 
 if TYPE_CHECKING:
     from fastgabor.extraction.results import Batch, Failure, OnError
@@ -35,10 +36,10 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add("-q", "--quiet", action="store_true", help="show no progress")
 
 
-def chosen_images(arguments: argparse.Namespace, features: Any) -> "tuple[Any, Inputs]":
+def chosen_images(arguments: argparse.Namespace, features: "Features") -> "tuple[Features, Inputs]":
     """The features with their bands settled, and the images that `add_inputs`' arguments name.
 
-    --channel-axis and --alpha describe these inputs, so they go before a model's own settings.
+    --channel-axis and --alpha describe these inputs, so they override a model's own settings.
     """
     from fastgabor.extraction.extractor import open_inputs
 
@@ -51,10 +52,14 @@ def chosen_on_error(arguments: argparse.Namespace) -> "OnError":
 
 
 class Reader:
-    """Streams features as `add_reading`'s options and --jobs ask, and remembers what it skipped."""
+    """Streams features as `add_reading`'s options and --jobs ask, and remembers what it skipped.
 
-    def __init__(self, arguments: argparse.Namespace) -> None:
-        self.arguments = arguments
+    It refuses images that one of the command's `outputs` would replace. A pattern, a list or a
+    table shows which files it names only when it is opened here.
+    """
+
+    def __init__(self, arguments: argparse.Namespace, *outputs: str | None) -> None:
+        self.arguments, self.outputs = arguments, [name for name in outputs if name]
         self.failures: list[Failure] = []
         self.total = 0
 
@@ -62,8 +67,10 @@ class Reader:
         """Batches in order, with progress shown and each skipped file named."""
         from fastgabor.extraction.extractor import Extractor, reader_for
         from fastgabor.extraction.progress import Progress
+        from fastgabor.storage.collisions import refuse_collisions
 
         inputs = reader_for(features).open(images)
+        refuse_collisions(self.outputs, [inputs])
         self.total += len(inputs)
         progress = Progress(len(inputs), show=not self.arguments.quiet)
         extractor = Extractor(features, None, chosen_on_error(self.arguments), self.arguments.jobs)
@@ -94,8 +101,6 @@ def skipped_status(skipped: int, total: int) -> int:
 @contextlib.contextmanager
 def advice(text: str) -> Iterator[None]:
     """Add to the message of a bad file what the user can do about it."""
-    from fastgabor.io.errors import ImageError
-
     try:
         yield
     except ImageError as error:

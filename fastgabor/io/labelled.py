@@ -9,10 +9,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastgabor.io.folders import check_link, is_hidden, is_image_file, shared_start, walk_images
+from fastgabor.io.folders import (
+    ARCHIVES,
+    check_link,
+    is_folder,
+    is_hidden,
+    is_image_file,
+    shared_start,
+    walk_images,
+)
+from fastgabor.io.items import name_of
 from fastgabor.io.label_tables import read_table
-from fastgabor.io.labels import check_spelling, spoken
-from fastgabor.io.paths import ARCHIVES, expand
+from fastgabor.io.labels import check_spelling, simplified
+from fastgabor.io.paths import expand
 from fastgabor.io.urls import is_url, locate
 
 PARTS = ("train", "val", "test")
@@ -112,10 +121,10 @@ def part_named(name: str) -> str | None:
 
 def _in_folder(root: Path, above: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
     entries = sorted(entry for entry in root.iterdir() if not is_hidden(entry.name))
-    names = [entry.name for entry in entries if entry.is_dir()]
+    names = [entry.name for entry in entries if is_folder(entry)]
     split = not above and sum(map(bool, map(part_named, names))) > 1
     for entry in entries:
-        if not entry.is_dir():
+        if not is_folder(entry):
             check_link(str(entry))
             yield from [(str(entry), [*above])] * is_image_file(str(entry))
         elif split and part_named(entry.name):
@@ -131,8 +140,8 @@ def _in_folder(root: Path, above: tuple[str, ...] = ()) -> Iterator[tuple[str, l
 
 
 def _in_archive(name: str) -> Found:
-    """Leaving out the folders that hold everything, since an archive is mostly of one folder."""
-    paths = [member.name for member in expand(name)]
+    """An archive is usually made of one folder, so folders that hold everything are left out."""
+    paths = [name_of(member, 0) for member in expand(name)]
     folders = [path[len(name) + 1 :].split("/")[:-1] for path in paths]
     shared = min(shared_start(folders), max(0, min(map(len, folders)) - 1))
     return [(path, way[shared:]) for path, way in zip(paths, folders, strict=True)]
@@ -175,5 +184,5 @@ def _from_table(table: Path, columns: bool) -> Iterator[Example]:
                 name = Path(image).name
                 raise ValueError(f"{name} is {was!r} in line {first}, but {now!r} in line {line}")
         if first == line:  # A repeated image could land in both a training and a test set.
-            yield image, label, part, group and spoken(group)  # Joining groups does no harm.
+            yield image, label, part, group and simplified(group)
     check_spelling((f"line {line}", label) for line, label, _ in seen.values())

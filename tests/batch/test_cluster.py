@@ -15,6 +15,7 @@ from fastgabor import ImageError, extract, extract_to
 from fastgabor.batch.workspace import Workspace
 from fastgabor.cli.main import main
 from tests.batch.helpers import SMALL, SMALL_OPTIONS, all_bytes, pictures, write_pictures
+from tests.platforms import needs_signals
 
 
 @pytest.fixture(scope="module")
@@ -64,22 +65,24 @@ def test_file_that_only_the_workers_lack_is_not_skipped(client, paths, monkeypat
     assert extract_to("photos", "out.npy", on_error="skip", **SMALL).failures == []
 
 
+@needs_signals
 def test_worker_killed_midway(client, monkeypatch):
     write_pictures("photos", 60)
     extract_to("photos", "local.zarr", chunk_size=2, **SMALL)
-    victims, keep = [min(client.run(os.getpid).values())], Workspace.keep
+    victims, keep = [min(client.run(os.getpid).values())], Workspace.save_checkpoint
 
     def keep_and_kill(workspace, number, checkpoint):
         keep(workspace, number, checkpoint)
         if number >= 8 and victims:
             os.kill(victims.pop(), signal.SIGKILL)
 
-    monkeypatch.setattr(Workspace, "keep", keep_and_kill)
+    monkeypatch.setattr(Workspace, "save_checkpoint", keep_and_kill)
     extract_to("photos", "out.zarr", chunk_size=2, scheduler=client, **SMALL)
     assert not victims
     assert all_bytes("out.zarr") == all_bytes("local.zarr")
 
 
+@needs_signals
 def test_worker_killed_midway_on_an_object_store(client, server, bucket):
     write_pictures("photos", 24)
     bucket.upload("photos")

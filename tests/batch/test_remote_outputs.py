@@ -165,6 +165,16 @@ def test_the_old_output_stays_until_its_successor_is_complete(bucket, output, pa
     assert bucket.contents("out.zarr") == local_bytes(grid=2)
 
 
+def test_replacing_on_azure_does_not_rely_on_copies_that_have_only_begun(
+    memory, paths, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "adlfs", sys)
+    monkeypatch.setattr(memory, "cp_file", lambda source, target: memory.pipe_file(target, b""))
+    memory.mkdir("box")
+    run("az://box/out.zarr", grid=2), run("az://box/out.zarr", overwrite=True)
+    assert main(["extract", "--verify", "az://box/out.zarr"]) == 0
+
+
 def test_other_objects_are_never_replaced(bucket, output, paths):
     bucket.fs.pipe_file(f"{output}/thesis.tex", b"mine")
     with pytest.raises(FileExistsError, match="folder of other files"):
@@ -175,14 +185,14 @@ def test_other_objects_are_never_replaced(bucket, output, paths):
 
 
 def test_a_displaced_job_writes_no_more(bucket, output, paths, monkeypatch):
-    keep = Workspace.keep
+    keep = Workspace.save_checkpoint
 
     def take_over(*arguments):
-        monkeypatch.setattr(Workspace, "keep", keep)
+        monkeypatch.setattr(Workspace, "save_checkpoint", keep)
         run(output, paths[::-1], overwrite=True)
 
     monkeypatch.setattr("fastgabor.batch.jobs._UPLOADS", 1)
-    monkeypatch.setattr(Workspace, "keep", take_over)
+    monkeypatch.setattr(Workspace, "save_checkpoint", take_over)
     with pytest.raises(FileExistsError, match="another order"):
         run(output)
     assert bucket.contents("out.zarr") == local_bytes(paths[::-1])
@@ -203,7 +213,7 @@ def test_a_chunk_that_is_replaced_during_the_job_is_redone(bucket, output, paths
 
 def test_a_server_that_restarts(bucket, server, output, paths, monkeypatch):
     bucket.upload("photos")
-    monkeypatch.setattr("fastgabor.io.downloads._AHEAD", 0)
+    monkeypatch.setattr("fastgabor.io.inputs.CONNECTIONS", 1)
     images, restarts = f"{bucket.url}/photos", []
 
     def restart(method, path):

@@ -23,6 +23,7 @@ from fastgabor.io.words import counted
 
 if TYPE_CHECKING:
     from fastgabor.batch.jobs import Report
+    from fastgabor.batch.plan import JobPlan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,8 +62,10 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.misuse("give INPUT and -o OUTPUT, or --verify OUTPUT")
 
     import fastgabor
+    from fastgabor.batch.formats import format_of
     from fastgabor.batch.jobs import extract_to, make_plan
     from fastgabor.batch.plan import RowError
+    from fastgabor.storage.collisions import refuse_collisions
 
     model = None if arguments.pca is None else fastgabor.load(arguments.pca)
     with options.as_misuse(arguments):
@@ -70,6 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.verify:
         plan = make_plan(arguments.inputs, extractor, arguments.mask, arguments.chunk_size)
         return _verify([arguments.output], plan, arguments.quiet)
+    # The job itself checks the images, but it does not know the model's file.
+    refuse_collisions(format_of(arguments.output).files_of(arguments.output), [arguments.pca])
     try:
         report = extract_to(
             arguments.inputs,
@@ -117,13 +122,13 @@ def _checked_settings(arguments: argparse.Namespace, model: Any) -> tuple[dict[s
     extractor = make_extractor(settings, model, arguments.mask, "raise", arguments.jobs)
     kind = format_of(arguments.output)
     check_shard(arguments.shard)
-    if extractor.features.count:  # With bands, only the images tell.
+    if extractor.features.count:  # With bands, the count is known only from the images.
         check_chunk_size(arguments.chunk_size, extractor)
         kind.check(arguments.output, (0, row_length(extractor)))
     return settings, extractor
 
 
-def _verify(outputs: list[str], plan: Any, quiet: bool) -> int:
+def _verify(outputs: list[str], plan: "JobPlan | None", quiet: bool) -> int:
     from fastgabor.batch.outputs import verify
 
     for output in outputs:

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastgabor.cli import inputs, options
-from fastgabor.cli.outputs import check_output
+from fastgabor.cli.outputs import check_outputs
 from fastgabor.io.errors import ImageError, naming
-from fastgabor.io.folders import file_and_page, shared_start
+from fastgabor.io.folders import shared_start
 from fastgabor.io.inputs import Inputs
-from fastgabor.io.items import Item, name_of
-from fastgabor.io.urls import is_url
+from fastgabor.io.items import Item
 
 if TYPE_CHECKING:
     from fastgabor.filters.bank import GaborBank
@@ -183,22 +182,12 @@ class Images:
                 return [f"{output.rstrip('/')}/{a}{b}" for a, b in zip(choice, own, strict=True)]
         raise ValueError("two of the images have the same name, and so would their outputs")
 
-    def check(self, outputs: Sequence[str], *others: str | None) -> None:
+    def check(self, outputs: Sequence[str], *others: object) -> None:
         """Refuse an output that cannot be written, or would replace an input or one of `others`."""
-        from fastgabor.images.formats.stored_arrays import is_zarr
-
-        beside = (self.inputs.masks, self.inputs.labels)
-        found = [name_of(item, 0) for items in beside if isinstance(items, list) for item in items]
-        names = [*self.names, *found, *filter(None, [*others, *self._also_read])]
-        read = {os.path.realpath(file_and_page(name)[0]) for name in names}
-        folder = self.arguments.output
-        for output in outputs:
-            if os.path.realpath(output) in read:
-                raise ValueError(f"{output}: is one of the inputs; choose another name")
-            if output.startswith(folder.rstrip("/") + "/") and not is_url(output):
-                Path(output).parent.mkdir(parents=True, exist_ok=True)
-            if not (self.arguments.overwrite and is_zarr(output)):
-                check_output(output, overwrite=self.arguments.overwrite)
+        arguments, found = self.arguments, self.inputs
+        read = [arguments.inputs, found.names, found.masks, found.labels, self._also_read, others]
+        in_folder = any(name.startswith(f"{arguments.output}".rstrip("/") + "/") for name in outputs)
+        check_outputs(outputs, read, overwrite=arguments.overwrite, new_folders=in_folder)
 
     def write_maps(
         self, operation: "Operation", raster: "Raster", names: Sequence[str], path: str, threads: int

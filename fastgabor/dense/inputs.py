@@ -1,6 +1,7 @@
 """Several images or volumes, each with its mask and its labels, opened one at a time."""
 
 import copy
+import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -70,7 +71,7 @@ class RasterInputs:
         whole = len(self) == 1 and (self.single or is_path(self.items[0]))
         found = list_rasters(given, PLAIN, self.volume or whole or not _may_be_stack(given))
         if is_path(given) and Path(given).is_dir() and found.names() == self.names:
-            found = Inputs(arrays_in(given) or found.images)
+            found = Inputs(arrays_in(os.fspath(given)) or found.images)
         others, found = set_apart(Inputs(self.items), given, found)
         if len(others) < len(self):
             kept = set(others.names())

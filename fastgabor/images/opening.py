@@ -9,7 +9,6 @@ import glob
 import io
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from fastgabor.images.decoding import decode, is_tiff, opened
 from fastgabor.images.formats import medical, stored_arrays
@@ -17,7 +16,7 @@ from fastgabor.images.formats.described import Described
 from fastgabor.images.reader import ImageReader
 from fastgabor.io.arrays import Layout, is_array
 from fastgabor.io.errors import ImageError, naming
-from fastgabor.io.folders import file_and_page, walk_images
+from fastgabor.io.folders import file_and_page, is_file, is_folder, matching_paths, walk_images
 from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.items import Item, Source, content_of, is_encoded, is_path, is_pillow, name_of
 from fastgabor.io.paths import expand
@@ -60,8 +59,9 @@ def list_rasters(given: Images, layout: Layout, volume: bool) -> Inputs:
 
 def arrays_in(folder: str) -> list[str]:
     """The .npy files and Zarr stores in a folder. They count only where it has no other images."""
-    paths = (*Path(folder).rglob("[!.]*.npy"), *Path(folder).glob("[!.]*.zarr"))
-    return sorted(name for name in map(str, paths) if stored_arrays.is_stored(name))
+    inside = glob.escape(folder.rstrip("/"))
+    paths = (*matching_paths(f"{inside}/**/*.npy"), *matching_paths(f"{inside}/*.zarr"))
+    return sorted(filter(stored_arrays.is_stored, paths))
 
 
 def geometry_source(name: str) -> str | None:
@@ -70,9 +70,9 @@ def geometry_source(name: str) -> str | None:
 
     if stored_arrays.is_zarr(name):
         return "microscope"
-    if name.lower().endswith(medical.ENDINGS) or Path(name).is_dir():
+    if name.lower().endswith(medical.ENDINGS) or is_folder(name):
         return "medical"
-    if not name.lower().endswith(_TIFF_ENDINGS) or not Path(name).is_file():
+    if not name.lower().endswith(_TIFF_ENDINGS) or not is_file(name):
         return None
     with contextlib.suppress(ImageError), opened(name, None) as (file, _), common.captured_log():
         tiff = tiff_metadata.open_tiff(file or name)
@@ -93,7 +93,7 @@ def open_item(item: Item, *, volume: bool, bands: bool, mask: bool = False) -> D
         return stored_arrays.read_ome_zarr(content, volume)
     if medical.is_simple_itk_image(content):
         return medical.from_image(content, volume)
-    if is_path(content) and Path(content).is_dir():
+    if is_path(content) and is_folder(content):
         return medical.read_series(os.fspath(content), volume)
     return _open_file(content, name, volume, bands, mask) if is_encoded(content) else content
 
@@ -131,19 +131,19 @@ def _expand(name: str, layout: Layout, volume: bool) -> Sequence[Item]:
             stored = stored_arrays.open_stored(name)
             if volume or stored_arrays.is_zarr_group(stored) or not layout.is_stack(stored.shape):
                 return [name.rstrip("/")]
-        return expand(name, layout) if Path(name).is_file() else resolve(stored, layout).images
-    if Path(name).is_dir():
+        return expand(name, layout) if is_file(name) else resolve(stored, layout).images
+    if is_folder(name):
         files = list(walk_images(name))
         found = [os.path.dirname(file) if medical.is_dicom(file) else file for file in files]  # noqa: PTH120 (a Path would drop a leading ./)
         if not (found := found or arrays_in(name)):
             raise ImageError(f"{name}: the folder holds no images")
         return list(dict.fromkeys(found))
     if glob.has_magic(name) and "**" not in name and not os.path.lexists(name):
-        matches = sorted(glob.glob(name))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+        matches = sorted(matching_paths(name))
         if matches and all(stored_arrays.is_stored(own) or _has_dicom(own) for own in matches):
             return [item for own in matches for item in _expand(own, layout, volume)]
     return expand(name, layout)
 
 
 def _has_dicom(folder: str) -> bool:
-    return Path(folder).is_dir() and any(map(medical.is_dicom, walk_images(folder)))
+    return is_folder(folder) and any(map(medical.is_dicom, walk_images(folder)))

@@ -21,11 +21,10 @@ import numpy as np
 
 import fastgabor
 from fastgabor.cli import inputs, options, rasters
+from fastgabor.cli.outputs import save_picture
 from fastgabor.io.inputs import Inputs
-from fastgabor.io.items import name_of
 from fastgabor.io.masks import pair_masks, places_by_name
 from fastgabor.io.words import counted
-from fastgabor.storage.atomic import replacing
 
 if TYPE_CHECKING:
     from fastgabor import GaborBank, PixelClassifier
@@ -69,8 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
     outputs = images.outputs(_ENDINGS, ".png")
     overlays = _overlay_names(arguments, outputs)
     read = [arguments.scribbles, arguments.scribbled, arguments.model]
-    if examples:
-        read += [*examples.names, *(name_of(item, 0) for item in examples.labels)]
+    read += [examples.names, examples.labels] if examples else []
     images.check([*outputs, *overlays, *filter(None, [arguments.save])], *read)
     if examples:
         reading = {"channel_axis": arguments.channel_axis, "color": arguments.bands and "bands"}
@@ -162,5 +160,4 @@ def _write_overlay(raster: "Raster", labels: np.ndarray, classes: np.ndarray, na
         pixels = np.vstack([raster.read((rows, box[1]))[::step, ::step].copy() for rows in strips])
     pixels = pixels.mean(axis=2, keepdims=True) if raster.bands else pixels
     picture = draw_segments(pixels, labels, classes, min(max(*labels.shape, 256), _OVERLAY_SIDE))
-    with replacing(name) as file:
-        picture.save(file, "PNG" if name.lower().endswith(".png") else "JPEG", quality=90)
+    save_picture(picture, name)

@@ -5,7 +5,6 @@ import dataclasses
 import gzip
 import json
 import math
-import os
 import sys
 import tempfile
 import zlib
@@ -19,7 +18,7 @@ from fastgabor.images.formats.described import Described, distinct_names, time_a
 from fastgabor.images.geometry import Geometry
 from fastgabor.io.errors import ImageError
 from fastgabor.io.extras import missing_extra
-from fastgabor.io.folders import is_hidden, is_image_name
+from fastgabor.io.folders import is_file, is_hidden, is_image_name
 
 if TYPE_CHECKING:
     from SimpleITK import Image
@@ -77,7 +76,7 @@ def read_series(folder: str, volume: bool) -> Described:
     """The DICOM files of a folder as one volume, in the order of their positions."""
     slices, series = [], set()
     for path in sorted(Path(folder).iterdir()):
-        if path.is_file() and is_dicom(str(path)):
+        if is_file(path) and is_dicom(str(path)):
             try:
                 slices.append(from_image(image := _load(str(path)), volume=True))
             except ImageError as error:
@@ -116,10 +115,10 @@ def from_image(image: "Image", volume: bool) -> Described:
 
 def _load(path: str) -> "Image":
     sitk = simple_itk()
-    Path(path).open("rb").close()  # So that a failure of the system is not taken for a bad file.
     try:
-        return sitk.ReadImage(os.fspath(path))
+        return sitk.ReadImage(path)
     except RuntimeError as error:
+        Path(path).read_bytes()  # SimpleITK does not say if it was the system that failed.
         raise ImageError("is truncated or damaged, or of a kind that SimpleITK cannot read") from error
 
 

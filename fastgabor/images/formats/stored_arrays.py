@@ -15,18 +15,21 @@ from fastgabor.images.formats.described import (
 from fastgabor.images.geometry import MILLIMETRES, Geometry, unit_symbol
 from fastgabor.io.errors import ImageError
 from fastgabor.io.extras import require
+from fastgabor.io.folders import is_file, is_folder
 
 ZarrGroup: TypeAlias = Any  # Zarr is optional, so its types cannot be named.
+
+_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 def is_zarr(name: str) -> bool:
     """Whether it is a folder that holds a Zarr array or group."""
-    return any(Path(name, marker).is_file() for marker in ("zarr.json", ".zarray", ".zgroup"))
+    return is_folder(name) and any(is_file(Path(name, marker)) for marker in _ZARR_METADATA)
 
 
 def is_stored(name: str) -> bool:
     """Whether `open_stored` takes it."""
-    return Path(name).is_file() if name.lower().endswith(".npy") else is_zarr(name)
+    return is_file(name) if name.lower().endswith(".npy") else is_zarr(name)
 
 
 def is_zarr_group(item: object) -> bool:

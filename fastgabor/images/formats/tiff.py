@@ -30,18 +30,16 @@ _BESIDE_A_SLIDE = re.compile(r"label|macro|thumbnail|overview|preview|map", re.I
 Plane = tuple[TiffPage, int]  # A page, and the number of a slice in it.
 
 
-def read(file: IO[bytes], page: int | None, stack: bool = False, **reading: bool) -> np.ndarray:
-    """One (H, W, C) image, or with `stack` all of them as (n, H, W, C)."""
+def read(file: IO[bytes], page: int | None, **reading: bool) -> np.ndarray:
+    """One (H, W, C) image. With `bands`, it may have a page for each channel."""
     with common.captured_log() as log, open_tiff(file) as tiff:
         planes, sizes = planes_in(tiff, page)
         channels = list(sizes) == ["C"]
-        if sizes and not stack and not (channels and reading["bands"]):
+        if sizes and not (channels and reading["bands"]):
             bands = ', or pass color="bands" (--bands) for all channels' if channels else ""
             raise ImageError(f"has {len(planes)} pages; {choose_page(planes)}{bands}")
         images = pictures(planes, log, **reading)
-    if channels and reading["bands"]:
-        images = [np.concatenate(images, axis=2)]
-    return np.stack(images) if stack else images[0]
+    return np.concatenate(images, axis=2) if channels else images[0]
 
 
 def choose_page(planes: list[Plane]) -> str:

@@ -17,7 +17,7 @@ from fastgabor.images.formats.described import (
     distinct_names,
     time_axis_error,
 )
-from fastgabor.io.errors import ImageError
+from fastgabor.io.errors import ImageError, raise_if_system_failure
 from fastgabor.io.extras import require
 
 _MOST_BYTES_AT_ONCE = 128 << 20  # Beyond this, a tiled file is read by blocks.
@@ -125,6 +125,7 @@ def _by_blocks(
         try:
             block = array_of(page)[key]
         except (ValueError, RuntimeError) as error:  # These are what the codecs raise.
+            raise_if_system_failure(error, path)
             raise ImageError(f"cannot be decoded: {error}") from error
         return np.moveaxis(block, page.axes.index("S"), -1) if block.ndim > 2 else block[..., None]
 

@@ -67,7 +67,7 @@ class Source:
         kept: Box,
         out: np.ndarray,
     ) -> None:
-        """Fill `out`, (slice, band, map, *kept), whose rows are contiguous. A volume is one slice."""
+        """Fill `out`, (slice, band, map, *kept), with contiguous rows. A volume is one slice."""
         if not self.levels.any() or _ignores_levels(bank, border):
             self._apply(bank, border, reductions, kept, out)
             return

@@ -30,9 +30,10 @@ def mirror_sources(
     _nearest_in_rows(valid, reach[2], squares, nearest)
     for axis in (1, 0):
         if reach[axis]:
+            spare = tuple(np.empty(shape[axis] * LANES, dtype) for dtype in ("f4", "i4"))
             lines = -1, shape[axis], squares.strides[axis] // 4
             _nearest_across(
-                squares.reshape(lines), nearest.reshape(lines), reach[axis], steps[axis]
+                squares.reshape(lines), nearest.reshape(lines), reach[axis], steps[axis], spare
             )
     sources = np.full([1] * flat + list(map(len, box)), valid.argmax())
     corner = (0,) * flat + tuple(span.start for span in box)
@@ -59,11 +60,16 @@ def _nearest_in_rows(
 
 
 @kernel
-def _nearest_across(squares: np.ndarray, nearest: np.ndarray, reach: int, step: float) -> None:
+def _nearest_across(
+    squares: np.ndarray,
+    nearest: np.ndarray,
+    reach: int,
+    step: float,
+    spare: tuple[np.ndarray, np.ndarray],
+) -> None:
     """Widen that search along the middle axis, whose pixels are `step` apart."""
     count, length, width = squares.shape
-    old_squares = np.empty(length * LANES, np.float32)
-    old_nearest = np.empty(length * LANES, np.int32)
+    old_squares, old_nearest = spare
     for plane in range(count):
         for x in range(0, width, LANES):
             first = plane * length * width + x

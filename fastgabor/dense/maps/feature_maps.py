@@ -40,18 +40,18 @@ def feature_maps(
     ----------
     image
         An array, a path or a PIL image. Colour becomes grey. A memmap, Zarr array or HDF5 data
-        set is read by blocks, in a few hundred MB whatever its size. Blocks grow only if the filters and the
-        smoothing reach some 500 pixels, or 60 voxels.
+        set is read by blocks, in a few hundred MB whatever its size. Blocks grow only if the
+        filters and the smoothing reach some 500 pixels, or 60 voxels.
     bank
-        By default `GaborBank.energy()`, whose wavelengths then count the coarsest pixels. A
-        bank from `GaborBank.volume` makes the image a volume, and filters and smooths it in 3-D.
+        By default `GaborBank.energy()`, whose wavelengths then count the coarsest pixels. A bank
+        from `GaborBank.volume` makes the image a volume, and filters and smooths it in 3-D.
     volume
         Filter in 3-D. The default bank then has 13 directions at wavelengths of 3, 5.1 and 8.67 of
         the coarsest voxels.
     mask
         An array or file in the image's shape. Where it is 0, and where a band is missing (NaN,
-        infinite or no data), the maps are NaN. Filters see a mirror image of the valid pixels there,
-        and smoothing averages valid pixels alone.
+        infinite or no data), the maps are NaN. Filters see a mirror image of the valid pixels
+        there, and smoothing averages valid pixels alone.
     channel_axis
         The axis of an array's channels. They are bands unless there are 1 or 3.
     color
@@ -61,8 +61,8 @@ def feature_maps(
         takes it from the file. That is the default for medical images, and 1 is for others.
     slice_axis
         Makes the image a volume, which is filtered and smoothed slice by slice across this
-        spatial axis. With several, the results are averaged. A file that is a volume is sliced across
-        its coarsest axis by default.
+        spatial axis. With several, the results are averaged. A file that is a volume is sliced
+        across its coarsest axis by default.
     border
         As for `convolve`. Smoothing uses it too, except that it mirrors in place of "zero".
     output
@@ -80,8 +80,8 @@ def feature_maps(
     stride
         Keep every `stride`-th pixel from the first, along each spatial axis.
     out
-        A float32 array, memmap, Zarr array or HDF5 data set of the result's shape, to fill. Keep its
-        chunks at a few MB, so that blocks can cover whole ones.
+        A float32 array, memmap, Zarr array or HDF5 data set of the result's shape, to fill. Keep
+        its chunks at a few MB, so that blocks can cover whole ones.
     n_jobs
         Threads; by default, this process's share of the cores, or one for each task of Dask's.
 

@@ -64,8 +64,8 @@ class _Slicing(NamedTuple):
 class MapPlan:
     """`feature_maps` as a `blocks.Operation`. It checks the options.
 
-    `reductions` replace `output` and `pool`, to make several kinds of map in one pass. The maps come
-    by band, then by scale, then by reduction. `default` replaces the default bank.
+    `reductions` replace `output` and `pool`, to make several kinds of map in one pass. The maps
+    come by band, then by scale, then by reduction. `default` replaces the default bank.
     """
 
     dtype: type[np.generic] = np.float32

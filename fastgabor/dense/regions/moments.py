@@ -65,8 +65,8 @@ class RegionSums:
 
         The `runs` are `numbered`. Different groups may be added by different threads at once.
         """
-        first = group * LANES * runs.ends[-1]
-        _add_runs(maps[first:], *runs, self._sums[group], self._counts[group])
+        first, tile = group * LANES * runs.ends[-1], np.empty(LANES * LANES, np.float32)
+        _add_runs(maps[first:], *runs, self._sums[group], self._counts[group], tile)
 
     def columns(self) -> np.ndarray:
         """float32 of shape (map, statistic, region). A map that held NaN in a region gives NaN."""
@@ -103,10 +103,15 @@ def _statistics(sums: np.ndarray, areas: np.ndarray) -> dict[str, np.ndarray]:
 
 @kernel
 def _add_runs(
-    maps: np.ndarray, rows: np.ndarray, ends: np.ndarray, sums: np.ndarray, counts: np.ndarray
+    maps: np.ndarray,
+    rows: np.ndarray,
+    ends: np.ndarray,
+    sums: np.ndarray,
+    counts: np.ndarray,
+    tile: np.ndarray,
 ) -> None:
     """Add LANES maps to `sums`, (region, row, LANES), and their pixels to `counts`."""
-    pixels, tile, transposed = ends[-1], np.empty(LANES * LANES, np.float32), -1
+    pixels, transposed = ends[-1], -1
     for run in range(len(rows)):
         if rows[run] < 0:
             continue

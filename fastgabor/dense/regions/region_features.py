@@ -65,16 +65,16 @@ def region_features(
         file gives its stored values or its palette's indices. A colour is the number 0xRRGGBB, and
         black and transparent are 0.
     statistics
-        "all", or some of "mean", "std", "min", "max", "skewness" and "kurtosis". Moments are divided
-        by the number of pixels, and 3 is taken off the kurtosis, as in SciPy. Where a map is
+        "all", or some of "mean", "std", "min", "max", "skewness" and "kurtosis". Moments are
+        divided by the number of pixels, and 3 is taken off the kurtosis, as in SciPy. Where a map is
         constant, its skewness and kurtosis are 0.
     mask
         As for `feature_maps`. Pixels outside it belong to no region.
     bank, volume, channel_axis, color, spacing, border, output, pool, smooth, log, n_jobs
         As for `feature_maps`.
     slice_axis
-        As for `feature_maps`. Labels with three axes make the image a volume. A 2-D bank then slices
-        an array across axis 0 by default.
+        As for `feature_maps`. Labels with three axes make the image a volume. A 2-D bank then
+        slices an array across axis 0 by default.
 
     Returns
     -------
@@ -100,8 +100,8 @@ def region_features(
             raise ImageError(f"the image is {shape}, but the labels are {regions.shape}")
         if has_slices and slice_axis is None and regions.shape[2] in COLOURS:
             raise ImageError(
-                f"the labels are {regions.shape}, as if they had channels; pass one integer for each "
-                "pixel, or slice_axis if they are a volume"
+                f"the labels are {regions.shape}, as if they had channels; pass one integer for "
+                "each pixel, or slice_axis if they are a volume"
             )
         raster = open_raster(image, channel_axis, color, has_slices)
     options = {"volume": volume, "spacing": spacing, "slice_axis": slice_axis, "border": border}

@@ -1,0 +1,1 @@
+"""The napari plugin. Only napari imports its modules, since they need Qt."""

@@ -1,13 +1,10 @@
 """Telling an alpha from a fourth band, such as infrared, which many writers call alpha too."""
 
-from typing import Any
+import math
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import kernel
-from fastgabor.images.pixel_table import pixels_of
 from fastgabor.io.errors import ImageError
-from fastgabor.numerics.pointers import pointer_at
 
 
 def opaque_level(alpha: np.ndarray) -> float:
@@ -20,7 +17,7 @@ def opaque_level(alpha: np.ndarray) -> float:
 
 def require_alpha(pixels: np.ndarray) -> None:
     """Refuse an (H, W, C) image unless its last channel looks like an alpha."""
-    alpha = pixels[..., -1]
+    alpha = np.ascontiguousarray(pixels[..., -1])
     if not _is_alpha(alpha) and (alpha.any() or (pixels[..., :-1] != pixels[0, 0, :-1]).any()):
         raise ImageError(
             f"its last channel is not mostly opaque ({opaque_level(alpha)}) or clear, with a part "
@@ -30,36 +27,16 @@ def require_alpha(pixels: np.ndarray) -> None:
 
 
 def _is_alpha(alpha: np.ndarray) -> bool:
-    """Whether it is largely level, at 0 or at its top. A band varies everywhere but in a margin."""
+    """Whether it is mostly 0 or at its largest value. A band varies everywhere but in a margin."""
     level, top = opaque_level(alpha), float(np.fmax.reduce(alpha, axis=None))
     if not 0.1 * level <= top <= 1.5 * level:  # It would hide the picture.
         return False
-    clear, full = np.count_nonzero(alpha == 0), np.count_nonzero(alpha >= 0.99 * top)
+    # Comparing integers with a float would convert them all.
+    nearly_top = 0.99 * top if alpha.dtype.kind == "f" else math.ceil(0.99 * top)
+    clear, full = np.count_nonzero(alpha == 0), np.count_nonzero(alpha >= nearly_top)
     mostly_level = 2 * (clear + full) > alpha.size
     if mostly_level and (abs(top / level - 1) <= 0.01 or 2 * full > alpha.size - clear):
         return True
     # A soft edge may take up most of a small image. A band's margin has a hard one.
     steps = (abs(np.diff(alpha.astype(np.float32), axis=axis)).max(initial=0) for axis in (0, 1))
     return bool(4 * (clear + full) > alpha.size and max(steps) <= top / 4)
-
-
-def are_cut_outs(images: Any) -> bool:
-    """Of a run of uint8 images, whether those with four channels plainly pass `require_alpha`."""
-    pixels = pixels_of(images)
-    return bool(_are_cut_outs(pixels.table))
-
-
-@kernel
-def _are_cut_outs(table: np.ndarray) -> bool:
-    """`table` is (n,) of IMAGE."""
-    for image in table:
-        if image.channels == 4:
-            alpha = pointer_at(image.address + 3 * image.channel_step, np.uint8)
-            opaque = clear = 0
-            for y in range(image.height):
-                for x in range(image.width):
-                    value = alpha[y * image.row_step + x * image.column_step]
-                    opaque, clear = opaque + (value == 255), clear + (value == 0)
-            if not opaque or 2 * (opaque + clear) <= image.height * image.width:
-                return False
-    return True

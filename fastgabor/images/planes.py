@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import kernel, routine
+from artmap_nb.runtime.compiler import routine
 from artmap_nb.runtime.vectors import padded
 from fastgabor.images import grey
 from fastgabor.images.resize import Shape
@@ -38,18 +38,12 @@ class Planes(NamedTuple):
         return {int(at): ImageError(grey.FAULTS[faults[at]]) for at in faults.nonzero()[0]}
 
 
-@kernel
 def distinct_shapes(layout: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(shape, 3): the heights, widths and `turned` in a layout; and which each plane has."""
-    shapes, which, count = np.empty((len(layout), 3), np.int64), np.empty(len(layout), np.int64), 0
-    for index in range(len(layout)):
-        plane, at = layout[index], 0
-        own = plane.height, plane.width, plane.turned
-        shapes[count, 0], shapes[count, 1], shapes[count, 2] = own
-        while (shapes[at, 0], shapes[at, 1], shapes[at, 2]) != own:
-            at += 1
-        which[index], count = at, max(count, at + 1)
-    return shapes[:count], which
+    places: dict[tuple[int, ...], int] = {}
+    columns = layout["height"].tolist(), layout["width"].tolist(), layout["turned"].tolist()
+    which = [places.setdefault(shape, len(places)) for shape in zip(*columns, strict=True)]
+    return np.array(list(places), np.int64), np.array(which, np.int64)
 
 
 @routine

@@ -1,32 +1,25 @@
 """MATLAB's antialiased bicubic resize, as banded matrices."""
 
-import math
-from typing import Any
-
 import numpy as np
 from numba.extending import register_jitable
 
-from artmap_nb.runtime.compiler import inlined, kernel
+from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import load, pointer_to, select, splat, store, total
 from fastgabor.numerics.banded import ROWS, Banded, banded
 from fastgabor.numerics.lanes import absolute
 
 Shape = tuple[int, int]
 
-_TAPS = 4  # That are worked out at once.
+_TAPS = 4  # Weights that are worked out at once.
 _ORDINALS = np.arange(float(_TAPS))
 
 
 def fitted_shape(shape: Shape, size: int | Shape | None) -> Shape:
     """What `size` makes of `shape`: a longest side, an exact shape, or None for no change."""
-    return with_longest_side(*shape, size) if isinstance(size, int) else size or shape
-
-
-@register_jitable
-def with_longest_side(height: int, width: int, side: int) -> Shape:
-    """In integers, because in floating point 150 * 292 / 292 can round up to 151."""
-    longest = max(height, width)
-    return -(-side * height // longest), -(-side * width // longest)
+    if not isinstance(size, int):
+        return size or shape
+    # In integers, because in floating point 150 * 292 / 292 can round up to 151.
+    return -(-size * shape[0] // max(shape)), -(-size * shape[1] // max(shape))
 
 
 @register_jitable
@@ -48,50 +41,49 @@ def nearest_resized(labels: np.ndarray, shape: Shape) -> np.ndarray:
     return labels[rows[:, None], columns]
 
 
-@kernel
+@register_jitable
 def resize_matrix(length: int, new_length: int) -> Banded:
     """The (new_length, length) matrix that resizes one axis."""
     first, taps = resize_taps(length, new_length)
     return banded(first, taps, ROWS)
 
 
-@kernel
+@register_jitable
 def resize_taps(length: int, new_length: int) -> tuple[np.ndarray, np.ndarray]:
     """For each new sample, the first old sample that it reads and its weights from there on."""
     reach = max(4, -(-4 * length // new_length))
-    count, weights = min(reach, length), np.empty(reach + _TAPS)
-    first, taps = np.empty(new_length, np.int64), np.zeros((new_length, count))
-    # Positions are integers, in units of 1 / (2 * new_length) old samples, so that rows which
-    # should be equal are equal to the bit.
-    unit, stretch = 2 * new_length, 2 * max(length, new_length)
-    steps, scale = load(_ORDINALS, 0, _TAPS) * splat(float(unit), _TAPS), splat(1 / stretch, _TAPS)
-    for row in range(new_length):
-        centre = (2 * row + 1) * length - new_length
-        start = math.floor((centre - 2 * stretch) / unit) + 1
-        first[row], sums = min(max(start, 0), length - count), splat(0.0, _TAPS)
-        for tap in range(0, reach, _TAPS):
-            places = splat(float((start + tap) * unit - centre), _TAPS) + steps
-            some = _cubic(absolute(places) * scale)
-            store(weights, tap, some)
-            sums += some
-        gain, out = 1 / total(sums), pointer_to(taps, row * count)
-        if start == first[row] and count == reach:
-            for tap in range(reach):
-                out[tap] = weights[tap] * gain
-            continue
-        for tap in range(reach):
-            old = start + tap
-            while not 0 <= old < length:
-                old = -1 - old if old < 0 else 2 * length - 1 - old
-            if weights[tap]:
-                out[old - first[row]] += weights[tap] * gain
+    first, taps = np.empty(new_length, np.int64), np.zeros((new_length, min(reach, length)))
+    # The kernel is given its memory, because one that allocates takes a second longer to compile.
+    _fill_taps(length, max(length, new_length), reach, np.empty(reach + _TAPS), first, taps)
     return first, taps
 
 
-@inlined
-def _cubic(x: Any) -> Any:
-    """Keys's cubic with a = −0.5, of a vector of _TAPS distances."""
+@kernel
+def _fill_taps(
+    length: int, longer: int, reach: int, weights: np.ndarray, first: np.ndarray, taps: np.ndarray
+) -> None:
+    """Fill `first` and the zeros `taps`. The cubic covers `reach` old samples."""
+    # Positions are integers, in units of 1 / (2 * new_length) old samples, so that rows which
+    # should be equal are equal to the bit.
+    new_length, count = taps.shape
+    unit, stretch = 2 * new_length, 2 * longer
+    steps, scale = load(_ORDINALS, 0, _TAPS) * splat(float(unit), _TAPS), splat(1 / stretch, _TAPS)
     half, one, two = splat(0.5, _TAPS), splat(1.0, _TAPS), splat(2.0, _TAPS)
-    near = ((one + half) * x - two - half) * x * x + one
-    far = half * (one - x) * (two - x) * (two - x)
-    return select(x <= one, near, select(x < two, far, one - one))
+    for row in range(new_length):
+        centre = (2 * row + 1) * length - new_length
+        start, sums = (centre - 2 * stretch) // unit + 1, one - one
+        for tap in range(0, reach, _TAPS):
+            x = absolute(splat(float((start + tap) * unit - centre), _TAPS) + steps) * scale
+            near = ((one + half) * x - two - half) * x * x + one  # Keys's cubic, with a = −0.5.
+            far = half * (one - x) * (two - x) * (two - x)
+            cubic = select(x <= one, near, select(x < two, far, one - one))
+            store(weights, tap, cubic)
+            sums += cubic
+        first[row] = lowest = 0 if start < 0 else min(start, length - count)
+        gain, out = 1 / total(sums), pointer_to(taps, row * count - lowest)
+        for tap in range(reach):
+            old = start + tap
+            while not 0 <= old < length:  # The ends are mirrored.
+                old = -1 - old if old < 0 else 2 * length - 1 - old
+            if weights[tap]:
+                out[old] += weights[tap] * gain

@@ -1,27 +1,27 @@
 """Features of a Dask array, as a Dask array."""
 
 import functools
-from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from fastgabor.extraction.extractor import Extractor, open_inputs, reader_for
+from fastgabor.extraction.extractor import Extractor, open_inputs
+from fastgabor.extraction.kind import ConfigurableKind
 from fastgabor.extraction.results import batch_rows
 from fastgabor.io.arrays import PLAIN, dask_stack, is_dask_array
-from fastgabor.io.inputs import Images, Inputs
+from fastgabor.io.inputs import Column, Images, Inputs
 from fastgabor.io.masks import check_mask_count
 
 
 def extract_lazily(
-    images: Any,
-    features: Any,
+    images: da.Array,
+    features: ConfigurableKind,
     mask: Images | None,
     *,
     out: np.ndarray | None,
     n_jobs: int | None,
     progress: bool,
-) -> Any:
+) -> da.Array:
     """`extract`, with a task for each block of whole images. Nothing is computed."""
     if out is not None or progress:
         raise ValueError(
@@ -29,8 +29,9 @@ def extract_lazily(
             "and Dask's own progress bar"
         )
     features.check_mask(mask)
-    stack = dask_stack(images, reader_for(features).layout)
-    blanks = Inputs(np.broadcast_to(np.zeros((), stack.dtype), stack.shape))  # To stand in for it.
+    stack = dask_stack(images, features.reader.layout)
+    # Zeros of the same shape settle the bands and pair the masks, without computing anything.
+    blanks = Inputs(np.broadcast_to(np.zeros((), stack.dtype), stack.shape))
     features, blanks = open_inputs(blanks, features, None if is_dask_array(mask) else mask)
     # Rows can be far larger than their images, so long blocks are cut.
     most = batch_rows(features)
@@ -52,7 +53,7 @@ def extract_lazily(
     )
 
 
-def _masks(mask: Images, paired: Inputs) -> Any:
+def _masks(mask: Images, paired: Inputs) -> da.Array:
     """A Dask array with one mask for each image."""
     if not is_dask_array(mask):
         masks = paired.masks
@@ -64,7 +65,7 @@ def _masks(mask: Images, paired: Inputs) -> Any:
 
 
 def _block_rows(
-    extractor: Extractor, indices: np.ndarray, images: np.ndarray, masks: Any = None
+    extractor: Extractor, indices: np.ndarray, images: np.ndarray, masks: Column = None
 ) -> np.ndarray:
     masks = None if masks is None else list(masks)
     return extractor.rows(Inputs(images, masks, start=int(indices[0]) if len(indices) else 0))

@@ -1,19 +1,22 @@
-"""The one driver: items in, rows out, in order, on threads, with one way to treat bad images."""
+"""From items to rows: in order, on threads, and with one way to treat bad images.
+
+The work is cut twice. A chunk is as many images as the caller takes at a time, and a run is the
+part of a chunk that one thread decodes and hands to the kind of feature.
+"""
 
 import contextlib
 import dataclasses
-import functools
 import math
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from artmap_nb.runtime.cores import check_n_jobs, thread_count
 from artmap_nb.runtime.threads import thread_map
-from fastgabor.extraction.prefetch import prefetched
+from fastgabor.extraction.kind import Configurable, Kind
 from fastgabor.extraction.progress import Progress
 from fastgabor.extraction.results import (
     BATCH_BYTES,
@@ -24,70 +27,41 @@ from fastgabor.extraction.results import (
     check_on_error,
 )
 from fastgabor.extraction.schedule import schedule, seconds_an_image
-from fastgabor.images.reader import ImageReader, read_mask
-from fastgabor.io.arrays import Layout, check_out
-from fastgabor.io.downloads import read_ahead
+from fastgabor.images.pixel_table import Decoded
+from fastgabor.images.reader import read_mask
+from fastgabor.io.arrays import check_out
 from fastgabor.io.errors import Errors, ImageError, named
-from fastgabor.io.inputs import Images, Inputs
+from fastgabor.io.inputs import Column, Images, Inputs
 from fastgabor.io.items import name_of
+from fastgabor.io.read_ahead import read_ahead
 
-Advance = Callable[[int], Any]  # Hears of finished images, from any thread.
+Advance = Callable[[int], object]  # Is told how many more images are finished, from any thread.
+Filled = tuple[Inputs, np.ndarray, Errors]  # A chunk, its rows and its errors.
 
-_CHUNK_SECONDS = 0.05  # Of work for each thread, so that handing over a chunk costs little.
-_USUAL_READER = ImageReader()
-
-
-def reader_for(features: Any) -> ImageReader:
-    """What reads images as a kind's options ask."""
-    option = functools.partial(getattr, features)
-    axis, color, alpha = (
-        option("channel_axis", None),
-        option("color", False),
-        option("alpha", False),
-    )
-    draft = features.input_shape if option("draft", False) else None
-    if axis is None and color != "bands" and not alpha and not draft:
-        return _USUAL_READER
-    return ImageReader(Layout(axis, color == "bands"), alpha, draft)
+_CHUNK_SECONDS = 0.05  # Each thread gets this much work, so that handing over a chunk costs little.
 
 
-def open_inputs(images: Images, features: Any, mask: Images | None = None) -> tuple[Any, Inputs]:
+def open_inputs(
+    images: Images, features: Configurable, mask: Images | None = None
+) -> tuple[Configurable, Inputs]:
     """The features with their number of bands settled by the first image, and the inputs."""
-    if mask is not None:
-        features.check_mask(mask)
-    reader = reader_for(features)
-    inputs = reader.open(images, mask)
-    if not getattr(features, "bands", 1):
-        bands, inputs = reader.first_bands(inputs)
-        try:
-            if bands:
-                features = dataclasses.replace(features, color="bands", bands=bands)
-        except ValueError as error:
-            way = "alpha=True if the last is an alpha, or else " * (bands == 4)
-            raise ImageError(
-                f"the images have {bands} bands, which these features cannot take; "
-                f"pass {way}one or three of them"
-            ) from error
-    return features, inputs
+    features.check_mask(mask)
+    return features.fitted_to(features.reader.open(images, mask))
 
 
-class _Turn(NamedTuple):
-    """What a chunk shares with its neighbours: it starts as the last one hands out its last run."""
+class _Relay(NamedTuple):
+    """Lets a chunk start on the threads that the chunk before it no longer needs."""
 
-    stop: threading.Event
-    seats: Any = contextlib.nullcontext()  # One for each thread.
-    pass_on: Callable[[], None] = lambda: None
+    stop: threading.Event  # Set when nobody waits for the rows any more.
+    free_threads: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+    start_next_chunk: Callable[[], None] = lambda: None
 
 
 @dataclasses.dataclass(frozen=True)
 class Extractor:
-    """Turns images into rows.
+    """Turns images into rows. `transform` maps a chunk's rows to other rows, given `n_jobs`."""
 
-    `features` is a `Features`, or anything else with its `count` and `fill_rows`. `transform` maps
-    a chunk's rows, given `n_jobs`.
-    """
-
-    features: Any
+    features: Kind
     transform: Callable[[np.ndarray, int | None], np.ndarray] | None = None
     on_error: OnError = "raise"
     n_jobs: int | None = None
@@ -104,14 +78,14 @@ class Extractor:
         self, images: Images, out: np.ndarray | None = None, progress: bool = False
     ) -> np.ndarray:
         """One table of features for all the images. The first bad one raises."""
-        inputs, width = reader_for(self.features).open(images), self.features.count
+        inputs, width = self.features.reader.open(images), self.features.count
         total, done = inputs.count, 0
         if out is not None:
             check_out(out, (len(out) if total is None else total, width), np.float32)
         rows = np.empty((total or 0, width), np.float32) if out is None else out
         with Progress(total, show=progress, lines=False) as counter:
             if total is not None and rows.flags.aligned and rows.strides[1] == rows.itemsize:
-                _raise_first(inputs, self._fill(inputs, np.asarray(rows), counter.advance))
+                _raise_first(inputs, self._fill_chunk(inputs, np.asarray(rows), counter.advance))
                 return rows
             chunks = inputs.chunks(batch_rows(self.features))
             parts = self.fill_each(chunks, counter.advance, ahead=self.n_jobs != 1)
@@ -121,7 +95,7 @@ class Extractor:
                     if (stop := done + len(chunk)) > len(rows):
                         if out is not None:
                             raise ValueError(f"out has {len(rows)} rows, but there are more images")
-                        rows.resize((stop, width), refcheck=False)  # Without a copy.
+                        rows.resize((stop, width), refcheck=False)  # This makes no copy.
                     rows[done:stop], done = part, stop
         if done < len(rows):
             raise ValueError(f"out has {len(rows)} rows, but there were only {done} images")
@@ -141,42 +115,47 @@ class Extractor:
         size = batch_rows(self.features) if batch_size is None else batch_size
         if not isinstance(size, int | np.integer) or size < 1:
             raise ValueError(f"batch_size must be a whole number from 1 up, not {size!r}")
-        inputs = reader_for(self.features).open(images)
+        inputs = self.features.reader.open(images)
         if not isinstance(progress, Progress):
             progress = Progress(inputs.count, show=progress, lines=False)
         return self._batches(inputs, int(size), progress, ahead)
 
-    def fill(self, chunk: Inputs, advance: Advance | None = None) -> tuple[np.ndarray, Errors]:
+    def fill(
+        self, chunk: Inputs, advance: Advance | None = None, relay: _Relay | None = None
+    ) -> tuple[np.ndarray, Errors]:
         """A row for each image, NaN where it failed, and the errors.
 
         Unless errors are skipped, the rows after the first error are undefined.
         """
-        return self._finished(chunk, advance, None)
+        rows = np.empty((len(chunk), self.features.count), np.float32)
+        failed = list(errors := self._fill_chunk(chunk, rows, advance, relay))
+        if self.transform:
+            rows[slice(failed[0], None) if self.stops_at(failed) else failed] = 0
+            rows = self.transform(rows, self.n_jobs)
+        if failed:
+            rows[failed] = np.nan
+        return rows, errors
 
     def fill_each(
         self, chunks: Iterable[Inputs], advance: Advance | None = None, ahead: bool = True
-    ) -> Generator[tuple[Inputs, np.ndarray, Errors], None, None]:
+    ) -> Generator[Filled, None, None]:
         """Each chunk with what `fill` gives. With `ahead`, threads go on while the caller works."""
-        chunks = read_ahead(chunks)
-        if not ahead:
-            yield from ((chunk, *self.fill(chunk, advance)) for chunk in chunks)
-            return
-        stop, seats = threading.Event(), threading.Semaphore(thread_count(self.n_jobs))
+        stop, free_threads = threading.Event(), threading.Semaphore(thread_count(self.n_jobs))
 
         def in_turns() -> Iterator[tuple[Inputs, threading.Event, threading.Event]]:
-            (mine := threading.Event()).set()
+            (turn := threading.Event()).set()
             for chunk in chunks:
-                yield chunk, mine, (mine := threading.Event())
+                yield chunk, turn, (turn := threading.Event())
 
-        def work(task: tuple[Inputs, threading.Event, threading.Event]) -> Any:
-            chunk, mine, following = task
+        def fill_in_turn(task: tuple[Inputs, threading.Event, threading.Event]) -> Filled:
+            chunk, turn, next_turn = task
             try:
-                mine.wait()
-                return chunk, *self._finished(chunk, advance, _Turn(stop, seats, following.set))
+                turn.wait()
+                return chunk, *self.fill(chunk, advance, _Relay(stop, free_threads, next_turn.set))
             finally:
-                following.set()
+                next_turn.set()
 
-        yield from prefetched(work, in_turns(), stop)
+        return read_ahead(fill_in_turn, in_turns(), 2 if ahead else 1, stop=stop)
 
     def _batches(
         self, inputs: Inputs, size: int, progress: Progress, ahead: bool
@@ -197,45 +176,32 @@ class Extractor:
                 if end < len(chunk):
                     _raise_first(chunk, errors)
 
-    def _finished(
-        self, chunk: Inputs, advance: Advance | None, turn: _Turn | None
-    ) -> tuple[np.ndarray, Errors]:
-        rows = np.empty((len(chunk), self.features.count), np.float32)
-        failed = list(errors := self._fill(chunk, rows, advance, turn))
-        if self.transform:
-            rows[slice(failed[0], None) if self.stops_at(failed) else failed] = 0
-            rows = self.transform(rows, self.n_jobs)
-        if failed:
-            rows[failed] = np.nan
-        return rows, errors
-
-    def _fill(
-        self, chunk: Inputs, rows: np.ndarray, advance: Advance | None, turn: _Turn | None = None
+    def _fill_chunk(
+        self, chunk: Inputs, rows: np.ndarray, advance: Advance | None, relay: _Relay | None = None
     ) -> Errors:
-        (chunk,) = read_ahead([chunk])
+        """Share a chunk among the threads, a run at a time. The errors come back in order."""
         plan = schedule(len(chunk), seconds_an_image(chunk, self.features), self.n_jobs)
-        if turn is None and len(plan.runs) == 1:
-            return self._fill_run(chunk.fetched(), rows, plan.threads_an_image, advance, None)
-        stop, seats, pass_on = turn or _Turn(threading.Event())
+        stop, free_threads, start_next_chunk = relay or _Relay(threading.Event())
+        runs, in_order = chunk.fetch_runs(plan.runs), threading.Lock()
         errors: Errors = {}
-        runs, in_order = iter(plan.runs), threading.Lock()
 
         def fill_next_run(_: slice) -> None:
-            with seats:
-                with in_order:
-                    if self.stops_at(errors):
+            with free_threads:
+                with in_order:  # There is no next run if another thread has failed to fetch one.
+                    if self.stops_at(errors) or (task := next(runs, None)) is None:
                         return
-                    images = chunk[run := next(runs)].fetched()
+                run, images = task
                 if run.stop == len(chunk) and plan.threads > 1 and plan.threads_an_image == 1:
-                    pass_on()
+                    start_next_chunk()
                 try:
                     failed = self._fill_run(images, rows[run], plan.threads_an_image, advance, stop)
-                except KeyboardInterrupt:  # Other threads need not finish a misjudged run.
+                except KeyboardInterrupt:  # The other threads need not finish their runs.
                     stop.set()
                     raise
                 errors.update({run.start + index: error for index, error in failed.items()})
 
-        thread_map(fill_next_run, plan.runs, plan.threads)
+        with contextlib.closing(runs):
+            thread_map(fill_next_run, plan.runs, plan.threads)
         return dict(sorted(errors.items()))
 
     def _fill_run(
@@ -244,60 +210,41 @@ class Extractor:
         rows: np.ndarray,
         threads: int,
         advance: Advance | None,
-        stop: threading.Event | None,
+        stop: threading.Event,
     ) -> Errors:
-        errors: Errors = {}
-        done = 0
+        """Decode a run and fill its rows. If its images turn out large, it is done in parts."""
+        reader, done, errors = self.features.reader, 0, dict[int, ImageError]()
+        if run.masks is not None:  # A mask fits only the image at its full size.
+            reader = dataclasses.replace(reader, draft=None)
         while done < len(rows) and not self.stops_at(errors):
-            if stop and stop.is_set():
+            if stop.is_set():
                 raise CancelledError
-            count, failed = self._fill_some(run[done:] if done else run, rows[done:], threads)
-            errors |= {done + index: failed[index] for index in sorted(failed)}
-            done += count
+            images, failed = reader.read_some(run.images[done:])
+            part = slice(done, done + len(images))
+            masks = None if run.masks is None else _read_masks(run.masks[part], images, failed)
+            if not failed:
+                failed = self.features.fill_rows(images, rows[part], masks, threads)
+            elif good := [index for index in range(len(images)) if index not in failed]:
+                images, masks = [images[i] for i in good], masks and [masks[i] for i in good]
+                good_rows = np.empty((len(good), rows.shape[1]), np.float32)
+                refused = self.features.fill_rows(images, good_rows, masks, threads)
+                failed |= {good[index]: error for index, error in refused.items()}
+                rows[part][good] = good_rows
+            errors |= {done + index: error for index, error in failed.items()}
             if advance:
-                advance(count)
+                advance(part.stop - done)
+            done = part.stop
+            del images, masks  # They would stay in memory while the next part is decoded.
         return errors
 
-    def _fill_some(self, run: Inputs, rows: np.ndarray, threads: int) -> tuple[int, Errors]:
-        """Decode as many images as fit in memory, and fill their rows in one call."""
-        reader = reader_for(self.features)
-        if run.masks is not None:  # A mask fits only the whole image.
-            reader = dataclasses.replace(reader, draft=None)
-        images, errors = reader.read_some(run.images)
-        count, masks = len(images), None
-        if reader.bands:
-            errors |= _other_bands(images, self.features.bands)
-        if run.masks is not None:
-            masks = _read_masks(run.masks, images, errors)
-        if not errors:
-            return count, self.features.fill_rows(images, rows[:count], masks, threads)
-        if good := [index for index in range(count) if index not in errors]:
-            images, masks = (part and [part[i] for i in good] for part in (list(images), masks))
-            filled = np.empty((len(good), rows.shape[1]), np.float32)
-            failed = self.features.fill_rows(images, filled, masks, threads)
-            errors |= {good[index]: error for index, error in failed.items()}
-            rows[good] = filled
-        return count, errors
 
-
-def _other_bands(images: Any, bands: int) -> Errors:
-    if isinstance(images, np.ndarray) and images.shape[3] == bands:
-        return {}
-    return {
-        index: ImageError(f"has {pixels.shape[2]} bands, but the features are of {bands}")
-        for index, pixels in enumerate(images)
-        if pixels is not None and pixels.shape[2] != bands
-    }
-
-
-def _read_masks(items: Any, images: Any, errors: Errors) -> list[Any]:
+def _read_masks(items: Column, images: Decoded, errors: Errors) -> list[np.ndarray]:
     """Each image's mask as booleans. Those that fail are added to `errors`."""
-    masks: list[Any] = []
-    known = mask = None
-    for index, (item, pixels) in enumerate(zip(list(items[: len(images)]), images, strict=True)):
-        if index not in errors and known != (wanted := (id(item), pixels.shape)):
-            try:
-                mask, known = read_mask(item, pixels.shape), wanted
+    masks, mask, last = [], np.empty(0, bool), None
+    for index, (item, pixels) in enumerate(zip(list(items), images, strict=True)):
+        if index not in errors and last != (wanted := (id(item), pixels.shape)):
+            try:  # A mask that all images share is read only once.
+                mask, last = read_mask(item, pixels.shape), wanted
             except ImageError as error:
                 errors[index] = ImageError(str(error))
         masks.append(mask)

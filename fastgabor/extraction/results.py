@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from fastgabor.extraction.kind import Kind
+
 OnError = Literal["raise", "skip"]
 
 BATCH_BYTES = 32 << 20
@@ -65,6 +67,6 @@ def check_on_error(on_error: OnError) -> None:
         raise ValueError(f"on_error must be 'raise' or 'skip', not {on_error!r}")
 
 
-def batch_rows(features: Any) -> int:
+def batch_rows(features: Kind) -> int:
     """The default length of a batch of these features: a power of two."""
     return 1 << (min(_BATCH_ROWS, max(1, BATCH_BYTES // (4 * features.count))).bit_length() - 1)

@@ -3,15 +3,17 @@
 import contextlib
 import math
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from artmap_nb.runtime.cores import thread_count
+from fastgabor.extraction.kind import Kind
 from fastgabor.io.inputs import Inputs, held_bytes
-from fastgabor.io.items import Source
+from fastgabor.io.items import Item, Source
 
-# Seconds. A run costs up to 0.2 ms of Python, and a thread that wakes has a cold cache.
+# In seconds. Shorter runs do not pay: each costs up to 0.2 ms of Python, and a thread that has
+# just woken has a cold cache.
 _SHORTEST_RUN, _LONGEST_RUN = 1.5e-3, 50e-3
-_DECODING = 4e-9  # For each pixel.
+_DECODING = 4e-9  # Seconds for each pixel.
 _SAMPLES = 8
 _USUAL_SHAPE = (512, 512)  # For an image that gives no hint.
 
@@ -38,23 +40,22 @@ def schedule(count: int, seconds: float, n_jobs: int | None) -> Schedule:
     return Schedule(runs, threads, max(1, allowed // count))
 
 
-def seconds_an_image(inputs: Inputs, features: Any) -> float:
+def seconds_an_image(inputs: Inputs, features: Kind) -> float:
     """A rough mean, from a few of the images and without decoding any."""
-    cost = getattr(features, "cost", lambda shape: _SHORTEST_RUN)
     sample = inputs.images[:: -(-len(inputs) // _SAMPLES) or 1]
     total = 0.0
     for item in sample:
         shape = item.likely_shape() if isinstance(item, Source) else getattr(item, "shape", ())
         if len(shape) in (2, 3) and min(shape) > 0:
-            total += cost(tuple(shape[:2]))
+            total += features.cost((shape[0], shape[1]))
         else:
             shape = _shape_by_size(item)
-            total += cost(shape) + _DECODING * math.prod(shape)
+            total += features.cost(shape) + _DECODING * math.prod(shape)
     return max(total / max(1, len(sample)), 1e-6)
 
 
-def _shape_by_size(item: Any) -> tuple[int, int]:
-    """Going by the size of a file, at two pixels a byte."""
+def _shape_by_size(item: Item) -> tuple[int, int]:
+    """A guess at an encoded image's shape, which assumes two pixels for each byte."""
     size = getattr(item, "size", None) or held_bytes(item)
     if isinstance(item, str):
         with contextlib.suppress(OSError, ValueError):

@@ -6,33 +6,38 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from fastgabor.filters.bank import GaborBank, check_bank
-from fastgabor.images.pixel_table import Pixels, pixels_of
+from fastgabor.images.pixel_table import Decoded, Pixels, pixels_of
+from fastgabor.images.reader import ImageReader
 from fastgabor.images.resize import Shape, fitted_shape
-from fastgabor.io.errors import Errors
+from fastgabor.io.arrays import Layout
+from fastgabor.io.errors import Errors, ImageError
+from fastgabor.io.inputs import Images, Inputs
 
 MAX_SIDE = 16_384
 MAX_FEATURES = 1 << 28
 
 Axes = dict[str, Sequence[Any]]  # A block of features: its axes, outermost first, with labels.
-Decoded = Sequence[np.ndarray] | np.ndarray  # (H, W, C) arrays, or one of (n, H, W, C).
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Features(abc.ABC):
-    """One kind of feature with all its settings. Its fields are the options that it takes."""
+    """One kind of feature with all its settings. Its fields are the options that it takes.
+
+    It is the `Kind` that an `Extractor` wants. A subclass supplies `blocks` and `fill_run`.
+    """
 
     kind: ClassVar[str]
     takes_mask: ClassVar[bool] = False
-    nanoseconds: ClassVar[float] = 2.3  # For one filter at one pixel.
+    nanoseconds: ClassVar[float] = 2.3  # The time for one filter at one pixel.
     bank: GaborBank
     size: int | Shape | None
     color: bool | Literal["bands"] = False
-    bands: int = 0  # Of each image, with color="bands"; 0 until one has been seen.
+    bands: int = 0  # How many each image has, with color="bands"; 0 until one has been seen.
     # How images are read:
     channel_axis: int | None = None
     alpha: bool = False
@@ -62,10 +67,28 @@ class Features(abc.ABC):
     def check(self) -> None:  # noqa: B027
         """Refuse settings that do not go together."""
 
-    def check_mask(self, mask: Any) -> None:
+    def check_mask(self, mask: Images | None) -> None:
         """Refuse a mask, unless this kind takes one."""
         if mask is not None and not self.takes_mask:
             raise ValueError(f"mask does not apply to kind={self.kind!r}")
+
+    @property
+    def reader(self) -> ImageReader:
+        """What decodes images as these options ask."""
+        layout = Layout(self.channel_axis, self.color == "bands")
+        return ImageReader(layout, self.alpha, self.input_shape if self.draft else None, self.bands)
+
+    def fitted_to(self, inputs: Inputs) -> tuple[Self, Inputs]:
+        """These features for the first image's bands, and the inputs to use from now on."""
+        bands, inputs = (0, inputs) if self.bands else self.reader.first_bands(inputs)
+        try:
+            return dataclasses.replace(self, color="bands", bands=bands) if bands else self, inputs
+        except ValueError as error:
+            way = "alpha=True if the last is an alpha, or else " * (bands == 4)
+            raise ImageError(
+                f"the images have {bands} bands, which these features cannot take; "
+                f"pass {way}one or three of them"
+            ) from error
 
     @abc.abstractmethod
     def blocks(self) -> list[Axes]:

@@ -2,28 +2,25 @@
 
 import contextlib
 import io
-import itertools
 import os
 import threading
-from collections.abc import Callable, Iterator
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 
 from fastgabor.images.alpha import require_alpha
-from fastgabor.images.compiled.common import DAMAGED, DECLINED, PLAIN, TOO_LARGE, TRUNCATED
-from fastgabor.images.compiled.runs import SMALL, SMALL_BYTES, decode_one
-from fastgabor.images.formats import common
-from fastgabor.images.resize import Shape
+from fastgabor.images.formats import common, jpeg, png
 from fastgabor.io.errors import ImageError, MissingImageError
 from fastgabor.io.folders import file_and_page
-
-Draft = Callable[[Shape], Shape]  # From an image's shape to its working shape.
+from fastgabor.io.items import Item
 
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
-_DRAFT_MARGIN = 2  # A draft keeps at least so many pixels for each of the working image, each way.
-_locks: list[Any] = []
+
+# An open file or Pillow image may stand in a list twice, but it has only one position to read at.
+# Each takes one of these locks, chosen by its identity.
+_locks: list[threading.Lock] = []
 
 
 def _renew_locks() -> None:
@@ -36,13 +33,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def decode(
-    source: Any,
+    source: Item,
     page: int | None = None,
     *,
     mask: bool = False,
     bands: bool = False,
     alpha: bool = False,
-    draft: Draft | None = None,
+    draft: jpeg.Draft | None = None,
 ) -> np.ndarray:
     """The (H, W, C) pixels of a path, bytes, open file or Pillow image. Errors do not name it.
 
@@ -50,20 +47,21 @@ def decode(
     A `mask` gives its stored values. `alpha` says that a doubtful fourth channel is an alpha.
     With `draft`, a large JPEG may be reduced, but only so that its working shape stays the same.
     """
-    with _opened(source, page) as (file, page):
-        # Aerial photographs come in these two formats, with infrared as the fourth channel.
-        if file is None:
-            doubtful = source.format in ("TIFF", "JPEG2000")
+    with opened(source, page) as (file, page):
+        start = b"" if file is None else _start(file)
+        if file is not None and _starts_as_tiff(start):
+            return _tiff(file, page, mask=mask, bands=bands, alpha=alpha)
+        if file is not None and start.startswith(b"\xff\xd8") and not page:
+            pixels = jpeg.read(file.read(), None if mask else draft)
+            return common.without_ringing(pixels) if mask else pixels
+        if file is not None and start.startswith(png.SIGNATURE):
+            pixels = png.read(file.read(), page, mask)
+        else:
             from fastgabor.images.formats import pillow
 
-            if source.format == "TIFF":
-                pillow.require_faithful(source, mask)
-            pixels = pillow.frame_pixels(source, mask)
-        elif _is_tiff(file):
-            return _tiff(file, page, mask=mask, bands=bands, alpha=alpha)
-        else:
-            doubtful = _start(file).startswith(_JPEG2000)
-            pixels = _other(file, page, mask, None if mask else draft)
+            pixels = pillow.read(file, page, mask) if file else pillow.read_loaded(source, mask)
+    # Aerial photographs come in these two formats, with infrared as the fourth channel.
+    doubtful = start.startswith(_JPEG2000) if file else source.format in ("TIFF", "JPEG2000")
     pixels = np.atleast_3d(pixels)
     if doubtful and pixels.shape[2] == 4 and not (mask or bands or alpha):
         require_alpha(pixels)
@@ -71,11 +69,11 @@ def decode(
 
 
 def decode_stack(
-    source: Any, *, mask: bool = False, bands: bool = False, alpha: bool = False
+    source: Item, *, mask: bool = False, bands: bool = False, alpha: bool = False
 ) -> np.ndarray:
     """All pages or slices of a TIFF as (n, H, W, C). Any other image is a stack of one."""
-    with _opened(source, None) as (file, page):
-        if file is not None and _is_tiff(file) and not page:
+    with opened(source, None) as (file, page):
+        if file is not None and is_tiff(file) and not page:
             from fastgabor.images.formats import tiff
 
             with contextlib.suppress(NotImplementedError):
@@ -86,11 +84,14 @@ def decode_stack(
 
 
 @contextlib.contextmanager
-def _opened(source: Any, page: int | None) -> Iterator[tuple[IO[bytes] | None, int | None]]:
-    """A file that can seek, and the page; no file for a loaded Pillow image. Errors become ours."""
+def opened(source: Item, page: int | None) -> Iterator[tuple[IO[bytes] | None, int | None]]:
+    """A file that can seek, and the page to read. There is no file for a loaded Pillow image.
+
+    Whatever a decoder raises inside the block becomes an `ImageError`.
+    """
     try:
         with contextlib.ExitStack() as stack:
-            file: Any = source
+            file = source
             if isinstance(source, bytes | bytearray | memoryview):
                 file = io.BytesIO(source)
             elif isinstance(source, str | os.PathLike):
@@ -98,9 +99,9 @@ def _opened(source: Any, page: int | None) -> Iterator[tuple[IO[bytes] | None, i
                     (source, page) if page is not None else file_and_page(os.fspath(source))
                 )
                 file = stack.enter_context(_open(name))
-            else:  # One object may stand in a list twice, and it has only one position.
+            else:
                 stack.enter_context(_locks[id(source) % len(_locks)])
-                if hasattr(source, "getexif"):  # If it is not loaded yet, nothing has been lost.
+                if hasattr(source, "getexif"):  # A Pillow image keeps its file until it is loaded.
                     file = (getattr(source, "tile", None) and getattr(source, "fp", None)) or None
                     page = source.tell() or (None if _starts_reduced(source) else 0)
             if file is not None and not (hasattr(file, "seekable") and file.seekable()):
@@ -112,11 +113,12 @@ def _opened(source: Any, page: int | None) -> Iterator[tuple[IO[bytes] | None, i
         raise ImageError(f"cannot be decoded: {str(error) or 'its file is closed'}") from error
 
 
-def _starts_reduced(image: Any) -> bool:
+def _starts_reduced(image: Item) -> bool:
+    """Whether a Pillow image is at a TIFF's thumbnail."""
     return bool(getattr(image, "tag_v2", {}).get(254, 0) & 1)
 
 
-def _open(name: Any) -> IO[bytes]:
+def _open(name: str | os.PathLike[str]) -> IO[bytes]:
     try:
         return open(name, "rb")  # noqa: PTH123
     except FileNotFoundError as error:
@@ -134,21 +136,18 @@ def _start(file: IO[bytes]) -> bytes:
     return start
 
 
-def _is_tiff(file: IO[bytes]) -> bool:
-    start = _start(file)
-    return start.startswith(_TIFF) and not start.endswith(b"\0DICM")
+def is_tiff(file: IO[bytes]) -> bool:
+    return _starts_as_tiff(_start(file))
+
+
+def _starts_as_tiff(start: bytes) -> bool:
+    return start.startswith(_TIFF) and not start.endswith(b"\0DICM")  # DICOM may pose as TIFF.
 
 
 def _tiff(file: IO[bytes], page: int | None, **reading: bool) -> np.ndarray:
-    if not page and file.seek(0, os.SEEK_END) <= SMALL_BYTES:  # As it would be in a run.
-        file.seek(0)
-        status, pixels = decode_one(file.read(), min(SMALL, common.pixel_limit()))
-        if status == PLAIN:
-            return np.asarray(pixels)
     from fastgabor.images.formats import tiff
 
     try:
-        file.seek(0)
         return tiff.read(file, page, **reading)
     except NotImplementedError:
         from fastgabor.images.formats import pillow
@@ -156,53 +155,3 @@ def _tiff(file: IO[bytes], page: int | None, **reading: bool) -> np.ndarray:
         if (pixels := pillow.read_tiff(file, page, reading["mask"])) is None:
             raise
         return pixels
-
-
-def _other(file: IO[bytes], page: int | None, mask: bool, draft: Draft | None) -> np.ndarray:
-    found: Any = None
-    status, is_jpeg = DECLINED, _start(file).startswith(b"\xff\xd8")
-    if not page and (is_jpeg or _start(file).startswith(b"\x89PNG")):
-        content, limit = file.read(), common.pixel_limit()
-        small = min(limit, SMALL) if draft and is_jpeg else limit
-        status, found = decode_one(content, small)
-        if status == TOO_LARGE:
-            common.require_within_limit(found[0] * found[1])
-            status, found = _drafted(content, found, draft)
-    if status in (TRUNCATED, DAMAGED):
-        raise ImageError(f"is a {'truncated' if status == TRUNCATED else 'damaged'} JPEG")
-    if status != PLAIN:
-        from fastgabor.images.formats import pillow
-
-        if status == DECLINED or found.shape[2] == 4:
-            return pillow.read(file, page, mask)
-        found = common.upright(found, pillow.orientation_of(file))
-    return common.without_ringing(found) if mask and is_jpeg else np.asarray(found)
-
-
-def _drafted(content: bytes, shape: Shape, draft: Any) -> tuple[int, Any]:
-    """What `decode_one` gives for a JPEG of `shape`, reduced as far as `draft` allows."""
-    factor, reduced = _reduction(shape, draft)
-    status, pixels = decode_one(content, shape[0] * shape[1], factor)
-    if pixels is not None and (shape[0] % factor or shape[1] % factor):
-        from PIL import Image
-
-        # The last pixels overhang the image. Left so, they would shift the rest by up to one.
-        box = 0, 0, shape[1] / factor, shape[0] / factor
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        pixels = np.atleast_3d(np.asarray(image.resize(reduced[::-1], box=box)))
-    return status, pixels
-
-
-def _reduction(shape: Shape, draft: Any) -> tuple[int, Shape]:
-    """The largest factor that libjpeg offers, and the reduced shape.
-
-    Either side is rounded up or down, so that the working shape stays, whether turned or not.
-    """
-    working = draft(shape), draft(shape[::-1])[::-1]
-    for factor in (8, 4, 2):
-        nearest = [(side // factor, -(-side // factor)) for side in shape]
-        for reduced in itertools.product(*nearest):
-            is_ample = np.all(np.multiply(working, _DRAFT_MARGIN) <= reduced)
-            if is_ample and (draft(reduced), draft(reduced[::-1])[::-1]) == working:
-                return factor, (reduced[0], reduced[1])
-    return 1, shape

@@ -1,31 +1,25 @@
 """From items to pixels: images, runs of images, masks and label images."""
 
-import bisect
 import dataclasses
 import itertools
-import zlib
 from collections.abc import Callable, Iterator
-from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
-from fastgabor.images.alpha import are_cut_outs, require_alpha
-from fastgabor.io.arrays import COLOURS, PLAIN, Layout, as_array
+from fastgabor.images.alpha import require_alpha
+from fastgabor.images.arrays import as_image
+from fastgabor.images.pixel_table import Decoded
+from fastgabor.images.resize import Shape
+from fastgabor.images.snapshots import DecodedSnapshot, with_snapshots
+from fastgabor.io.arrays import COLOURS, PLAIN, Layout
 from fastgabor.io.errors import Errors, ImageError, named, naming
-from fastgabor.io.folders import file_and_page, file_stamp
-from fastgabor.io.inputs import Images, Inputs, held_bytes
-from fastgabor.io.items import Element, Snapshot, Source, content_of, is_encoded, is_path, name_of
+from fastgabor.io.inputs import Column, Images, Inputs
+from fastgabor.io.items import Item, Source, content_of, is_encoded, name_of
 from fastgabor.io.masks import is_shared, pair_masks
 from fastgabor.io.resolve import resolve
 
-_BYTES_AT_ONCE = 32 << 20  # Of pixels that one thread holds, unless one image has more.
-_ARRAY_BYTES_AT_ONCE = 128 << 20  # These are in memory already, but Ctrl-C must get its turn.
-_RECENT_PATHS = 8192
-
-
-class _Decoded(Snapshot):
-    """Pixels that have been read and checked."""
+_BYTES_AT_ONCE = 32 << 20  # One thread holds this many bytes of pixels, or else one image.
+_NO_PIXELS = np.zeros((1, 1, 1), np.uint8)  # Stands in for an image that could not be read.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +28,8 @@ class ImageReader:
 
     layout: Layout = PLAIN
     alpha: bool = False  # A fourth channel is an alpha, whatever it looks like.
-    draft: Callable[[Any], Any] | None = None  # From an image's shape to the shape that is needed.
+    draft: Callable[[Shape], Shape] | None = None  # From an image's shape to its working shape.
+    band_count: int = 0  # If it is not 0, an image with another number of bands is refused.
 
     @property
     def bands(self) -> bool:
@@ -44,68 +39,59 @@ class ImageReader:
         """The images, undecoded, each with its mask."""
         if not isinstance(inputs := images, Inputs):
             reader = self if mask is None else dataclasses.replace(self, draft=None)
-            inputs = _steady(resolve(images, self.layout), reader.read)
+            inputs = with_snapshots(resolve(images, self.layout), reader.read)
         if mask is None:
             return inputs
         if getattr(mask, "ndim", 0) == 4 and mask.shape[1] == 1:
             mask = mask[:, 0]  # As PyTorch holds masks.
-        masks = _steady(resolve(mask), read_stored)
+        masks = with_snapshots(resolve(mask), read_stored)
         if is_shared(mask, masks):
             (name,) = masks.names()
             with naming(f"the mask ({name})"):
-                one = _Decoded(name, np.array(read_stored(masks.images[0]), order="C"))
+                one = DecodedSnapshot(name, np.array(read_stored(masks.images[0]), order="C"))
             masks = Inputs([one], single=True)
         return pair_masks(inputs, mask, masks)
 
-    def read(self, item: Any) -> np.ndarray:
+    def read(self, item: Item) -> np.ndarray:
         """One item as an (H, W, C) array of real numbers. C is 1, 3 or 4, unless it has bands."""
-        content = content_of(item)
-        if isinstance(item, _Decoded):
-            return content
-        if is_encoded(content):
+        pixels = content_of(item)
+        if not isinstance(pixels, np.ndarray) and is_encoded(pixels):
             from fastgabor.images.decoding import decode  # Arrays need no decoders.
 
-            return decode(content, bands=self.bands, alpha=self.alpha, draft=self.draft)
-        pixels = _as_image(content)
-        self._check_channels(pixels.shape)
-        if self._may_be_alpha(pixels.shape):
-            require_alpha(pixels)
+            pixels = decode(pixels, bands=self.bands, alpha=self.alpha, draft=self.draft)
+        elif (pixels := as_image(pixels)).shape[2] not in (1, 3):
+            if not isinstance(item, DecodedSnapshot):
+                self._check_channels(pixels)
+        if self.band_count and pixels.shape[2] != self.band_count:
+            count = self.band_count
+            raise ImageError(f"has {pixels.shape[2]} bands, but the features are of {count}")
         return pixels
 
-    def read_some(self, items: Any) -> tuple[Any, Errors]:
-        """As many of the first items as fit in memory, and the errors of those that are None.
+    def read_some(self, items: Column) -> tuple[Decoded, Errors]:
+        """As many of the first items as fit in memory, and the errors of the bad ones among them.
 
-        Where it can, this does no work in Python for each image, and may give one 4-D array.
+        A stack usually stays one (n, H, W, C) array.
         """
-        if isinstance(items[0], Source) and len(found := items[0].contents(items, _BYTES_AT_ONCE)):
-            items = found
-        if (arrays := self._plain_arrays(items)) is not None:
-            return arrays, {}
-        decoded: Any = itertools.repeat(None)
-        if isinstance(items, list) and {*map(type, items)} & {str, bytes}:
-            from fastgabor.images.compiled.runs import decode_run
-
-            if isinstance(decoded := decode_run(items), np.ndarray):
-                return decoded, {}
-        images, errors, size = list[Any](), {}, 0
-        for item, pixels in zip(items, decoded, strict=False):
-            if pixels is None and size >= _BYTES_AT_ONCE:
+        images, errors, size = [], {}, 0
+        for index, item in enumerate(items):
+            try:
+                images.append(pixels := self.read(item))
+            except ImageError as error:
+                errors[index] = type(error)(str(error))  # Its traceback would hold on to pixels.
+                images.append(pixels := _NO_PIXELS)
+            # The images of a stack are alike, so only an alpha needs checking in each.
+            if isinstance(items, np.ndarray) and not (errors or self._may_have_alpha(pixels)):
+                count = 1 + _BYTES_AT_ONCE // pixels.nbytes
+                return items[:count] if items.ndim == 4 else items[:count, ..., None], {}
+            if (size := size + pixels.nbytes) >= _BYTES_AT_ONCE:
                 break
-            if type(pixels) is not np.ndarray:
-                source, pixels = item if pixels is None else pixels, None
-                try:
-                    pixels = self.read(source)
-                except ImageError as error:  # Without its traceback, which would hold pixels.
-                    errors[len(images)] = type(error)(str(error))
-            images.append(pixels)
-            size += held_bytes(pixels)
         return images, errors
 
     def first_bands(self, inputs: Inputs) -> tuple[int, Inputs]:
         """The first readable image's number of bands, or 0 if the images are not read as bands.
 
-        A `channel_axis` implies bands, unless it holds grey or colours. A generator is looked
-        into, so use the inputs that come back.
+        A `channel_axis` implies bands, unless it holds grey or colours. This advances a
+        generator, so use the inputs that come back.
         """
         if not self.bands and self.layout.channel_axis is None:
             return 0, inputs
@@ -117,7 +103,7 @@ class ImageReader:
         first_error = None
         for index, item in enumerate(images):
             try:
-                if not self.bands and (isinstance(item, _Decoded) or is_encoded(content_of(item))):
+                if not self.bands and (isinstance(item, DecodedSnapshot) or is_encoded(content_of(item))):
                     return 0, inputs  # A file says for itself what its channels are.
                 count = reader.read(item).shape[2]
             except ImageError as error:
@@ -129,43 +115,16 @@ class ImageReader:
             raise first_error or ImageError("there are no images to tell the number of bands")
         return 0, inputs
 
-    def _plain_arrays(self, items: Any) -> Any:
-        """The first items, if they are arrays that need no looking into."""
-        stacked = isinstance(items, np.ndarray)
-        if stacked:
-            items = items[: 1 + _ARRAY_BYTES_AT_ONCE // max(1, items[0].nbytes)]
-            shapes, types = {items.shape[1:]}, {items.dtype}
-        elif {*map(type, items)} == {np.ndarray}:
-            ends = list(itertools.accumulate(map(attrgetter("nbytes"), items)))
-            items = items[: 1 + bisect.bisect(ends, _ARRAY_BYTES_AT_ONCE)]
-            shapes, types = ({*map(attrgetter(name), items)} for name in ("shape", "dtype"))
-        else:
-            return None
-        if any(dtype.kind not in "buif" for dtype in types):
-            return None
-        if any(len(shape) not in (2, 3) or 0 in shape for shape in shapes):
-            return None
-        unusual = [shape for shape in shapes if shape[2:] not in ((), (1,), (3,))]
-        try:
-            for shape in unusual:
-                self._check_channels(shape)
-        except ImageError:
-            return None
-        doubtful = any(map(self._may_be_alpha, unusual))
-        if doubtful and not (types == {np.dtype("u1")} and are_cut_outs(items)):
-            return None
-        if stacked:
-            return items if items.ndim == 4 else items[..., None]
-        return [array if array.ndim == 3 else array[..., None] for array in items]
-
-    def _check_channels(self, shape: tuple[int, ...]) -> None:
+    def _check_channels(self, pixels: np.ndarray) -> None:
         if self.layout.channel_axis is None:
-            self.layout.axis_in(shape)
-        elif not self.bands and shape[2] not in COLOURS:
-            raise ImageError(f'has {shape[2]} channels, which need color="bands"')
+            self.layout.axis_in(pixels.shape)
+        elif not self.bands and pixels.shape[2] not in COLOURS:
+            raise ImageError(f'has {pixels.shape[2]} channels, which need color="bands"')
+        if self._may_have_alpha(pixels):
+            require_alpha(pixels)
 
-    def _may_be_alpha(self, shape: tuple[int, ...]) -> bool:
-        return shape[2] == 4 and not self.bands and not self.alpha
+    def _may_have_alpha(self, pixels: np.ndarray) -> bool:
+        return pixels.shape[2] == 4 and not self.bands and not self.alpha
 
 
 def open_images(
@@ -184,23 +143,23 @@ def open_images(
     return reader, inputs
 
 
-def read_pixels(item: Any) -> np.ndarray:
+def read_pixels(item: Item) -> np.ndarray:
     """One item as an (H, W, 1, 3 or 4) array of real numbers."""
     return ImageReader().read(item)
 
 
-def read_stored(item: Any) -> np.ndarray:
+def read_stored(item: Item) -> np.ndarray:
     """A mask or label image as (H, W, C): its values as stored, not as a viewer shows them."""
     content = content_of(item)
     if is_encoded(content):
         from fastgabor.images.decoding import decode
 
         return decode(content, mask=True)
-    values = _as_image(content)
+    values = as_image(content)
     return values[0, ..., None] if len(values) == 1 and values.shape[2] not in COLOURS else values
 
 
-def read_mask(item: Any, shape: tuple[int, ...]) -> np.ndarray:
+def read_mask(item: Item, shape: tuple[int, ...]) -> np.ndarray:
     """Which pixels of an image of this shape count: those that are not zero."""
     with naming("its mask"):
         values = read_stored(item)
@@ -222,71 +181,6 @@ def read_mask(item: Any, shape: tuple[int, ...]) -> np.ndarray:
     return inside
 
 
-def stamp_of(item: Any) -> object:
-    """A small value whose `repr` changes when the image does. Outputs store a digest of it."""
-    if isinstance(item, str):
-        try:
-            return file_stamp(file_and_page(item)[0])
-        except (OSError, ValueError):
-            return None
-    if isinstance(item, Source) and (stamp := item.stamp()) is not None:
-        return stamp
-    try:
-        if isinstance(content := content_of(item), str):
-            return stamp_of(content)
-        if isinstance(content, bytes):
-            return len(content), zlib.crc32(content)
-        pixels = np.ascontiguousarray(ImageReader(Layout(-1, bands=True)).read(item))
-    except ImageError as error:
-        return str(error)
-    unloaded_rgb = getattr(item, "tile", True) and getattr(item, "mode", "RGB") in ("RGB", "rb")
-    file = unloaded_rgb and name_of(item, 0).lower().endswith((".png", ".jpg", ".jpeg"))
-    if file and pixels.shape[2] == 3 and pixels.dtype == np.uint8:  # As format 1 stamps them.
-        pixels = np.pad(pixels, [(0, 0), (0, 0), (0, 1)], constant_values=255)
-    return pixels.shape, pixels.dtype.str, zlib.crc32(pixels.data)
-
-
-def as_given(item: Any) -> Any:
+def as_given(item: Item) -> Any:
     """An item as a path, an array or a Pillow image, for other people's estimators."""
     return ImageReader(Layout(-1), alpha=True).read(item) if isinstance(item, Source) else item
-
-
-def _as_image(item: Any) -> np.ndarray:
-    pixels = item if type(item) is np.ndarray else as_array(item)
-    if pixels.dtype.kind not in "buif":
-        found = "complex values" if pixels.dtype.kind == "c" else type(item).__name__
-        raise ImageError(f"expected real pixel values, a PIL image, bytes or a path, not {found}")
-    if pixels.ndim not in (2, 3):
-        raise ImageError(f"has shape {pixels.shape}; an image is (H, W) or (H, W, channels)")
-    if pixels.size == 0:
-        raise ImageError(f"has shape {pixels.shape}, and so no pixels")
-    return pixels if pixels.ndim == 3 else pixels[:, :, None]
-
-
-def _steady(inputs: Inputs, read: Callable[[Any], np.ndarray]) -> Inputs:
-    return inputs if inputs.count is not None else Inputs(_held(inputs.images, read))
-
-
-def _held(items: Iterator[Any], read: Callable[[Any], np.ndarray]) -> Iterator[Any]:
-    """Copies of a generator's images, since it may reuse one buffer or close its files."""
-    versions: dict[str, object] = {}
-    for index, item in enumerate(items):
-        try:
-            if type(item) is np.ndarray:
-                item = item.copy()
-            elif isinstance(item, Source):
-                item = item.fetch() if isinstance(item, Element) else item
-            elif isinstance(item, bytes | bytearray):
-                item = bytes(item)
-            elif not is_encoded(item):
-                item = _as_image(item).copy()
-            elif not is_path(item):
-                item = _Decoded(name_of(item, index), np.array(read(item), order="C"))
-        except ImageError as error:
-            item = Snapshot(name_of(item, index), error)
-        if isinstance(item, str):  # It is read some time after it is named, so it must not change.
-            if len(versions) > _RECENT_PATHS:
-                versions.clear()
-            if versions.setdefault(item, version := stamp_of(item)) != version:
-                raise ImageError(f"{item}: was rewritten and named again; yield its pixels instead")
-        yield item

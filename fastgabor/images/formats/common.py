@@ -5,7 +5,6 @@ import contextvars
 import logging
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -44,7 +43,7 @@ def require_within_limit(pixels: int, channels: int = 1) -> None:
 
 @contextlib.contextmanager
 def captured_log() -> Iterator[list[logging.LogRecord]]:
-    """What tifffile and libpng would print in this thread. tifffile logs damage and goes on."""
+    """Collect what tifffile and libpng would print in this thread, such as reports of damage."""
     records: list[logging.LogRecord] = []
     token = _log.set(records)
     try:
@@ -53,19 +52,20 @@ def captured_log() -> Iterator[list[logging.LogRecord]]:
         _log.reset(token)
 
 
-def _is_not_ours(record: logging.LogRecord) -> bool:
+def _capture(record: logging.LogRecord) -> bool:
+    """Keep a record if this thread is capturing, and otherwise let it be printed."""
     if (records := _log.get()) is not None:
         records.append(record)
     return records is None
 
 
-logging.getLogger("tifffile").addFilter(_is_not_ours)
-logging.getLogger("imagecodecs").addFilter(_is_not_ours)
+logging.getLogger("tifffile").addFilter(_capture)
+logging.getLogger("imagecodecs").addFilter(_capture)
 
 
-def upright(pixels: np.ndarray, orientation: Any) -> np.ndarray:
+def upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
     """A view, turned as an EXIF orientation says."""
-    swap, down, along = _UPRIGHT.get(orientation, (False, 1, 1))
+    swap, down, along = _UPRIGHT.get(orientation or 1, (False, 1, 1))
     return (pixels.swapaxes(0, 1) if swap else pixels)[::down, ::along]
 
 

@@ -14,7 +14,6 @@ from fastgabor.io.errors import ImageError
 
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 _NO_DATA = 42113
-_PNG_EXIF = re.compile(rb"eXIf|Xtexif|Raw profile type exif|XML:com.adobe.xmp")
 _HEIF = "install pillow-heif and call its register_heif_opener(), or convert it to PNG"
 _FOREIGN = {
     rb".{4}ftyp(he[iv][cxms]|m[is]f1)": ("HEIC", _HEIF),
@@ -37,20 +36,16 @@ def read(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray:
     except Image.UnidentifiedImageError:
         image = None
     file.seek(0)
-    if image is None or (image.format == "FITS" and image.mode != "L"):  # It ignores their scale.
+    # Pillow ignores the scale and offset that deep FITS files have.
+    if image is None or (image.format == "FITS" and image.mode != "L"):
         start = file.read(400)
         for magic, (name, advice) in _FOREIGN.items():
             if re.match(magic, start, re.DOTALL):
                 raise ImageError(f"is in {name} format, which fastgabor does not read; {advice}")
         raise ImageError("damaged, or not in an image format" if start else "the file is empty")
-    content = file.read() if image.format in ("PNG", "JPEG2000", "PPM", "WEBP") else b""
+    content = file.read() if image.format in ("JPEG2000", "PPM", "WEBP") else b""
     image.seek(page or 0)
-    # Pillow would cut these three to 8 bits.
-    if image.format == "PNG" and not page and image.mode != "P":
-        with common.captured_log():
-            pixels = imagecodecs.png_decode(content)
-        pixels = pixels[..., :-1] if mask and "transparency" in image.info else pixels
-        return common.upright(pixels, _PNG_EXIF.search(content) and _orientation(image))
+    # Pillow would cut the colours of these two formats to 8 bits.
     if image.format == "JPEG2000" and image.mode in ("LA", "RGB", "RGBA") and _bits(content) > 8:
         return np.asarray(imagecodecs.jpeg2k_decode(content) << 16 - _bits(content))
     if image.format == "PPM" and image.mode == "RGB" and image.tile[0].codec_name != "raw":
@@ -83,7 +78,7 @@ def frame_pixels(image: Any, mask: bool) -> np.ndarray:
 
 
 def read_tiff(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray | None:
-    """A page in Lab, YCbCr or old JPEG, which tifffile leaves; None unless it is of bytes."""
+    """A page in Lab, YCbCr or old JPEG, which tifffile does not convert; None unless 8-bit."""
     try:
         image: Any = Image.open(file)
     except Image.UnidentifiedImageError:
@@ -92,8 +87,14 @@ def read_tiff(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray | Non
     return frame_pixels(image, mask) if set(image.tag_v2[Tag.BitsPerSample]) == {8} else None
 
 
-def require_faithful(image: Any, mask: bool) -> None:
-    """Refuse a TIFF that Pillow has loaded already, if that may have changed its meaning."""
+def read_loaded(image: Image.Image, mask: bool) -> np.ndarray:
+    """An image that Pillow has loaded already, unless that may have changed its meaning."""
+    if image.format == "TIFF":
+        _require_tags_obeyed(image, mask)
+    return frame_pixels(image, mask)
+
+
+def _require_tags_obeyed(image: Any, mask: bool) -> None:
     tags = image.tag_v2
     kind, bits = tags.get(Tag.SampleFormat, (1,))[0], tags.get(Tag.BitsPerSample, (1,))[0]
     inverted = tags.get(Tag.PhotometricInterpretation) == 0 and mask == (bits <= 8)
@@ -104,15 +105,16 @@ def require_faithful(image: Any, mask: bool) -> None:
         raise ImageError("Pillow does not obey all of this TIFF's tags; pass its path")
 
 
-def orientation_of(file: IO[bytes]) -> Any:
-    """A JPEG's orientation, from its EXIF or XMP."""
+def annotations(content: bytes, form: str) -> tuple[int | None, bytes | None]:
+    """The orientation in a JPEG's or PNG's EXIF or XMP, and its colour profile."""
     try:
-        return _orientation(Image.open(file, formats=["JPEG"]))
+        image = Image.open(io.BytesIO(content), formats=[form])
     except Image.UnidentifiedImageError:
-        return 1
+        return None, None
+    return _orientation(image), image.info.get("icc_profile")
 
 
-def _orientation(image: Image.Image) -> Any:
+def _orientation(image: Image.Image) -> int | None:
     try:
         return image.getexif().get(Tag.Orientation)
     except MemoryError:
@@ -122,12 +124,12 @@ def _orientation(image: Image.Image) -> Any:
 
 
 def _bits(jpeg2000: bytes) -> int:
-    """The codestream opens with these two markers; 42 bytes in is the first channel's depth."""
+    """The first channel's depth, which is stored 42 bytes after the start of the codestream."""
     return (jpeg2000[jpeg2000.index(b"\xff\x4f\xff\x51") + 42] & 0x7F) + 1
 
 
 def _as_grey_ppm(image: Any, content: bytes) -> np.ndarray:
-    """Pillow keeps the depth of grey only, so show it the samples as grey, three times as wide."""
+    """A colour PPM, read as a grey image three times as wide, whose depth Pillow keeps."""
     tile = image.tile[0]
     magic = "P2" if tile.codec_name == "ppm_plain" else "P5"
     header = f"{magic} {3 * image.width} {image.height} {tile.args[-1]}\n".encode()

@@ -1,0 +1,165 @@
+"""JPEGs, decoded by simplejpeg, and refused if libjpeg finds them damaged."""
+
+import functools
+import io
+import itertools
+import re
+import struct
+from collections.abc import Callable
+
+import numpy as np
+import simplejpeg
+
+from fastgabor.images.formats import common
+from fastgabor.images.resize import Shape
+from fastgabor.io.errors import ImageError
+
+Draft = Callable[[Shape], Shape]  # From an image's shape to its working shape.
+
+_DRAFT_PIXELS = 1 << 20  # Smaller images are always decoded in full.
+_DRAFT_MARGIN = 2  # A draft keeps so many pixels each way for each pixel of the working image.
+_FEW = 8  # So many stray bytes before a marker are harmless. Webcams leave them in sound files.
+
+_SCAN, _JFIF, _EXIF_OR_XMP, _ADOBE = 0xDA, 0xE0, 0xE1, 0xEE
+_SEQUENTIAL, _PROGRESSIVE = {0xC0, 0xC1, 0xC9}, {0xC2, 0xCA}
+_FRAMES = {*_SEQUENTIAL, *_PROGRESSIVE, 0xC3, 0xCB}  # The last two are lossless.
+_SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]..", re.DOTALL)
+_MARKER_AFTER_DATA = re.compile(rb"(?<!\xff)\xff++([\xc4\xd0-\xd7\xda])")
+_TRUNCATED, _DAMAGED = "is a truncated JPEG", "is a damaged JPEG"
+
+
+def read(content: bytes, draft: Draft | None = None) -> np.ndarray:
+    """The upright (H, W, 1 or 3) pixels, reduced as far as `draft` allows."""
+    segments, data = _segments(content)
+    frame = next((segment for segment in segments if segment[1] in _FRAMES), b"")
+    if len(frame) < 10:
+        raise ImageError(f"{_DAMAGED}: it does not state its size")
+    height, width, channels = struct.unpack_from(">HHB", frame, 5)
+    common.require_within_limit(height * width)
+    factor, reduced = 1, (height, width)
+    # libjpeg cannot reduce a lossless JPEG, and would write past the end of the smaller array.
+    if draft and height * width > _DRAFT_PIXELS and frame[1] & 3 != 3 and channels < 4:
+        factor, reduced = _reduction((height, width), draft)
+    decode = functools.partial(
+        simplejpeg.decode_jpeg,
+        colorspace={1: "GRAY", 4: "CMYK"}.get(channels, "RGB"),
+        min_height=-(-height // factor),
+        min_width=-(-width // factor),
+    )
+    pixels = _decoded(decode, segments, data, frame[1] in _SEQUENTIAL)
+    if factor > 1 and (height % factor or width % factor) and pixels.shape[:2] != (height, width):
+        from PIL import Image
+
+        # The last pixels overhang the image. Left so, they would shift the rest by up to one.
+        image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
+        box = 0, 0, width / factor, height / factor
+        pixels = np.atleast_3d(np.asarray(image.resize(reduced[::-1], box=box)))
+    if channels == 4 or any(segment[1] == _EXIF_OR_XMP for segment in segments):
+        from fastgabor.images.formats import pillow
+
+        orientation, profile = pillow.annotations(content, "JPEG")
+        pixels = common.cmyk_to_rgb(~pixels, profile) if channels == 4 else pixels
+        return common.upright(pixels, orientation)
+    return pixels
+
+
+def _segments(content: bytes) -> tuple[list[bytes], memoryview]:
+    """The header's segments, each with its marker, and the data that follows them."""
+    segments, end = [], 2
+    while match := _SEGMENT.search(content, end):
+        start = match.start()
+        if start > end + _FEW and len({*content[end:start].rstrip(b"\xff")}) > 1:
+            raise ImageError(f"{_DAMAGED}: a part of its header is lost")
+        end = start + 2 + int.from_bytes(match[0][2:])
+        segments.append(content[start:end])
+        if content[start + 1] == _SCAN and end < len(content):
+            return segments, memoryview(content)[end:]
+    raise ImageError(_TRUNCATED)
+
+
+def _decoded(
+    decode: Callable[..., np.ndarray], segments: list[bytes], data: memoryview, sequential: bool
+) -> np.ndarray:
+    """The pixels as they are stored, unless libjpeg has a complaint that means damage."""
+    # libjpeg reports only its first complaint, so the header is rid of harmless oddities:
+    # unknown versions of JFIF, broken profiles, and the scan parameters that some phones omit.
+    parts = [b"\xff\xd8"]
+    for segment in segments:
+        if segment[1] == _JFIF and segment[4:9] == b"JFIF\0":
+            parts += segment[:9], b"\1", segment[10:]
+        elif segment[1] == _SCAN and sequential:
+            parts += segment[:-3], b"\0\x3f\0"
+        elif segment[1] < _JFIF or segment[1] == _ADOBE:
+            parts.append(segment)
+    header = b"".join(parts)
+    try:
+        return decode(header + data, strict=True)
+    except ValueError as error:
+        complaint = str(error)
+    if "memory" in complaint:
+        raise MemoryError(complaint)
+    scans, end, _ = bytes(data).partition(b"\xff\xd9")
+    if not end:
+        raise ImageError(_TRUNCATED)
+    strays = re.search(r"(\d+) extraneous bytes", complaint)
+    if not strays and not re.search("subsampling|Adobe", complaint):
+        raise ImageError(f"{_DAMAGED}, or of a kind that libjpeg does not read: {complaint}")
+    lenient = functools.partial(decode, strict=False) if strays else _decoded_by_pillow
+    pixels = _if_complete(lenient, header, scans, int(strays[1]) if strays else 0, sequential)
+    if pixels is None:
+        raise ImageError(f"{_DAMAGED}: its data does not fit its size")
+    return pixels
+
+
+def _if_complete(
+    decode: Callable[[bytes], np.ndarray], header: bytes, scans: bytes, strays: int, sequential: bool
+) -> np.ndarray | None:
+    """The pixels of a JPEG that libjpeg will not vouch for, or None if it shows signs of damage.
+
+    `strays` is the number of bytes that libjpeg found left over before a marker.
+    """
+    split = _MARKER_AFTER_DATA.split(scans.rstrip(b"\xff"))
+    pieces, markers = split[::2], [*split[1::2], b"\xd9"]
+    for is_restart, group in itertools.groupby(b"".join(markers), lambda code: code & 0xF8 == 0xD0):
+        if is_restart and any(code & 7 != place % 8 for place, code in enumerate(group)):
+            return None
+
+    def decoded(change: Callable[[bytes], bytes]) -> np.ndarray:
+        parts = (change(piece) + b"\xff" + code for piece, code in zip(pieces, markers, strict=True))
+        return decode(header + b"".join(parts))
+
+    pixels = decoded(bytes)
+    # A piece that ends too early takes its missing pixels from whatever is put after it.
+    if not np.array_equal(pixels, decoded(lambda piece: piece + b"\x55\xaa" * 8)):
+        return None
+    # Padding repeats one value. A run far longer than what was left over has replaced pixels.
+    runs = (len(piece) - len(piece.rstrip(piece[-1:])) for piece in pieces)
+    padding = sum(run for run in runs if 1 < run <= strays + 2 * _FEW)
+    if strays <= padding + _FEW * sequential:
+        return pixels
+    # libjpeg adds up the strays of several pieces. Damage would leave bytes over in only one.
+    in_many = sequential and len(pieces) > 1 and strays <= 8 * _FEW
+    return pixels if in_many and np.array_equal(pixels, decoded(lambda it: it[:-1])) else None
+
+
+def _decoded_by_pillow(content: bytes) -> np.ndarray:
+    """For the rare chroma subsamplings and colour transforms that simplejpeg does not know."""
+    from PIL import Image
+
+    pixels = np.atleast_3d(np.asarray(Image.open(io.BytesIO(content), formats=["JPEG"])))
+    return ~pixels if pixels.shape[2] == 4 else pixels  # simplejpeg's inks are inverted.
+
+
+def _reduction(shape: Shape, draft: Draft) -> tuple[int, Shape]:
+    """The largest factor that libjpeg offers, and the reduced shape.
+
+    Either side is rounded up or down, so that the working shape stays, whether turned or not.
+    """
+    working = draft(shape), draft(shape[::-1])[::-1]
+    for factor in (8, 4, 2):
+        nearest = [(side // factor, -(-side // factor)) for side in shape]
+        for reduced in itertools.product(nearest[0], nearest[1]):
+            is_ample = np.all(np.multiply(working, _DRAFT_MARGIN) <= reduced)
+            if is_ample and (draft(reduced), draft(reduced[::-1])[::-1]) == working:
+                return factor, reduced
+    return 1, shape

@@ -13,9 +13,11 @@ import numpy as np
 
 from fastgabor.experiments.methods import Method, View
 from fastgabor.experiments.pretrained import PretrainedNetwork
-from fastgabor.extraction.extractor import Extractor, open_inputs, reader_for
+from fastgabor.extraction.extractor import Extractor, open_inputs
 from fastgabor.extraction.results import Batch, Failure, OnError
-from fastgabor.images.reader import as_given
+from fastgabor.features.base import Features
+from fastgabor.images.reader import ImageReader, as_given
+from fastgabor.io.arrays import Layout
 from fastgabor.io.errors import Errors
 from fastgabor.io.inputs import Inputs
 
@@ -76,17 +78,17 @@ def cache_features(
     for method in methods:
         if method.view is not None and method.view not in views:
             views.append(method.view)
-    timed = [_Timed(open_inputs(inputs, view)[0], len(inputs)) for view in views]
-    passes = collections.defaultdict(list)
+    fitted = [open_inputs(inputs, v)[0] if isinstance(v, Features) else v for v in views]
+    timed, passes = [_Timed(view, len(inputs)) for view in fitted], collections.defaultdict(list)
     for each in timed:
-        passes[reader_for(each.view)].append(each)
+        passes[each.view.reader if isinstance(each.view, Features) else ImageReader()].append(each)
     failures: dict[int, Failure] = {}
     with contextlib.ExitStack() as networks:
         for view in views:
             if isinstance(view, PretrainedNetwork):
                 networks.enter_context(view.on_calling_threads())
-        for group in passes.values() or [[]]:
-            joined = _Joined(group, reading or {})
+        for reader, group in passes.items() or [(ImageReader(), [])]:
+            joined = _Joined(group, reader, reading or {})
             for batch in stream(inputs, joined):
                 for each, columns in zip(group, joined.columns, strict=True):
                     each.table[batch.indices] = batch.features[:, columns]
@@ -139,14 +141,13 @@ class _Timed:
 class _Joined:
     """Several views side by side in one row, as an `Extractor` wants its features."""
 
-    def __init__(self, parts: list[_Timed], reading: Mapping[str, Any]) -> None:
+    def __init__(self, parts: list[_Timed], reader: ImageReader, reading: Mapping[str, Any]) -> None:
         ends = list(itertools.accumulate(part.view.count for part in parts))
         self.parts, self.columns = parts, list(map(slice, [0, *ends], ends))
         self.count = max(ends, default=1)
-        for name in ("channel_axis", "alpha", "color", "bands", "draft", "input_shape"):
-            if parts and hasattr(parts[0].view, name):
-                setattr(self, name, getattr(parts[0].view, name))
-        vars(self).update(reading)
+        layout = Layout(reading.get("channel_axis", reader.layout.channel_axis), reader.bands)
+        alpha = reading.get("alpha", reader.alpha)
+        self.reader = dataclasses.replace(reader, layout=layout, alpha=alpha)
 
     def cost(self, shape: tuple[int, int]) -> float:
         """Seconds, set so that a thread takes some eight images at a time, as networks like it."""

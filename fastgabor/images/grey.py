@@ -9,9 +9,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from artmap_nb.runtime.compiler import routine
+from artmap_nb.runtime.compiler import python_and_kernels, routine
 from artmap_nb.runtime.vectors import (
     LANES,
     converted,
@@ -51,7 +50,7 @@ _AHEAD = 8  # Rows that are fetched before they are needed.
 _THREE, _FOUR = 3 * LANES, 4 * LANES
 
 
-@register_jitable
+@python_and_kernels
 def is_missing(values: Any) -> Any:
     """Whether values are not finite, or the extremes of float32 or float64 that mark no data."""
     size = np.abs(values)

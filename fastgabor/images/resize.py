@@ -3,7 +3,7 @@
 import numpy as np
 from numba.extending import register_jitable
 
-from artmap_nb.runtime.compiler import kernel
+from artmap_nb.runtime.compiler import kernel, python_and_kernels
 from artmap_nb.runtime.vectors import load, pointer_to, select, splat, store, total
 from fastgabor.numerics.banded import ROWS, Banded, banded
 from fastgabor.numerics.lanes import absolute
@@ -22,7 +22,7 @@ def fitted_shape(shape: Shape, size: int | Shape | None) -> Shape:
     return -(-size * shape[0] // max(shape)), -(-size * shape[1] // max(shape))
 
 
-@register_jitable
+@python_and_kernels
 def samples_reached(start: int, stop: int, length: int, new_length: int) -> tuple[int, int]:
     """Bounds on the new samples that read any old one from `start` to `stop`."""
     reach = 2 * max(length, new_length)

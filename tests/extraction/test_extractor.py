@@ -15,12 +15,12 @@ from artmap_nb.runtime import cores
 from fastgabor import ImageError
 from fastgabor.extraction.extractor import Extractor
 from fastgabor.extraction.schedule import schedule
-from fastgabor.images import reader as pixels
+from fastgabor.images.reader import ImageReader
 from fastgabor.io.inputs import Inputs
 
 
 class FirstPixel:
-    count = 1
+    count, reader = 1, ImageReader()
 
     def __init__(self, seconds):
         self.seconds, self.calls = seconds, []
@@ -96,10 +96,10 @@ def test_few_large_images_share_the_threads(many_cores):
     assert [call[:2] for call in kind.calls] == [(1, 4)] * 2
 
 
-def test_a_misjudged_run_is_decoded_in_parts(monkeypatch):
-    monkeypatch.setattr(pixels, "_ARRAY_BYTES_AT_ONCE", 1000)
-    images = [np.full((5, 5 + index % 2), index, "f4") for index in range(100)]
-    assert_array_equal(Extractor(kind := FirstPixel(1e-6)).rows(images)[:, 0], range(100))
+@pytest.mark.parametrize("form", [lambda stack: stack, list])
+def test_a_misjudged_run_is_read_in_parts(form):
+    images = np.broadcast_to(numbered(100)[:, :1, :1], (100, 1000, 1000))
+    assert_array_equal(Extractor(kind := FirstPixel(1e-6)).rows(form(images))[:, 0], range(100))
     assert max(call[0] for call in kind.calls) <= 12
 
 

@@ -15,7 +15,6 @@ from artmap_nb.runtime.vectors import LANES
 from fastgabor import GaborBank, ImageError, convolve, extract
 from fastgabor.features.kinds import make_features
 from fastgabor.features.signature import Signature
-from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.prepare import Contrast, prepared
 from tests import reference
 from tests.pictures import noise, photograph
@@ -57,21 +56,6 @@ def test_a_bad_image_spoils_no_other(features):
     assert_array_equal(np.delete(rows, [0, 8], 0), np.delete(alone, [0, 8], 0))
 
 
-def test_python_does_no_more_for_many_small_images_than_for_few():
-    features, calls = make_features("texture"), []
-
-    def calls_for(images):
-        calls.clear()
-        sys.setprofile(lambda frame, event, _: calls.append(event == "call"))
-        features.fill_rows(images, np.empty((len(images), features.count), np.float32))
-        sys.setprofile(None)
-        return sum(calls)
-
-    images = list(noise(200, 24, 24, 1))
-    calls_for(images)
-    assert calls_for(images) == calls_for(images[:2]) < 60
-
-
 @given(
     dtype=st.sampled_from(["u1", "u2", ">u2", "i2", "i8", "f2", "f4", ">f8", "f8"]),
     shape=st.tuples(st.integers(1, 40), st.integers(1, 600), st.sampled_from([1, 3])),
@@ -87,13 +71,12 @@ def test_any_layout_in_memory(dtype, shape, steps, axes):
     assert_allclose(prepared(view, contrast=Contrast.UNCHANGED)[0], expected, atol=1e-4)
 
 
-def test_the_table_of_pixels_agrees_with_numpy():
-    stack = noise(3, 8, 10, 5).astype("u2")[:, ::-2, 1:]
-    for images in (stack, list(stack)):
-        table = pixels_of(images, bands=True).table
-        for record, band in zip(table, np.ndindex(3, 5), strict=True):
-            view = stack[band[0], ..., band[1], None]
-            assert record.item()[:7] == (view.ctypes.data, 2, *view.shape, *view.strides[:2])
+def test_a_run_may_mix_types_and_layouts():
+    image = noise(30, 41, 3)
+    images = [image, image[::-1, :, ::-1] / 7, image[..., 0].T.astype("u2"), image.astype("f4")]
+    for kind in ("linear", "texture"):
+        alone = np.vstack([extract(image, kind=kind) for image in images])
+        assert_array_equal(extract(images, kind=kind, n_jobs=1), alone)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,8 +1,11 @@
 import io
+import os
 import struct
+import threading
 import zlib
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -382,3 +385,47 @@ def test_infrared_in_a_file_or_loaded_from_it(form):
         with pytest.raises(ImageError, match="infrared"):
             decode(source)
         np.testing.assert_array_equal(decode(source, bands=True), pixels)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("form", ["PNG", "BMP"])
+def test_pipes_among_paths_are_opened_once(tmp_path, form):
+    images, paths = noise(4, 300, 300), [str(tmp_path / f"{index}.png") for index in range(4)]
+    Image.fromarray(images[0]).save(paths[0])
+    for path in paths[1:]:
+        os.mkfifo(path)
+
+    def write_in_turn():
+        for path, image in zip(paths[1:], images[1:], strict=True):
+            with open(path, "wb") as pipe:  # noqa: PTH123
+                pipe.write(encoded(image, form))
+
+    def read():
+        rows.extend(extract(paths, size=12, grid=3, n_jobs=1))
+
+    rows = []
+    expected = extract([encoded(image, "PNG") for image in images], size=12, grid=3)
+    threads = [threading.Thread(target=work, daemon=True) for work in (write_in_turn, read)]
+    for thread in threads:
+        thread.start()
+    threads[1].join(60)
+    np.testing.assert_array_equal(rows, expected)
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 8])
+@pytest.mark.parametrize("place", ["<", ">", 'tiff:Orientation="%d"', "<tiff:Orientation>%d<"])
+def test_a_jpegs_orientation_in_every_spelling(place, orientation):
+    if "%" in place:
+        options = {"xmp": (place % orientation).encode()}
+    else:
+        entry = struct.pack(place + "HIHHHIHxxI", 42, 8, 1, 0x0112, 3, 1, orientation, 0)
+        options = {"exif": b"Exif\0\0" + (b"II" if place == "<" else b"MM") + entry}
+    content = encoded(photograph(16, 24), "JPEG", **options)
+    turns = {1: 0, 3: 2, 8: 1}[orientation]
+    np.testing.assert_array_equal(decode(content), np.rot90(np.asarray(Image.open(io.BytesIO(content))), turns))
+
+
+def test_a_lossless_jpeg_has_no_draft():
+    pixels = np.asarray(Image.fromarray(photograph()).resize((1201, 901)))
+    content = imagecodecs.jpeg8_encode(pixels, lossless=True)
+    np.testing.assert_array_equal(extract(content, draft=True), extract(pixels))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgabor.images.reader import stamp_of
+from fastgabor.images.stamps import stamp_of
 from fastgabor.io.errors import Errors
 from fastgabor.io.inputs import Column, Inputs, looked_up
 

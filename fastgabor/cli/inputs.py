@@ -61,10 +61,10 @@ class Reader:
 
     def batches(self, images: "Images", features: "Features") -> Iterator["Batch"]:
         """Batches in order, with progress shown and each skipped file named."""
-        from fastgabor.extraction.extractor import Extractor, reader_for
+        from fastgabor.extraction.extractor import Extractor
         from fastgabor.extraction.progress import Progress
 
-        inputs = reader_for(features).open(images)
+        inputs = features.reader.open(images)
         self.total += len(inputs)
         progress = Progress(len(inputs), show=not self.arguments.quiet)
         extractor = Extractor(features, None, chosen_on_error(self.arguments), self.arguments.jobs)

@@ -141,7 +141,9 @@ class _Timed:
 class _Joined:
     """Several views side by side in one row, as an `Extractor` wants its features."""
 
-    def __init__(self, parts: list[_Timed], reader: ImageReader, reading: Mapping[str, Any]) -> None:
+    def __init__(
+        self, parts: list[_Timed], reader: ImageReader, reading: Mapping[str, Any]
+    ) -> None:
         ends = list(itertools.accumulate(part.view.count for part in parts))
         self.parts, self.columns = parts, list(map(slice, [0, *ends], ends))
         self.count = max(ends, default=1)

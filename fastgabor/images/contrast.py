@@ -104,7 +104,11 @@ def _mean_and_variance(moments: Pointer, width: int) -> tuple[float, float]:
     """From a plane's `moments`, (panel, 3). The variance has the divisor n − 1."""
     count = first = second = 0.0
     for at in range(0, -(-width // PANEL) * 3, 3):
-        count, first, second = count + moments[at], first + moments[at + 1], second + moments[at + 2]
+        count, first, second = (
+            count + moments[at],
+            first + moments[at + 1],
+            second + moments[at + 2],
+        )
     mean = first / count if count else 0.0
     squares = second - first * mean
     return mean, squares / (count - 1) if count > 1 and squares > 0 else 0.0

@@ -90,7 +90,10 @@ def _resample(
     parts: int,
 ) -> None:
     """Fill the planes of the images that have this dtype, sharing each among `parts` threads."""
-    records, channels = np.frombuffer(b"".join([plan.record for plan in plans]), PLAN), planes.channels
+    records, channels = (
+        np.frombuffer(b"".join([plan.record for plan in plans]), PLAN),
+        planes.channels,
+    )
     samples = dtype.type(0), np.float64(0) if dtype.itemsize == 8 else np.float32(0)
     extremes = np.empty((parts, 4)) if dtype.kind == "f" else None
     constants = records, (dtype.itemsize, channels, int(contrast)), samples, extremes

@@ -59,9 +59,8 @@ class ImageReader:
             from fastgabor.images.decoding import decode  # Arrays need no decoders.
 
             pixels = decode(pixels, bands=self.bands, alpha=self.alpha, draft=self.draft)
-        elif (pixels := as_image(pixels)).shape[2] not in (1, 3):
-            if not isinstance(item, DecodedSnapshot):
-                self._check_channels(pixels)
+        elif not isinstance(item, DecodedSnapshot):
+            self._check_channels(pixels := as_image(pixels))
         if self.band_count and pixels.shape[2] != self.band_count:
             count = self.band_count
             raise ImageError(f"has {pixels.shape[2]} bands, but the features are of {count}")
@@ -103,7 +102,9 @@ class ImageReader:
         first_error = None
         for index, item in enumerate(images):
             try:
-                if not self.bands and (isinstance(item, DecodedSnapshot) or is_encoded(content_of(item))):
+                if not self.bands and (
+                    isinstance(item, DecodedSnapshot) or is_encoded(content_of(item))
+                ):
                     return 0, inputs  # A file says for itself what its channels are.
                 count = reader.read(item).shape[2]
             except ImageError as error:
@@ -116,6 +117,8 @@ class ImageReader:
         return 0, inputs
 
     def _check_channels(self, pixels: np.ndarray) -> None:
+        if pixels.shape[2] in (1, 3):
+            return
         if self.layout.channel_axis is None:
             self.layout.axis_in(pixels.shape)
         elif not self.bands and pixels.shape[2] not in COLOURS:
@@ -181,6 +184,6 @@ def read_mask(item: Item, shape: tuple[int, ...]) -> np.ndarray:
     return inside
 
 
-def as_given(item: Item) -> Any:
+def as_given(item: Item) -> Item:
     """An item as a path, an array or a Pillow image, for other people's estimators."""
     return ImageReader(Layout(-1), alpha=True).read(item) if isinstance(item, Source) else item

@@ -29,8 +29,8 @@ PLAN = integer_record(
     "offset whole_offset whole_height whole_width",  # Of the view, and of it with its margin.
     "rows columns flip resizes",  # The new shape, which is written transposed if `flip`.
     "half_pitch half_size",  # Of a channel that has been resized down the columns only.
-    "down_weights down_spans down_blocks down_depth",  # The two resize matrices, by address.
-    "along_weights along_spans along_blocks along_depth",
+    "down down_spans down_blocks down_depth",  # The two resize matrices, by address.
+    "along along_spans along_blocks along_depth",
 )
 
 
@@ -113,7 +113,7 @@ def resample(
     Every part of a step must be done before the next step. Their number changes no bit.
     """
     itemsize, channels, contrast = settings
-    line, buffer = pointer_to(work, 0), pointer_to(work, LINE)
+    line, buffer = memory = pointer_to(work, 0), pointer_to(work, LINE)
     for index in range(len(images)):
         address, plan = images[index, 0], plans[images[index, 1]]
         if plan.itemsize != itemsize:
@@ -134,6 +134,14 @@ def resample(
                 layout[index * channels + channel].fault = fault
             if fault:
                 continue
+        down = Banded(
+            carray(pointer_at(plan.down, np.float32), (plan.down_blocks, plan.down_depth, ROWS)),
+            carray(pointer_at(plan.down_spans, np.int64), (plan.down_blocks, 2)),
+        )
+        along = Banded(
+            carray(pointer_at(plan.along, np.float32), (plan.along_blocks, plan.along_depth, ROWS)),
+            carray(pointer_at(plan.along_spans, np.int64), (plan.along_blocks, 2)),
+        )
         address += plan.offset
         origin = grey.typical_value(plan, address, samples[0]) if contrast == _STANDARD else 0.0
         for channel in range(channels):
@@ -142,26 +150,25 @@ def resample(
             half = pointer_to(half_done, channel * plan.half_size), plan.half_pitch
             if steps[0] <= MIX:
                 levels, target = (origin, gain, white), half if plan.resizes else out
-                _mix_panels(plan, address, channel, levels, samples, share, line, buffer, target)
+                _mix_panels(plan, down, address, channel, levels, samples, share, memory, target)
             if steps[1] == RESIZE_ROWS and plan.resizes:
-                _resize_rows(plan, half, share, buffer, out)
+                _resize_rows(plan, along, half, share, buffer, out)
 
 
 @routine
 def _mix_panels(
     plan: np.record,
+    down: Banded,
     address: int,
     channel: int,
     levels: tuple[float, float, float],
     samples: tuple[float, float],
     share: Shape,
-    line: Pointer,
-    band: Pointer,
+    memory: tuple[Pointer, Pointer],
     out: tuple[Pointer, int],
 ) -> None:
     """Mix one channel into the plane `out`, resized down the columns or transposed as planned."""
-    down = _matrix_at(plan.down_weights, plan.down_spans, plan.down_blocks, plan.down_depth)
-    first, last = part_of(plan.width, WIDTH, share)
+    (first, last), (line, band) = part_of(plan.width, WIDTH, share), memory
     for left in range(first, last, PANEL):
         width = min(PANEL, last - left)
         for top in range(0, plan.height, BAND):
@@ -181,13 +188,13 @@ def _mix_panels(
 @routine
 def _resize_rows(
     plan: np.record,
+    along: Banded,
     source: tuple[Pointer, int],
     share: Shape,
     buffer: Pointer,
     out: tuple[Pointer, int],
 ) -> None:
     """Resize the rows of the plane `source` into `out`, which is transposed if the plan flips."""
-    along = _matrix_at(plan.along_weights, plan.along_spans, plan.along_blocks, plan.along_depth)
     columns, resized = (buffer, BAND), (pointer_to(buffer, plan.half_pitch * BAND), BAND)
     first, last = part_of(plan.rows, BAND, share)
     for top in range(first, last, BAND):
@@ -197,11 +204,3 @@ def _resize_rows(
         multiply(along, (0, plan.along_blocks), (0, plan.width), columns, target, height, False)
         if not plan.flip:
             transpose(resized, plan.columns, height, (pointer_to(out[0], top * out[1]), out[1]))
-
-
-@routine
-def _matrix_at(weights: int, spans: int, blocks: int, depth: int) -> Banded:
-    return Banded(
-        carray(pointer_at(weights, np.float32), (blocks, depth, ROWS)),
-        carray(pointer_at(spans, np.int64), (blocks, 2)),
-    )

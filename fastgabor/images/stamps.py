@@ -5,10 +5,10 @@ import zlib
 import numpy as np
 
 from fastgabor.images.reader import ImageReader
+from fastgabor.images.snapshots import path_stamp
 from fastgabor.io.arrays import Layout
 from fastgabor.io.errors import ImageError
 from fastgabor.io.items import Item, Source, content_of, name_of
-from fastgabor.images.snapshots import path_stamp
 
 
 def stamp_of(item: Item) -> object:

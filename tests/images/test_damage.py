@@ -77,7 +77,10 @@ def test_a_jpeg_that_lost_a_part_is_refused(options, oddity, capfd):
             with pytest.raises(ImageError):
                 decode(content[:end] + rest)
     place = last - 700
-    for damaged in content[:place] + b"\xff\xd9", content[:place] + b"\xff\xd3" + content[place + 2 :]:
+    for damaged in (
+        content[:place] + b"\xff\xd9",
+        content[:place] + b"\xff\xd3" + content[place + 2 :],
+    ):
         with pytest.raises(ImageError, match="damaged"):
             decode(damaged)
     assert capfd.readouterr().err == ""

@@ -422,7 +422,9 @@ def test_a_jpegs_orientation_in_every_spelling(place, orientation):
         options = {"exif": b"Exif\0\0" + (b"II" if place == "<" else b"MM") + entry}
     content = encoded(photograph(16, 24), "JPEG", **options)
     turns = {1: 0, 3: 2, 8: 1}[orientation]
-    np.testing.assert_array_equal(decode(content), np.rot90(np.asarray(Image.open(io.BytesIO(content))), turns))
+    np.testing.assert_array_equal(
+        decode(content), np.rot90(np.asarray(Image.open(io.BytesIO(content))), turns)
+    )
 
 
 def test_a_lossless_jpeg_has_no_draft():

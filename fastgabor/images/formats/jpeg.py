@@ -112,7 +112,11 @@ def _decoded(
 
 
 def _if_complete(
-    decode: Callable[[bytes], np.ndarray], header: bytes, scans: bytes, strays: int, sequential: bool
+    decode: Callable[[bytes], np.ndarray],
+    header: bytes,
+    scans: bytes,
+    strays: int,
+    sequential: bool,
 ) -> np.ndarray | None:
     """The pixels of a JPEG that libjpeg will not vouch for, or None if it shows signs of damage.
 
@@ -125,7 +129,9 @@ def _if_complete(
             return None
 
     def decoded(change: Callable[[bytes], bytes]) -> np.ndarray:
-        parts = (change(piece) + b"\xff" + code for piece, code in zip(pieces, markers, strict=True))
+        parts = (
+            change(piece) + b"\xff" + code for piece, code in zip(pieces, markers, strict=True)
+        )
         return decode(header + b"".join(parts))
 
     pixels = decoded(bytes)

@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+import operator
 import re
 import struct
 from collections.abc import Callable
@@ -25,6 +26,7 @@ _SEQUENTIAL, _PROGRESSIVE = {0xC0, 0xC1, 0xC9}, {0xC2, 0xCA}
 _FRAMES = {*_SEQUENTIAL, *_PROGRESSIVE, 0xC3, 0xCB}  # The last two are lossless.
 _SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]..", re.DOTALL)
 _MARKER_AFTER_DATA = re.compile(rb"(?<!\xff)\xff++([\xc4\xd0-\xd7\xda])")
+_JUNK = b"\x55\xaa" * 8
 _TRUNCATED, _DAMAGED = "is a truncated JPEG", "is a damaged JPEG"
 
 
@@ -123,20 +125,19 @@ def _if_complete(
     `strays` is the number of bytes that libjpeg found left over before a marker.
     """
     split = _MARKER_AFTER_DATA.split(scans.rstrip(b"\xff"))
-    pieces, markers = split[::2], [*split[1::2], b"\xd9"]
-    for is_restart, group in itertools.groupby(b"".join(markers), lambda code: code & 0xF8 == 0xD0):
-        if is_restart and any(code & 7 != place % 8 for place, code in enumerate(group)):
+    pieces, markers, restart = split[::2], b"".join(split[1::2]), 0xD0
+    for marker in markers:  # Each scan's restart markers count from D0 to D7, again and again.
+        if 0xD0 <= marker <= 0xD7 and marker != restart:
             return None
+        restart = 0xD0 + (marker + 1) % 8 if marker == restart else 0xD0
 
-    def decoded(change: Callable[[bytes], bytes]) -> np.ndarray:
-        parts = (
-            change(piece) + b"\xff" + code for piece, code in zip(pieces, markers, strict=True)
-        )
-        return decode(header + b"".join(parts))
+    def decoded(pieces: list[bytes], markers: bytes) -> np.ndarray:
+        ends = (bytes([0xFF, marker]) for marker in (*markers, 0xD9))
+        return decode(header + b"".join(map(operator.add, pieces, ends)))
 
-    pixels = decoded(bytes)
-    # A piece that ends too early takes its missing pixels from whatever is put after it.
-    if not np.array_equal(pixels, decoded(lambda piece: piece + b"\x55\xaa" * 8)):
+    # If data is missing, libjpeg takes it from whatever is added after each piece and the last.
+    pixels, lengthened = decoded(pieces, markers), [piece + _JUNK for piece in (*pieces, b"")]
+    if not np.array_equal(pixels, decoded(lengthened, markers + bytes([restart]))):
         return None
     # Padding repeats one value. A run far longer than what was left over has replaced pixels.
     runs = (len(piece) - len(piece.rstrip(piece[-1:])) for piece in pieces)
@@ -145,7 +146,8 @@ def _if_complete(
         return pixels
     # libjpeg adds up the strays of several pieces. Damage would leave bytes over in only one.
     in_many = sequential and len(pieces) > 1 and strays <= 8 * _FEW
-    return pixels if in_many and np.array_equal(pixels, decoded(lambda it: it[:-1])) else None
+    shortened = [piece[:-1] for piece in pieces]
+    return pixels if in_many and np.array_equal(pixels, decoded(shortened, markers)) else None
 
 
 def _decoded_by_pillow(content: bytes) -> np.ndarray:

@@ -38,7 +38,8 @@ def test_packages_import_only_those_above_them():
         return -1 if module.startswith("artmap_nb") else ranks.get(".".join(module.split(".")[:2]))
 
     for module in MODULES:
-        for other in imported_by(module):
+        # Any estimator may ask `storage.upgrade` to migrate an old pickle.
+        for other in imported_by(module) - {"fastgabor.storage.upgrade"}:
             if rank(module) is not None and rank(other) is not None:
                 assert rank(other) <= rank(module), f"{module} imports {other}"
 

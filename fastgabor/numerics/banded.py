@@ -23,28 +23,41 @@ class Banded(NamedTuple):
     spans: np.ndarray  # Each block's first column and one past its last.
 
 
-@kernel
 def banded(first: np.ndarray, taps: np.ndarray, rows: int) -> Banded:
     """The matrix whose row i holds `taps[i]` from column `first[i]` on, in blocks of `rows`."""
-    spans, longest = np.empty((-(-len(first) // rows), 2), np.int64), 0
-    bands = np.empty((len(first), 2), np.int64)  # Without the zeros at their ends.
+    # NumPy allocates, because a kernel that does so takes much longer to compile.
+    spans = np.empty((-(-len(first) // rows), 2), np.int64)
+    weights = np.zeros((len(spans), _find_spans(first, taps, rows, spans), rows), np.float32)
+    _enter_taps(first, taps, spans, weights)
+    return Banded(weights, spans)
+
+
+@kernel
+def _find_spans(first: np.ndarray, taps: np.ndarray, rows: int, spans: np.ndarray) -> int:
+    """Fill `spans`, leaving out the zeros at the ends of each row. Return the longest's length."""
+    longest = 0
     for row in range(len(first)):
         low, high, block = 0, taps.shape[1], row // rows
         while high > 1 and taps[row, high - 1] == 0:
             high -= 1
         while low < high - 1 and taps[row, low] == 0:
             low += 1
-        bands[row, 0], bands[row, 1], low, high = low, high, first[row] + low, first[row] + high
+        low, high = first[row] + low, first[row] + high
         if row % rows:
             low, high = min(low, spans[block, 0]), max(high, spans[block, 1])
         spans[block, 0], spans[block, 1], longest = low, high, max(longest, high - low)
-    weights = np.zeros((len(spans), longest, rows), np.float32)
+    return longest
+
+
+@kernel
+def _enter_taps(first: np.ndarray, taps: np.ndarray, spans: np.ndarray, weights: np.ndarray) -> None:
+    _, depth, rows = weights.shape
     for row in range(len(first)):
-        block, place = divmod(row, rows)
-        out = pointer_to(weights, (block * longest + first[row] - spans[block, 0]) * rows + place)
-        for tap in range(bands[row, 0], bands[row, 1]):
-            out[tap * rows] = pointer_to(taps[row], tap)[0]
-    return Banded(weights, spans)
+        block, values = row // rows, pointer_to(taps, row * taps.shape[1])
+        out = pointer_to(weights, (block * depth + first[row] - spans[block, 0]) * rows + row % rows)
+        for tap in range(taps.shape[1]):
+            if values[tap]:
+                out[tap * rows] = values[tap]
 
 
 @routine

@@ -160,8 +160,9 @@ def test_a_filled_cache_is_used_where_nothing_can_be_written(toy, tmp_path, monk
 
 SMALL_JOB = """
     import numpy as np
-    from fastgabor.numerics.banded import banded
-    print(banded(np.arange(3), np.ones((3, 2)), 4).weights.sum(), len(banded.stats.cache_hits))
+    from fastgabor.features.normalising import centre_to_unit_length as centre
+    centre(values := np.arange(4, dtype="f4") % 2)
+    print(values[1], len(centre.stats.cache_hits))
 """
 
 
@@ -174,7 +175,7 @@ def test_plain_njit_serves_where_a_private_name_is_missing(tmp_path):
     CompileResult._find_referenced_environments = lambda self: []
     """
     for hits in "01":
-        assert run(lacking + SMALL_JOB, NUMBA_CACHE_DIR=str(tmp_path)) == ["6.0", hits]
+        assert run(lacking + SMALL_JOB, NUMBA_CACHE_DIR=str(tmp_path)) == ["0.5", hits]
 
 
 def test_a_terminal_is_told_once_of_compiling_and_a_log_is_not(monkeypatch, capsys):

@@ -18,8 +18,9 @@ from fastgabor.filters.fft.groups import MAPS
 from fastgabor.filters.fft.responses import respond, row_of, steps_in
 from fastgabor.images.planes import Planes
 from fastgabor.images.resize import Shape, resize_matrix, samples_reached
-from fastgabor.numerics.banded import ROWS, multiply, transpose
+from fastgabor.numerics.banded import ROWS, Banded, addresses_of, banded_at, multiply, transpose
 from fastgabor.numerics.scratch import Scratch
+from fastgabor.numerics.table_cache import cached_table
 
 _patches = Scratch()
 
@@ -30,10 +31,20 @@ def pool_to_grid(
     """Resize each response, or its magnitude, into the contiguous `out`, (plane, map, y, x)."""
     filtering = Filtering(planes, bank, border, magnitude=magnitude, threads=threads)
     tiles, groups, grid = filtering.tiles, filtering.groups, (out.shape[2], out.shape[3])
-    starts, spare = _lay_out(planes.layout, tiles, groups, grid)
+    starts = np.zeros(len(tiles) + 1, np.int64)
+    spare = _lay_out(planes.layout, tiles, groups, grid, starts)
+    resizing = [_resizing((height, width), grid) for height, width, _ in filtering.shapes]
+    matrices = np.array([addresses for addresses, _ in resizing])[filtering.shape_of_plane]
     patches = _patches(starts[-1])
-    filtering.run(_pool, grid, starts, patches, spare=spare)
+    filtering.run(_pool, grid, matrices, starts, patches, spare=spare)
     _add_patches(planes.layout, tiles, groups, starts, patches, out)
+
+
+@cached_table
+def _resizing(shape: Shape, grid: Shape) -> tuple[np.ndarray, list[Banded]]:
+    """The addresses of the matrices that resize each axis, and the matrices themselves."""
+    matrices = list(map(resize_matrix, shape, grid))
+    return np.array(list(map(addresses_of, matrices))), matrices
 
 
 @routine
@@ -46,10 +57,10 @@ def _reached(plane: Any, tile: Any, grid: Shape) -> tuple[Shape, Shape]:
 
 @kernel
 def _lay_out(
-    layout: np.ndarray, tiles: np.ndarray, groups: np.ndarray, grid: Shape
-) -> tuple[np.ndarray, int]:
-    """(tiles + 1,): where each tile's patches start; and the working memory that `_pool` needs."""
-    starts, spare = np.zeros(len(tiles) + 1, np.int64), 0
+    layout: np.ndarray, tiles: np.ndarray, groups: np.ndarray, grid: Shape, starts: np.ndarray
+) -> int:
+    """Fill in where each tile's patches start, and return the working memory that `_pool` needs."""
+    spare = 0
     for index in range(len(tiles)):
         tile = tiles[index]
         (top, bottom), (left, right) = _reached(layout[tile.plane], tile, grid)
@@ -60,7 +71,7 @@ def _lay_out(
         spare = max(
             spare, 2 * padded(MAPS * (bottom - top) * ROWS) * padded(tile.right - tile.left)
         )
-    return starts, spare
+    return spare
 
 
 @kernel
@@ -70,19 +81,19 @@ def _pool(
     last: int,
     spare: np.ndarray,
     grid: Shape,
+    matrices: np.ndarray,
     starts: np.ndarray,
     patches: np.ndarray,
 ) -> None:
     """From each tile's `starts` on, a (grid column, map × grid row) patch for each group."""
-    down = along = resize_matrix(1, 1)
-    height = width = 0
     for index in range(first, last):
         tile, start = engine.tiles[index], starts[index]
         plane = engine.planes.layout[tile.plane]
-        if height != plane.height:
-            down, height = resize_matrix(plane.height, grid[0]), plane.height
-        if width != plane.width:
-            along, width = resize_matrix(plane.width, grid[1]), plane.width
+        own = pointer_to(matrices, 8 * tile.plane)
+        down, along = (
+            banded_at(own[0], own[1], own[2], own[3]),
+            banded_at(own[4], own[5], own[6], own[7]),
+        )
         rows, columns = _reached(plane, tile, grid)
         tall, wide = (rows[1] - rows[0]) * ROWS, tile.right - tile.left
         for step in range(steps_in(tile)):

@@ -7,11 +7,12 @@ pitch from row to row. What the padding holds never reaches a result.
 from typing import NamedTuple
 
 import numpy as np
+from numba import carray
 
-from artmap_nb.runtime.compiler import kernel, routine
+from artmap_nb.runtime.compiler import inlined, kernel, routine
 from artmap_nb.runtime.vectors import LANES, pointer_to, transpose_tile
 from fastgabor.numerics.block import WIDTH, multiply_block
-from fastgabor.numerics.pointers import Pointer
+from fastgabor.numerics.pointers import Pointer, pointer_at
 
 ROWS = 4  # Rows in a block. More would reuse each load better, but multiply more zeros.
 
@@ -21,6 +22,20 @@ class Banded(NamedTuple):
 
     weights: np.ndarray
     spans: np.ndarray  # Each block's first column and one past its last.
+
+
+def addresses_of(matrix: Banded) -> tuple[int, int, int, int]:
+    """Four integers for a table, from which `banded_at` finds a matrix of ROWS rows a block."""
+    return matrix.weights.ctypes.data, matrix.spans.ctypes.data, *matrix.weights.shape[:2]
+
+
+@inlined
+def banded_at(weights: int, spans: int, blocks: int, depth: int) -> Banded:
+    """The matrix that `addresses_of` described. Python must keep it alive."""
+    return Banded(
+        carray(pointer_at(weights, np.float32), (blocks, depth, ROWS)),
+        carray(pointer_at(spans, np.int64), (blocks, 2)),
+    )
 
 
 def banded(first: np.ndarray, taps: np.ndarray, rows: int) -> Banded:
@@ -50,11 +65,15 @@ def _find_spans(first: np.ndarray, taps: np.ndarray, rows: int, spans: np.ndarra
 
 
 @kernel
-def _enter_taps(first: np.ndarray, taps: np.ndarray, spans: np.ndarray, weights: np.ndarray) -> None:
+def _enter_taps(
+    first: np.ndarray, taps: np.ndarray, spans: np.ndarray, weights: np.ndarray
+) -> None:
     _, depth, rows = weights.shape
     for row in range(len(first)):
         block, values = row // rows, pointer_to(taps, row * taps.shape[1])
-        out = pointer_to(weights, (block * depth + first[row] - spans[block, 0]) * rows + row % rows)
+        out = pointer_to(
+            weights, (block * depth + first[row] - spans[block, 0]) * rows + row % rows
+        )
         for tap in range(taps.shape[1]):
             if values[tap]:
                 out[tap * rows] = values[tap]

@@ -43,9 +43,10 @@ class Filtering:
         code, (shapes, which) = BORDERS.index(border), distinct_shapes(planes.layout)
         modulus = magnitude and bank.is_complex
         output = MODULUS if modulus else ABSOLUTE if magnitude else RESPONSE
+        self.shapes, self.shape_of_plane = shapes.tolist(), which
         self._plans = [  # They keep alive what the tiles point to.
             plan_for(bank, (height, width), window or Window(0, height, 0, width), code, together)
-            for height, width, _ in shapes.tolist()
+            for height, width, _ in self.shapes
         ]
         tiles, cost, sizes = joined(np.array([plan.summary for plan in self._plans]), which)
         self._threads = max(1, min(threads, cost // _SHORTEST_CALL))

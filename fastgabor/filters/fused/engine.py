@@ -31,7 +31,7 @@ from fastgabor.filters.fused.operators import (
 from fastgabor.filters.fused.terms import GROUP, Terms, separable_terms
 from fastgabor.images.planes import Planes
 from fastgabor.images.resize import Shape
-from fastgabor.numerics.banded import ROWS, Banded, multiply
+from fastgabor.numerics.banded import ROWS, Banded, banded_at, multiply
 from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.pointers import Pointer, integer_record, pointer_at, register_space
 from fastgabor.numerics.scratch import Scratch
@@ -129,10 +129,7 @@ def _all_steps(
         )
         shifts, pitch = terms.shifts, _pitch(plane.width)
         blocks = padded((columns + 1) // 2, BLOCK) // BLOCK
-        matrix = Banded(
-            carray(pointer_at(plan.weights, np.float32), (plan.blocks, plan.depth, ROWS)),
-            carray(pointer_at(plan.spans, np.int64), (plan.blocks, 2)),
-        )
+        matrix = banded_at(plan.weights, plan.spans, plan.blocks, plan.depth)
         shifted = carray(pointer_at(plan.rows, np.int64), (shifts, 2, padded(rows, STRIP)))
         starts = carray(pointer_at(plan.starts, np.int64), len(terms.groups) + 1)
         operators = Operators(

@@ -10,13 +10,13 @@ import math
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
 from artmap_nb.runtime.cores import check_n_jobs, thread_count
 from artmap_nb.runtime.threads import thread_map
-from fastgabor.extraction.kind import Configurable, Kind
+from fastgabor.extraction.kind import AnyKind, Configurable
 from fastgabor.extraction.progress import Progress
 from fastgabor.extraction.results import (
     BATCH_BYTES,
@@ -58,10 +58,10 @@ class _Relay(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Extractor:
+class Extractor(Generic[AnyKind]):
     """Turns images into rows. `transform` maps a chunk's rows to other rows, given `n_jobs`."""
 
-    features: Kind
+    features: AnyKind
     transform: Callable[[np.ndarray, int | None], np.ndarray] | None = None
     on_error: OnError = "raise"
     n_jobs: int | None = None

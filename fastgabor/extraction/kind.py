@@ -45,4 +45,5 @@ class ConfigurableKind(Kind, Protocol):
         """This kind for the first image's bands, and the inputs to use from now on."""
 
 
+AnyKind = TypeVar("AnyKind", bound=Kind)
 Configurable = TypeVar("Configurable", bound=ConfigurableKind)

@@ -94,7 +94,10 @@ def _resample(
         np.frombuffer(b"".join([plan.record for plan in plans]), PLAN),
         planes.channels,
     )
-    samples = dtype.type(0), np.float64(0) if dtype.itemsize == 8 else np.float32(0)
+    samples: tuple[Any, Any] = (
+        dtype.type(0),
+        np.float64(0) if dtype.itemsize == 8 else np.float32(0),
+    )
     extremes = np.empty((parts, 4)) if dtype.kind == "f" else None
     constants = records, (dtype.itemsize, channels, int(contrast)), samples, extremes
     half_done = _half_done(channels * max([plan.half_size for plan in plans]))

@@ -8,7 +8,6 @@ import enum
 from typing import NamedTuple
 
 import numpy as np
-from numba import carray
 
 from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.vectors import padded, pointer_to
@@ -17,9 +16,9 @@ from fastgabor.images.grey import LINE, OUT_OF_RANGE, PANEL
 from fastgabor.images.pixel_table import Form
 from fastgabor.images.planes import BAND, part_of
 from fastgabor.images.resize import Shape, fitted_shape, resize_matrix
-from fastgabor.numerics.banded import ROWS, Banded, multiply, transpose
+from fastgabor.numerics.banded import Banded, addresses_of, banded_at, multiply, transpose
 from fastgabor.numerics.block import WIDTH
-from fastgabor.numerics.pointers import Pointer, integer_record, pointer_at
+from fastgabor.numerics.pointers import Pointer, integer_record
 from fastgabor.numerics.table_cache import cached_table
 
 MEASURE, MIX, RESIZE_ROWS = range(3)  # The steps. Only float pixels need the first.
@@ -77,8 +76,8 @@ def resampling_for(form: Form, size: int | Shape | None, margin: int, tall: bool
     fields = [dtype.itemsize, *shape, channels, down, along, deep, blue_first]
     fields += [offset, whole_offset, *whole, *new, transposed != turned, resizes]
     fields += [padded(shape[1]), half_size]
-    for weights, spans in matrices:
-        fields += [weights.ctypes.data, spans.ctypes.data, *weights.shape[:2]]
+    for matrix in matrices:
+        fields += addresses_of(matrix)
     height, width = upright[::-1] if turned else upright
     return Resampling(
         np.array(fields, np.int64).tobytes().ljust(PLAN.itemsize, b"\0"),
@@ -134,14 +133,6 @@ def resample(
                 layout[index * channels + channel].fault = fault
             if fault:
                 continue
-        down = Banded(
-            carray(pointer_at(plan.down, np.float32), (plan.down_blocks, plan.down_depth, ROWS)),
-            carray(pointer_at(plan.down_spans, np.int64), (plan.down_blocks, 2)),
-        )
-        along = Banded(
-            carray(pointer_at(plan.along, np.float32), (plan.along_blocks, plan.along_depth, ROWS)),
-            carray(pointer_at(plan.along_spans, np.int64), (plan.along_blocks, 2)),
-        )
         address += plan.offset
         origin = grey.typical_value(plan, address, samples[0]) if contrast == _STANDARD else 0.0
         for channel in range(channels):
@@ -150,15 +141,14 @@ def resample(
             half = pointer_to(half_done, channel * plan.half_size), plan.half_pitch
             if steps[0] <= MIX:
                 levels, target = (origin, gain, white), half if plan.resizes else out
-                _mix_panels(plan, down, address, channel, levels, samples, share, memory, target)
+                _mix_panels(plan, address, channel, levels, samples, share, memory, target)
             if steps[1] == RESIZE_ROWS and plan.resizes:
-                _resize_rows(plan, along, half, share, buffer, out)
+                _resize_rows(plan, half, share, buffer, out)
 
 
 @routine
 def _mix_panels(
     plan: np.record,
-    down: Banded,
     address: int,
     channel: int,
     levels: tuple[float, float, float],
@@ -168,6 +158,7 @@ def _mix_panels(
     out: tuple[Pointer, int],
 ) -> None:
     """Mix one channel into the plane `out`, resized down the columns or transposed as planned."""
+    down = banded_at(plan.down, plan.down_spans, plan.down_blocks, plan.down_depth)
     (first, last), (line, band) = part_of(plan.width, WIDTH, share), memory
     for left in range(first, last, PANEL):
         width = min(PANEL, last - left)
@@ -188,13 +179,13 @@ def _mix_panels(
 @routine
 def _resize_rows(
     plan: np.record,
-    along: Banded,
     source: tuple[Pointer, int],
     share: Shape,
     buffer: Pointer,
     out: tuple[Pointer, int],
 ) -> None:
     """Resize the rows of the plane `source` into `out`, which is transposed if the plan flips."""
+    along = banded_at(plan.along, plan.along_spans, plan.along_blocks, plan.along_depth)
     columns, resized = (buffer, BAND), (pointer_to(buffer, plan.half_pitch * BAND), BAND)
     first, last = part_of(plan.rows, BAND, share)
     for top in range(first, last, BAND):

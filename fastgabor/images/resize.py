@@ -1,7 +1,6 @@
 """MATLAB's antialiased bicubic resize, as banded matrices."""
 
 import numpy as np
-from numba.extending import register_jitable
 
 from artmap_nb.runtime.compiler import kernel, python_and_kernels
 from artmap_nb.runtime.vectors import load, pointer_to, select, splat, store, total
@@ -41,14 +40,12 @@ def nearest_resized(labels: np.ndarray, shape: Shape) -> np.ndarray:
     return labels[rows[:, None], columns]
 
 
-@register_jitable
 def resize_matrix(length: int, new_length: int) -> Banded:
     """The (new_length, length) matrix that resizes one axis."""
     first, taps = resize_taps(length, new_length)
     return banded(first, taps, ROWS)
 
 
-@register_jitable
 def resize_taps(length: int, new_length: int) -> tuple[np.ndarray, np.ndarray]:
     """For each new sample, the first old sample that it reads and its weights from there on."""
     reach = max(4, -(-4 * length // new_length))

@@ -7,12 +7,11 @@ pitch from row to row. What the padding holds never reaches a result.
 from typing import NamedTuple
 
 import numpy as np
-from numba import carray
 
 from artmap_nb.runtime.compiler import inlined, kernel, routine
 from artmap_nb.runtime.vectors import LANES, pointer_to, transpose_tile
 from fastgabor.numerics.block import WIDTH, multiply_block
-from fastgabor.numerics.pointers import Pointer, pointer_at
+from fastgabor.numerics.pointers import Pointer, array_at
 
 ROWS = 4  # Rows in a block. More would reuse each load better, but multiply more zeros.
 
@@ -33,8 +32,7 @@ def addresses_of(matrix: Banded) -> tuple[int, int, int, int]:
 def banded_at(weights: int, spans: int, blocks: int, depth: int) -> Banded:
     """The matrix that `addresses_of` described. Python must keep it alive."""
     return Banded(
-        carray(pointer_at(weights, np.float32), (blocks, depth, ROWS)),
-        carray(pointer_at(spans, np.int64), (blocks, 2)),
+        array_at(weights, np.float32, (blocks, depth, ROWS)), array_at(spans, np.int64, (blocks, 2))
     )
 
 

@@ -28,6 +28,25 @@ def pointer_at(typing: Any, address: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def array_at(typing: Any, address: Any, dtype: Any, shape: Any) -> Any:
+    """The C-contiguous array at an address. Unlike `numba.carray`, routines may call it."""
+    result = types.Array(dtype.instance_type, len(shape), "C")
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array, sides = context.make_array(result)(context, builder), args[2]
+        steps = [cgutils.intp_t(result.dtype.bitwidth // 8)]
+        for side in cgutils.unpack_tuple(builder, sides)[:0:-1]:
+            steps.insert(0, builder.mul(steps[0], side))
+        data = builder.inttoptr(args[0], array.data.type)
+        context.populate_array(
+            array, data=data, shape=sides, strides=steps, itemsize=steps[-1], meminfo=None
+        )
+        return cgutils.make_anonymous_struct(builder, [array[i] for i in range(len(array))])
+
+    return result(types.intp, dtype, types.UniTuple(types.intp, len(shape))), generate
+
+
+@intrinsic
 def address_of(typing: Any, values: Any) -> Any:
     """Where an array starts, or a pointer points."""
 

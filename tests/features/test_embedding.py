@@ -83,7 +83,7 @@ def test_ctrl_c_stops_a_long_call():
     assert int(output(python(code))) < 5000
 
 
-# A kernel that calls others and compiles in seconds. All kernels share one cache.
+# A few small kernels, which compile in a second. All kernels share one cache.
 RESIZE = "from fastgabor.images.resize import resize_matrix as f; print(f(9, 4).weights.std())"
 
 
@@ -104,7 +104,7 @@ def test_nowhere_to_write_a_cache(tmp_path):
         import sys
         sys.path.insert(0, {str(tmp_path)!r})
         {RESIZE}
-        print(f.stats.cache_path)
+        print(sys.modules[f.__module__]._fill_taps.stats.cache_path)
     """
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     expected = [str(resize_matrix(9, 4).weights.std()), "None"]

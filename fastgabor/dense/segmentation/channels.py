@@ -13,6 +13,7 @@ _MOST_CHANNELS, _MOST_BANDS = 6, 12
 _SAMPLES = 1 << 16
 _FAINT = 0.02  # A channel that varies less than this share of the whole is left out.
 _TEXTURED = 0.3  # A channel is filtered too if its steps are this share of the first one's.
+_SHRINKAGE = 0.1  # Of the covariance of contrasts, which a few strokes measure badly.
 _LARGE_OFFSET = 256  # Float32 holds a texture well enough on a level of up to so many times it.
 
 
@@ -80,7 +81,7 @@ def fit_pixel_mixing(
     contrasts = contrasts * scales[:, None]
     means = np.array([np.bincount(labels, row) / np.bincount(labels) for row in contrasts])
     between, total = np.atleast_2d(np.cov(means, ddof=0)), contrasts @ contrasts.T / len(labels)
-    shrunk = total + (0.1 * total.trace() / len(total) + 1e-12) * np.eye(len(total))
+    shrunk = total + (_SHRINKAGE * total.trace() / len(total) + 1e-12) * np.eye(len(total))
     whitening = np.linalg.inv(np.linalg.cholesky(shrunk))
     first = np.linalg.eigh(whitening @ (between + 0.05 * total) @ whitening.T)[1][:, -1] @ whitening
     first /= np.linalg.norm(first) * np.sign(first[abs(first).argmax()])

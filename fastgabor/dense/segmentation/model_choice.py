@@ -21,7 +21,13 @@ Smoothing = Literal["regions"] | float
 _ORIENTATIONS = 6
 _FEW_SAMPLES, _SOME_SAMPLES = 400, 4000
 _RING = 4  # A pixel's surroundings lie this far from it.
-STATS = []
+
+# Each of these is a share of the scribbles that is wrong, with all classes counting equally.
+_PLAIN = 0.02  # If single pixels do this well on held-out strokes of plain levels, they are enough.
+_HOPELESS = 0.12  # Textures that do worse on held-out strokes must at least beat the levels.
+_SLIGHT = 0.03  # Strokes that end on a boundary make any model get about this much wrong.
+
+_WIDE = 4  # A smoothing of this many pixels removes small things, as regions do.
 
 
 class Learnt(NamedTuple):
@@ -73,20 +79,34 @@ class Learner:
         return self._pixel_model
 
     def _regions_win(self) -> bool:
-        f = self._pixel_fit
-        STATS.append((self._error_of_levels(), self._error_of_textures(), self._own_error_of_textures(), f.own_error, f.held_out_error, f.smoothing))
-        return False
+        """Regions lose what is thin or small, so they must be clearly the better model."""
+        levels = self._error_of_levels()
+        if levels <= 2 * _PLAIN and self._pixel_fit.held_out_error <= _PLAIN:
+            return False
+        held_out = self._error_of_textures()
+        is_textured = held_out < levels / 2
+        if held_out > _HOPELESS and not is_textured:
+            return False
+        own = self._own_error_of_textures()
+        if own > _SLIGHT and own > self._pixel_fit.own_error + _SLIGHT:
+            return False
+        if is_textured:
+            return True
+        return self._pixel_fit.smoothing >= _WIDE and held_out <= self._pixel_fit.held_out_error
 
     def _error_of_levels(self) -> float:
+        """How badly brightness and colour alone tell held-out strokes apart."""
         square = np.indices((5, 5)).reshape(2, -1).T - 2
         planes = values_around([image.values for image in self.images], self.few, square)
         return _nearest_error(self._mixing.apply(planes.mean(axis=2)), self.few)
 
     def _error_of_textures(self) -> float:
+        """The same for textures, before any region is grown."""
         few = self.few._replace(places=self.few.places // self.side)
         return _nearest_error(values_around(self._slow, few, np.zeros((1, 2), int))[..., 0], few)
 
     def _own_error_of_textures(self) -> float:
+        """How badly the grown regions explain the strokes that they grew from."""
         votes = [textures.votes(own, self._textures, self.threads) for own in self._cells]
         some = self.some._replace(places=2 * self.some.places // self.side)
         return some.error(values_around(votes, some, np.zeros((1, 2), int))[..., 0].argmax(axis=0))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 # These hold for two classes and little evidence.
-_DECAY, _NOISE, _SELF_TRAINING, _CLIPPED = 0.02, 0.7, 1.5, 0.02
+_DECAY, _NOISE, _SELF_TRAINING, _CLIPPED = 0.02, 0.7, 2.5, 0.02
 _STEPS, _BATCH, _RATE, _UNITS = 120, 128, 0.03, 32
 
 _MOST_STEPS = 6000

@@ -29,7 +29,8 @@ REDUCTIONS = (
     Reduction("magnitude", "max"),
 )
 
-_DOUBTS = (1, 1, 1, 1.5, 2, 2)  # A wide blur barely changes along a stroke, so it misleads easily.
+# A wide blur barely changes along a stroke, so a few strokes easily mislead about it.
+_DOUBTS, _TEXTURE_DOUBT = (1, 1, 1, 1.5, 2, 2), 2.5
 _TEXTURE_SIGMA, _TEXTURE_SCALES = 4, 2
 _BLOCK_VALUES = 1 << 26
 
@@ -50,8 +51,8 @@ class PixelFeatures(NamedTuple):
 
     def doubts(self, channels: int) -> np.ndarray:
         """For each feature, how much evidence it needs before it counts."""
-        others = len(SIGMAS) - 1 + self._pooled_count + len(self._ridges) + channels
-        return np.r_[np.tile(_DOUBTS, channels), np.ones(others)]
+        sharp, texture = len(SIGMAS) - 1 + self._pooled_count, len(self._ridges) + channels
+        return np.r_[np.tile(_DOUBTS, channels), np.ones(sharp), np.full(texture, _TEXTURE_DOUBT)]
 
     def steps(self, spacing: Sequence[float]) -> np.ndarray:
         """The pixels in one unit along each axis."""

@@ -117,12 +117,13 @@ def fit(
     answers = np.empty((len(shares), len(tested), len(_SMOOTHINGS)))
     for fold, model in enumerate(others):
         answers[:, test.folds == fold] = answers_of(model, around[:, test.folds == fold])
-    weights = (shares / np.bincount(test.labels))[test.labels]
-    losses = weights @ ((answers - np.eye(len(shares))[:, test.labels, None]) ** 2).sum(axis=0)
+    # Smoothing always helps answers that are no better than chance, so the strokes that the network
+    # has seen count too: it must not lose those.
+    truth, seen = np.eye(len(shares))[:, test.labels, None], answers_of(network, around)
+    squares = ((answers - truth) ** 2 + (seen - truth) ** 2).sum(axis=0)
+    losses = 1 / (len(shares) * np.bincount(test.labels)[test.labels]) @ squares
     best = int(np.argmax(losses <= _AS_GOOD[0] * losses.min() + _AS_GOOD[1]))
-    own, held_out = (
-        test.error(found[..., best].argmax(axis=0)) for found in (answers_of(network, around), answers)
-    )
+    own, held_out = (test.error(found[..., best].argmax(axis=0)) for found in (seen, answers))
     return Fit(network, _SMOOTHINGS[best], own, held_out, described)
 
 

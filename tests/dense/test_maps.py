@@ -250,3 +250,16 @@ def test_threads_change_no_bit():
 def test_mistakes(options, words):
     with pytest.raises(ValueError, match=words):
         feature_maps(**{"image": noise(9, 9), **options})
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (24, 24, 24)])
+def test_wide_smoothing_that_wraps_needs_little_memory(shape):
+    image, options = noise(*shape), {"border": "wrap", "volume": len(shape) == 3, "pool": "max"}
+    means = feature_maps(image, **options).mean(axis=tuple(range(1, len(shape) + 1)), keepdims=True)
+    feature_maps(image, smooth=1, **options)
+    tracemalloc.start()
+    found = feature_maps(image, smooth=30, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6
+    assert_close(found, np.broadcast_to(means, found.shape))

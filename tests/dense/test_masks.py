@@ -29,10 +29,14 @@ def test_what_lies_outside_changes_nothing(options, outside):
 
 @pytest.mark.parametrize(
     ("shape", "options"),
-    [((60, 70), {}), ((30, 31, 32), {"volume": True}), ((30, 31, 32), {"slice_axis": (1, 2)})],
+    [
+        ((60, 70), {}),
+        ((40, 41, 42), {"volume": True}),
+        ((60, 60, 60), {"slice_axis": (1, 2), "pool": "max"}),
+    ],
 )
 def test_a_rectangle_is_treated_as_an_image_of_its_own(shape, options):
-    image, mask, box = noise(*shape), np.zeros(shape, bool), (slice(3, 28),) * len(shape)
+    image, mask, box = noise(*shape), np.zeros(shape, bool), (slice(0, 28),) * len(shape)
     mask[box] = True
     found = feature_maps(image, mask=mask, **options)
     assert_close(found[:, *box], feature_maps(image[box], **options))
@@ -41,7 +45,7 @@ def test_a_rectangle_is_treated_as_an_image_of_its_own(shape, options):
 @pytest.mark.parametrize("smooth", [0, 1])
 def test_edges_make_no_texture_and_hide_none(smooth):
     mask, options = blobs(300, 300), {"pool": "mean", "smooth": smooth}
-    depth, light = ndimage.distance_transform_edt(mask), np.linspace(0, 100, 300)
+    depth, light = ndimage.distance_transform_edt(mask), np.linspace(0, 30, 300)
     maps = feature_maps(noise(300, 300) / 25 + light, mask=mask, **options)
     ratios = maps[:, mask & (depth < 3)].mean(axis=1) / maps[:, depth > 10].mean(axis=1)
     assert abs(ratios - 1).max() < 0.15

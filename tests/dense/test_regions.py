@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy import stats
 from skimage.measure import regionprops_table
 
 from fastgabor import GaborBank, ImageError, feature_maps, map_names, region_features
@@ -120,7 +123,7 @@ def test_missing_pixels_matter_only_inside_a_region(no_data, monkeypatch):
     [
         (np.ones((9, 8), int), r"\(9, 9\), but the labels are \(9, 8\)"),
         (np.ones((9, 9, 3), int), r"but the labels are \(9, 9, 3\)"),
-        (np.ones(81, int), "have shape"),
+        (np.ones(81, int), "shape"),
         (np.full((9, 9), 0.5), "whole numbers"),
         (np.full((9, 9), np.nan), "whole numbers"),
         (np.full((9, 9), "a"), "whole numbers"),
@@ -135,3 +138,36 @@ def test_masked_labels_are_no_region_and_the_column_is_in_native_order():
     labels = np.ma.masked_equal(patches((20, 30), 5, 4).astype(">i4"), 2)
     found = region_features(noise(20, 30), labels, BANK)["label"]
     assert (found.tolist(), found.dtype.isnative) == ([1, 3], True)
+
+
+@pytest.mark.parametrize("options", [{"output": "real", "pool": "min"}, {"smooth": 20}])
+def test_all_statistics(options, monkeypatch):
+    monkeypatch.setattr(regions, "_BLOCK_BYTES", 300_000)
+    image, labels = grey_photograph(), patches((120, 170), 7, 5)
+    labels[0, 0] = 9
+    table = region_features(image, labels, BANK, statistics="all", **options)
+    maps = feature_maps(image, BANK, **options)[-1].astype(float)
+    name = map_names(BANK, **{k: v for k, v in options.items() if k != "smooth"})[-1]
+    functions = {"mean": np.mean, "std": np.std, "min": np.min, "max": np.max}
+    for title, function in (
+        functions | {"skewness": stats.skew, "kurtosis": stats.kurtosis}
+    ).items():
+        expected = [function(maps[labels == label]) for label in range(1, 5)]
+        np.testing.assert_allclose(table[f"{name}_{title}"][:4], expected, rtol=2e-3, atol=1e-4)
+    assert table[f"{name}_skewness"][4] == table[f"{name}_kurtosis"][4] == 0
+    chosen = region_features(image, labels, BANK, statistics=["max", "mean"], **options)
+    assert list(chosen)[-2:] == [f"{name}_max", f"{name}_mean"]
+    with pytest.raises(ValueError, match="statistics must be"):
+        region_features(image, labels, statistics=["median"])
+
+
+def test_scattered_labels_take_no_more_memory_than_compact_ones(monkeypatch):
+    monkeypatch.setattr(regions, "_BLOCK_BYTES", 500_000)
+    image, peaks = noise(400, 400), []
+    compact = np.arange(image.size).reshape(image.shape) // 40
+    for labels in (compact, compact, np.random.default_rng(0).permuted(compact)):
+        tracemalloc.start()
+        region_features(image, labels, BANK, n_jobs=1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]

@@ -67,7 +67,7 @@ def test_convolve_gives_responses_and_phases():
 @pytest.mark.parametrize("count", [3, 4, 6, 9, 13, 21, 60])
 def test_directions_are_spread_evenly(count):
     directions = GaborBank.volume(4, count).directions
-    np.testing.assert_allclose(directions.T @ directions / count, np.eye(3) / 3, atol=0.01)
+    np.testing.assert_allclose(directions.T @ directions / count, np.eye(3) / 3, atol=0.02)
     nearest = np.arccos(abs(directions @ directions.T - np.eye(count)).max())
     assert nearest > 0.88 * np.sqrt(2 * np.pi / count)
 

@@ -66,8 +66,8 @@ def region_features(
         black and transparent are 0.
     statistics
         "all", or some of "mean", "std", "min", "max", "skewness" and "kurtosis". Moments are
-        divided by the number of pixels, and 3 is taken off the kurtosis, as in SciPy. Where a map is
-        constant, its skewness and kurtosis are 0.
+        divided by the number of pixels, and 3 is taken off the kurtosis, as in SciPy. Where a map
+        is constant, its skewness and kurtosis are 0.
     mask
         As for `feature_maps`. Pixels outside it belong to no region.
     bank, volume, channel_axis, color, spacing, border, output, pool, smooth, log, n_jobs

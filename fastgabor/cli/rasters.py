@@ -55,7 +55,9 @@ def add_spacing(parser: argparse.ArgumentParser) -> None:
 
 
 def add_volume(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--volume", action="store_true", help="read volumes, and filter them in 3-D")
+    parser.add_argument(
+        "--volume", action="store_true", help="read volumes, and filter them in 3-D"
+    )
 
 
 def add_map_options(parser: argparse.ArgumentParser) -> None:
@@ -176,7 +178,9 @@ class Images:
         names = ["/".join(part.strip(".:") or "_" for part in path[shared:]) for path in paths]
         stems = [re.sub(r"\.\w+(\.gz)?(?=(\[\d+\])?$)", "", name) for name in names]
         chosen = vars(self.arguments).get("format")
-        own = [f".{chosen}" if chosen else self._ending(name, endings, ending) for name in self.names]
+        own = [
+            f".{chosen}" if chosen else self._ending(name, endings, ending) for name in self.names
+        ]
         for choice in (stems, names):
             if len({name.casefold() for name in choice}) == len(choice):
                 return [f"{output.rstrip('/')}/{a}{b}" for a, b in zip(choice, own, strict=True)]
@@ -186,13 +190,20 @@ class Images:
         """Refuse an output that cannot be written, or would replace an input or one of `others`."""
         arguments, found = self.arguments, self.inputs
         read = [arguments.inputs, found.names, found.masks, found.labels, self._also_read, others]
-        in_folder = any(name.startswith(f"{arguments.output}".rstrip("/") + "/") for name in outputs)
+        in_folder = any(
+            name.startswith(f"{arguments.output}".rstrip("/") + "/") for name in outputs
+        )
         check_outputs(outputs, read, overwrite=arguments.overwrite, new_folders=in_folder)
 
     def write_maps(
-        self, operation: "Operation", raster: "Raster", names: Sequence[str], path: str, threads: int
+        self,
+        operation: "Operation",
+        raster: "Raster",
+        names: Sequence[str],
+        path: str,
+        threads: int,
     ) -> tuple[int, ...]:
-        """Write an operation's float32 results by blocks, with their geometry. Gives their shape."""
+        """Write an operation's float32 results by blocks, and return their shape."""
         from fastgabor.extraction.progress import Progress
         from fastgabor.filters import blocks
         from fastgabor.storage.arrays import new_maps

@@ -55,7 +55,7 @@ def open_stored_labels(labels: Item, what: str, volume: bool) -> Raster:
 
 
 def masked(raster: Raster, mask: Item | None) -> Raster:
-    """The image with a user's `mask`, if there is one: an array or a file, where non-zero counts."""
+    """The image with a user's `mask`, if there is one. Pixels count where it is not 0."""
     if mask is None:
         return raster
     stored = open_stored_labels(mask, "mask", len(raster.shape) == 3)

@@ -1,4 +1,4 @@
-"""Where an image's pixels lie and how large they are. A reader finds this, and a writer keeps it."""
+"""Where an image's pixels lie and how large they are. Readers find this, and writers keep it."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence

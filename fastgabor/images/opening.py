@@ -116,7 +116,9 @@ def _open_file(content: Item, name: str, volume: bool, bands: bool, mask: bool) 
             except NotImplementedError:  # Pillow may know these colours.
                 pass
     if is_medical:
-        return medical.read_file(path, volume) if path else medical.read_bytes(content, name, volume)
+        return (
+            medical.read_file(path, volume) if path else medical.read_bytes(content, name, volume)
+        )
     pixels = decode(content, mask=mask, bands=bands)
     return Described(pixels[None] if volume else pixels, bands)
 

@@ -136,7 +136,9 @@ class Raster:
         if sides.dtype.kind not in "iuf" or not ((sides > 0) & (sides < np.inf)).all():
             raise ValueError(f'spacing must be "file" or positive, finite numbers, not {given!r}')
         if sides.shape not in ((1,), (rank,)):
-            raise ValueError(f"spacing must be one number, or one for each of the {rank} spatial axes")
+            raise ValueError(
+                f"spacing must be one number, or one for each of the {rank} spatial axes"
+            )
         return tuple(map(float, sides)) * (rank // len(sides))
 
     def in_band_order(self, names: Sequence[str]) -> "Raster":

@@ -1,4 +1,4 @@
-"""Writing maps and labels with their names and geometry. A file appears only when it is complete."""
+"""Writing maps and labels with their names and geometry. A file appears only when complete."""
 
 import contextlib
 import json
@@ -48,13 +48,15 @@ def new_maps(
             yield _ArrayInFile(file, start, shape)
     for sidecar in sidecars_of(path):
         with replacing(sidecar, "t", encoding="utf-8") as text:
-            json.dump({"names": list(names)} | _attributes(geometry, len(shape) - 1), text, indent=1)
+            json.dump(
+                {"names": list(names)} | _attributes(geometry, len(shape) - 1), text, indent=1
+            )
 
 
 def write_raster(
     path: str, values: np.ndarray, geometry: Geometry | None, names: Sequence[str] = ()
 ) -> None:
-    """Write whole maps, (map, *spatial) if they have `names`; or integer labels, where 0 is none."""
+    """Write whole maps, (map, *spatial) if they have `names`; or integer labels."""
     name = path.lower()
     if values.dtype.kind == "f":
         maps = values if names else values[None]

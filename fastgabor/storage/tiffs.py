@@ -17,6 +17,7 @@ from fastgabor.images.geometry import MILLIMETRES, Geometry
 Tag = tuple[int, str, int, Any, bool]  # As tifffile takes it: code, type, count, value, only once.
 
 _STRIP_BYTES = 256 << 10
+_BAND = '<Item name="DESCRIPTION" sample="{}" role="description">{}</Item>'
 
 
 def write_header(
@@ -51,8 +52,7 @@ def _options(
     if rank == 2 and (geometry is None or on_map):
         # GDAL unescapes its text twice.
         items = "".join(
-            f'<Item name="DESCRIPTION" sample="{at}" role="description">{escape(escape(name))}</Item>'
-            for at, name in enumerate(names)
+            _BAND.format(at, escape(escape(name))) for at, name in enumerate(names)
         )
         text = f"<GDALMetadata>{items}</GDALMetadata>".encode()
         extra += [(tags.GDAL_METADATA, "s", 0, text, True)] if names else []

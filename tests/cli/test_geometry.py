@@ -24,8 +24,8 @@ from fastgabor.cli.main import main
 from fastgabor.filters import blocks
 from tests.pictures import noise
 
-NORTH_UP = Affine(30, 0, 462_405, 0, -20, 1_741_815)
-TURNED = NORTH_UP * Affine.rotation(25)
+WEST, NORTH = 462_405, 1_741_815
+NORTH_UP, TURNED = Affine(30, 0, WEST, 0, -20, NORTH), Affine(24, -12, WEST, -18, -16, NORTH)
 COS, SIN = np.cos(0.3), np.sin(0.3)
 OBLIQUE = np.array([[0.8 * COS, -SIN, 0, 9], [0.8 * SIN, COS, 0, -70], [0, 0, 3, 5], [0, 0, 0, 1]])
 VOLUME = noise(6, 24, 30).astype("i2")
@@ -53,7 +53,9 @@ def same_tables(found, expected):
 def geotiff(name, bands, names=(), tags=None, **profile):
     profile = {"crs": "EPSG:32615", "transform": NORTH_UP} | profile
     count, height, width = bands.shape
-    with rasterio.open(name, "w", "GTiff", width, height, count, dtype=bands.dtype, **profile) as out:
+    with rasterio.open(
+        name, "w", "GTiff", width, height, count, dtype=bands.dtype, **profile
+    ) as out:
         out.update_tags(**tags or {})
         out.write(bands)
         for number, description in enumerate(names, 1):
@@ -120,7 +122,11 @@ def test_maps_of_a_scene_lie_on_it_as_named_bands(transform, pixel):
 
 
 def test_control_points_follow_the_stride():
-    points = [GroundControlPoint(row, column, 7 * column, -row) for row in (0.5, 20.5) for column in (0.5, 40.5)]
+    points = [
+        GroundControlPoint(row, column, 7 * column, -row)
+        for row in (0.5, 20.5)
+        for column in (0.5, 40.5)
+    ]
     geotiff("a.tif", noise(1, 40, 50), transform=None, gcps=points)
     assert run("maps a.tif -o m.tif --pool mean --stride 4") == 0
     with rasterio.open("m.tif") as maps:
@@ -143,14 +149,14 @@ def test_an_empty_border_and_a_mask_are_no_data_in_maps_and_labels():
 def test_labels_on_a_map_go_by_their_coordinates():
     image, labels = geotiff("a.tif", noise(1, 24, 30)), LABELS[0].copy()
     labels[:, :4] = 0
-    shifted = NORTH_UP * Affine.translation(4, 24) * Affine.scale(1, -1)
+    shifted = Affine(30, 0, WEST + 4 * 30, 0, 20, NORTH - 24 * 20)
     geotiff("l.tif", np.pad(labels[::-1, 4:], [(0, 0), (0, 4)])[None], transform=shifted)
     same_tables(region_features(image, "l.tif"), region_features(image, labels))
     for profile, cause in [
         ({"crs": "EPSG:32616"}, "coordinate systems"),
-        ({"transform": NORTH_UP * Affine.translation(0.5, 0)}, "part of a pixel"),
-        ({"transform": NORTH_UP * Affine.translation(30, 0)}, "overlap"),
-        ({"transform": NORTH_UP * Affine.scale(1.02)}, "size or direction"),
+        ({"transform": Affine(30, 0, WEST + 15, 0, -20, NORTH)}, "part of a pixel"),
+        ({"transform": Affine(30, 0, WEST + 900, 0, -20, NORTH)}, "overlap"),
+        ({"transform": Affine(30.5, 0, WEST, 0, -20, NORTH)}, "size or direction"),
     ]:
         with pytest.raises(ImageError, match=f"{cause}.*gdalwarp"):
             region_features(image, geotiff("l.tif", labels[None], **profile))
@@ -257,7 +263,9 @@ def test_a_hyperstack_keeps_its_channels_and_pixel_size(kind):
     stack, names, name = noise(2, 3, 24, 30), ["DAPI", "GFP"], "a.tif"
     if kind == "imagej":
         metadata = {"axes": "ZCYX", "unit": "micron", "spacing": 2, "Labels": names * 3}
-        tifffile.imwrite(name, stack.swapaxes(0, 1), imagej=True, resolution=(4, 2), metadata=metadata)
+        tifffile.imwrite(
+            name, stack.swapaxes(0, 1), imagej=True, resolution=(4, 2), metadata=metadata
+        )
     elif kind == "ome":
         metadata = {"axes": "CZYX", "Channel": {"Name": names}, "PhysicalSizeX": 0.25}
         metadata |= {"PhysicalSizeY": 0.5, "PhysicalSizeZ": 2000, "PhysicalSizeZUnit": "nm"}
@@ -297,7 +305,10 @@ def test_a_table_matches_channels_by_name(capsys):
         metadata = {"axes": "CYX", "Channel": {"Name": names.split()}}
         tifffile.imwrite(name, stack[order], ome=True, photometric="minisblack", metadata=metadata)
 
-    write("images/a.tif", [0, 1, 2], "DAPI GFP Cy5"), write("images/b.tif", [2, 0, 1], "cy5 dapi gfp")
+    (
+        write("images/a.tif", [0, 1, 2], "DAPI GFP Cy5"),
+        write("images/b.tif", [2, 0, 1], "cy5 dapi gfp"),
+    )
     assert run("regions images --labels l.npy --pool max -o t.csv") == 0
     table = pd.read_csv("t.csv").set_index("image")
     assert "Cy5_wavelength4_std" in table
@@ -309,7 +320,7 @@ def test_a_table_matches_channels_by_name(capsys):
 
 def test_a_slide_gives_its_main_image(data):
     slide = data / "formats/cmu-1-small-region.svs"
-    assert main(["maps", str(slide), *"-o m.tif --wavelength 4 --pool max --stride 8".split()]) == 0
+    assert main(["maps", str(slide), "-om.tif", "--wavelength=4", "--pool=max", "--stride=8"]) == 0
     pixels = ome_pixels("m.tif")
     assert (pixels["SizeY"], pixels["SizeX"], pixels["PhysicalSizeX"]) == (371, 278, 8 * 0.499)
     assert_array_equal(fastgabor.extract(slide), fastgabor.extract(f"{slide}[0]"))

@@ -11,7 +11,6 @@ import pytest
 import rasterio
 import tifffile
 from numpy.testing import assert_allclose
-from PIL import Image
 
 from fastgabor import extract, region_features
 from fastgabor.cli.main import main
@@ -84,7 +83,7 @@ def test_an_image_without_labels_can_be_skipped(numbers, capsys):
 def test_no_output_replaces_a_mask_or_another_output():
     write_labels("masks/w{}.tif")
     before = Path("masks/w0.tif").read_bytes()
-    assert main("maps d --mask masks -o masks/ --overwrite".split()) == 1
+    assert main(["maps", "d", "--mask", "masks", "-o", "masks/", "--overwrite"]) == 1
     assert Path("masks/w0.tif").read_bytes() == before
     line = "segment d/w0.tif --scribbles masks/w0.tif -o x.npy --save x.npy --overwrite"
     assert main(line.split()) == 1
@@ -92,7 +91,7 @@ def test_no_output_replaces_a_mask_or_another_output():
 
 
 def test_maps_of_a_plain_image_are_named_bands_with_no_place():
-    assert main("maps d/w0.tif -o m.tif --pool max".split()) == 0
+    assert main(["maps", "d/w0.tif", "-o", "m.tif", "--pool", "max"]) == 0
     with pytest.warns(rasterio.errors.NotGeoreferencedWarning), rasterio.open("m.tif") as maps:
         assert maps.descriptions[:2] == ("wavelength4", "wavelength8")
 
@@ -115,7 +114,8 @@ def test_a_file_is_closed_before_it_is_renamed(output, monkeypatch):
 def test_the_next_run_removes_what_a_killed_one_left():
     code = (
         "import os; from fastgabor.storage.arrays import new_maps\n"
-        "with new_maps('m.zarr', (1, 2, 2), ['a']), new_maps('m.tif', (1, 2, 2), ['a']): os._exit(9)"
+        "with new_maps('m.zarr', (1, 2, 2), ['a']), new_maps('m.tif', (1, 2, 2), ['a']):"
+        " os._exit(9)"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     assert subprocess.run([sys.executable, "-c", code], env=environment).returncode == 9

@@ -77,7 +77,12 @@ def three_strokes(mode, ground, inks, scale=1):
 @pytest.mark.parametrize("resampling", ["BOX", "BILINEAR", "LANCZOS"])
 @pytest.mark.parametrize(
     ("mode", "inks"),
-    [("L", (85, 170, 255)), ("L", (10, 20, 30)), ("RGB", ("red", "lime", "blue")), ("RGBA", ("teal", "orange", "plum"))],
+    [
+        ("L", (85, 170, 255)),
+        ("L", (10, 20, 30)),
+        ("RGB", ("red", "lime", "blue")),
+        ("RGBA", ("teal", "orange", "plum")),
+    ],
 )
 def test_soft_edges_are_never_classes(tmp_path, mode, inks, resampling):
     large = three_strokes(mode, 0, inks, scale=2)
@@ -107,12 +112,14 @@ def test_strokes_of_zero_are_not_lost_on_white_or_no_data(tmp_path):
     labels = np.array(three_strokes("L", 255, range(3)))
     tifffile.imwrite(tmp_path / "a.tif", labels, extratags=[(42113, "s", 0, "255")])
     for given in (tmp_path / "white.png", tmp_path / "a.tif", np.ma.masked_equal(labels, 255)):
-        with pytest.raises(ImageError, match="lie on (white|no-data)"):
+        with pytest.raises(ImageError, match=r"lie on (white|no-data)"):
             read_scribbles([given])
 
 
 @pytest.mark.parametrize("ending", ["png", "tif"])
-@pytest.mark.parametrize("row", [[0, 0, 0, 1, 2], [0, 1, 2, 2, 2], [1, 1, 2, 2, 2], [0, 0, 0, 2, 2]])
+@pytest.mark.parametrize(
+    "row", [[0, 0, 0, 1, 2], [0, 1, 2, 2, 2], [1, 1, 2, 2, 2], [0, 0, 0, 2, 2]]
+)
 def test_a_palette_on_white_with_a_black_class_is_never_swapped(tmp_path, row, ending):
     path = saved(tmp_path / f"a.{ending}", np.array([row], "u1"), [WHITE, RED, BLACK], "P")
     with pytest.raises(ImageError, match="black at index 2"):

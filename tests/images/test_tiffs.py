@@ -336,7 +336,11 @@ def test_a_layout_without_meaning_is_refused(tag):
 @pytest.mark.parametrize("table", ["blue", "fire"])
 def test_a_microscopes_display_table_is_no_colour(table):
     ramp, pixels = np.arange(256), samples("u1")
-    colours = [0 * ramp, 0 * ramp, ramp] if table == "blue" else np.clip(3 * ramp - [[0], [255], [510]], 0, 255)
+    colours = (
+        [0 * ramp, 0 * ramp, ramp]
+        if table == "blue"
+        else np.clip(3 * ramp - [[0], [255], [510]], 0, 255)
+    )
     content = tiff(pixels, imagej=True, colormap=257 * np.array(colours, "u2"))
     same(decode(content), pixels[..., None])
     same(decode(content, mask=True), pixels[..., None])
@@ -347,7 +351,9 @@ def test_imagej_also_saves_indexed_colour():
     same(decode(tiff(pixels, imagej=True, colormap=257 * palette.astype("u2"))), palette.T[pixels])
 
 
-@pytest.mark.parametrize("form", ['<a tiff:Orientation="6"/>', "<tiff:Orientation>6</tiff:Orientation>"])
+@pytest.mark.parametrize(
+    "form", ['<a tiff:Orientation="6"/>', "<tiff:Orientation>6</tiff:Orientation>"]
+)
 def test_xmp_turns_a_tiff_by_every_route(form):
     content = tiff(photograph(), extratags=[(700, "B", 0, form.encode())])
     same(decode(content), np.rot90(photograph(), -1))
@@ -364,6 +370,8 @@ def test_an_ome_tiff_opens_no_other_file(tmp_path):
         'PlaneCount="1"><UUID FileName="b.tif">urn:uuid:2</UUID></TiffData></Pixels></Image></OME>'
     )
     (tmp_path / "b.tif").write_bytes(tiff(samples("u1")))
-    (tmp_path / "a.tif").write_bytes(tiff(*samples("u1", (2, 20, 30)), description=xml, metadata=None))
+    (tmp_path / "a.tif").write_bytes(
+        tiff(*samples("u1", (2, 20, 30)), description=xml, metadata=None)
+    )
     with pytest.raises(ImageError, match="has 2 pages"):
         decode(tmp_path / "a.tif", bands=True)

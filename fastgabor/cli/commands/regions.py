@@ -90,7 +90,9 @@ def _in_columns_of(first: _Measured, own: _Measured) -> dict[str, np.ndarray]:
     label, area, *columns = own.table.values()
     with naming(own.image):
         if len(own.table) != len(first.table):
-            raise ImageError(f"has another number of bands than {first.image}, so no one table fits")
+            raise ImageError(
+                f"has another number of bands than {first.image}, so no one table fits"
+            )
         if order := band_order(own.band_names, first.band_names):
             each = len(columns) // len(order)
             columns = [columns[band * each + at] for band in order for at in range(each)]

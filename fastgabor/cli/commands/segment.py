@@ -44,7 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", help="a model from --save, or a saved PixelClassifier")
     add = parser.add_argument
     add("-o", "--output", required=True, help="a name with an ending of --format's; or a folder")
-    add("--format", choices=_FORMATS, help="in a folder (default: png, unless geometry would be lost)")
+    add(
+        "--format",
+        choices=_FORMATS,
+        help="in a folder (default: png, unless geometry would be lost)",
+    )
     add("--overlay", metavar="NAME", help="another name for one image's overlay")
     add("--no-overlay", action="store_true", help="write only the labels")
     add("--scribbled", metavar="INPUT", help="the images that the scribbles are on, if not these")

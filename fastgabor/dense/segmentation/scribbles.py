@@ -70,7 +70,9 @@ def _layer(item: Item, volume: bool) -> _Layer:
         if shown.shape[-1] > 1 and shown.dtype.kind == "u":
             labels, colours = _with_colours(labels, shown)
         elif np.ma.is_masked(item) or (shown.dtype.kind == "f" and shown is not stored):
-            _refuse_lost_zeros(labels, item.mask if np.ma.is_masked(item) else np.isnan(shown[..., 0]))
+            _refuse_lost_zeros(
+                labels, item.mask if np.ma.is_masked(item) else np.isnan(shown[..., 0])
+            )
     return _Layer(dataclasses.replace(opened, values=labels, channel_axis=None), colours)
 
 

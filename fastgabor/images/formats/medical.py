@@ -119,7 +119,9 @@ def _load(path: str) -> "Image":
         return sitk.ReadImage(path)
     except RuntimeError as error:
         Path(path).read_bytes()  # SimpleITK does not say if it was the system that failed.
-        raise ImageError("is truncated or damaged, or of a kind that SimpleITK cannot read") from error
+        raise ImageError(
+            "is truncated or damaged, or of a kind that SimpleITK cannot read"
+        ) from error
 
 
 def _mend_nifti(path: str, image: "Image", pixels: np.ndarray) -> None:
@@ -145,7 +147,9 @@ def _stacked(slices: list[Described]) -> Described:
     first, shape = places[0], slices[0].pixels.shape
     parallel = all(np.allclose(own.axes[:, 1:], first.axes[:, 1:], atol=1e-3) for own in places)
     if not parallel or shape[0] > 1 or any(own.pixels.shape != shape for own in slices):
-        raise ImageError(f"its files differ in size or direction; remove the odd ones, {_EACH_FILE}")
+        raise ImageError(
+            f"its files differ in size or direction; remove the odd ones, {_EACH_FILE}"
+        )
     order = np.argsort([own.origin @ first.axes[:, 0] for own in places])
     origins = np.array([places[at].origin for at in order])
     if np.linalg.norm(np.diff(origins, axis=0), axis=1).min() < 1e-3:

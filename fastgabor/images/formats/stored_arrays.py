@@ -66,7 +66,9 @@ def _finest_level(group: ZarrGroup, metadata: dict[str, Any], volume: bool) -> D
     level = max(pyramid["datasets"], key=lambda level: group[level["path"]].size)
     array = group[level["path"]]
     # The first versions of the format have no axes, and the next has only their names.
-    axes = [{"name": axis} if isinstance(axis, str) else axis for axis in pyramid.get("axes", "tczyx")]
+    axes = [
+        {"name": axis} if isinstance(axis, str) else axis for axis in pyramid.get("axes", "tczyx")
+    ]
     by_name = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
     kinds = [axes[at].get("type") or by_name.get(axes[at]["name"]) for at in range(array.ndim)]
     space = [at for at, kind in enumerate(kinds) if kind == "space"]

@@ -47,7 +47,9 @@ def choose_page(planes: list[Plane]) -> str:
     return f"choose one by adding [{first}] to [{last}] to the path"
 
 
-def pictures(planes: list[Plane], log: list[logging.LogRecord], **reading: bool) -> list[np.ndarray]:
+def pictures(
+    planes: list[Plane], log: list[logging.LogRecord], **reading: bool
+) -> list[np.ndarray]:
     """Each plane, decoded. `log` is what tifffile has reported about the file."""
     decoded: dict[int, np.ndarray] = {}
     images = []
@@ -149,7 +151,10 @@ def require_readable(page: TiffPage) -> None:
     if page.compression == tifffile.COMPRESSION.OJPEG:
         raise NotImplementedError("its compression is the obsolete kind of JPEG")
     # tifffile would fill the gaps. GDAL leaves out tiles that hold only the no-data value.
-    sparse, size = NO_DATA in page.tags or page.is_geotiff or page.is_mask, page.parent.filehandle.size
+    sparse, size = (
+        NO_DATA in page.tags or page.is_geotiff or page.is_mask,
+        page.parent.filehandle.size,
+    )
     stated = zip(page.dataoffsets, page.databytecounts, strict=False)
     held = sum(start + count <= size and (sparse or count > 0) for start, count in stated)
     if held < math.prod(page.chunked) and not page.is_contiguous:
@@ -185,12 +190,20 @@ def _samples(page: TiffPage, z: int, decoded: dict[int, np.ndarray]) -> np.ndarr
 
 
 def picture(
-    page: TiffPage, samples: np.ndarray, valid: list[np.ndarray], mask: bool, bands: bool, alpha: bool
+    page: TiffPage,
+    samples: np.ndarray,
+    valid: list[np.ndarray],
+    mask: bool,
+    bands: bool,
+    alpha: bool,
 ) -> np.ndarray:
     """What a page's `samples` mean. `valid` holds the samples of its masks."""
     if page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
         raise ImageError(_RAW)
-    missing, indexed = _missing(page, samples, valid, bands), page.photometric == PHOTOMETRIC.PALETTE
+    missing, indexed = (
+        _missing(page, samples, valid, bands),
+        page.photometric == PHOTOMETRIC.PALETTE,
+    )
     first = page.parent.pages.first
     from_microscope = indexed and (first.is_imagej or first.is_ome or first.is_lsm)
     if from_microscope and (mask or is_display_table(page.colormap.T)):
@@ -210,7 +223,9 @@ def picture(
     return common.upright(pixels, orientation_of(page))
 
 
-def _missing(page: TiffPage, samples: np.ndarray, valid: list[np.ndarray], bands: bool) -> np.ndarray | None:
+def _missing(
+    page: TiffPage, samples: np.ndarray, valid: list[np.ndarray], bands: bool
+) -> np.ndarray | None:
     """(H, W, 1), or for bands (H, W, C): where the no-data value or a mask page says so."""
     missing = np.zeros((1, 1, 1), bool)
     if text := str(page.tags.valueof(NO_DATA, "")).strip():
@@ -221,7 +236,9 @@ def _missing(page: TiffPage, samples: np.ndarray, valid: list[np.ndarray], bands
             missing = abs(samples / np.float64(value) - 1) < 1e-5
         if not bands:  # In a picture of bytes, one channel may well be 0 or 255 by itself.
             combine = np.all if samples.itemsize == 1 else np.any
-            missing = combine(missing[..., : COLOUR_SAMPLES.get(page.photometric)], axis=2, keepdims=True)
+            missing = combine(
+                missing[..., : COLOUR_SAMPLES.get(page.photometric)], axis=2, keepdims=True
+            )
     for shown in valid:
         missing = missing | (shown[..., :1] == 0)
     return missing if missing.any() else None

@@ -51,9 +51,7 @@ def _options(
         extra += _geotiff_tags(geometry)
     if rank == 2 and (geometry is None or on_map):
         # GDAL unescapes its text twice.
-        items = "".join(
-            _BAND.format(at, escape(escape(name))) for at, name in enumerate(names)
-        )
+        items = "".join(_BAND.format(at, escape(escape(name))) for at, name in enumerate(names))
         text = f"<GDALMetadata>{items}</GDALMetadata>".encode()
         extra += [(tags.GDAL_METADATA, "s", 0, text, True)] if names else []
         return options | {"ome": False, "planarconfig": "separate" if len(names) > 1 else None}

@@ -288,9 +288,9 @@ def test_lossy_labels_are_refused(level):
 
 
 def test_black_is_the_background_of_a_palette():
-    image = Image.fromarray(np.array([[0, 1, 2, 3]], "u1"))
+    image = Image.fromarray(np.array([[0, 1, 2, 3, 2, 2, 2]], "u1"))
     image.putpalette([9, 9, 9, 80, 0, 0, 0, 0, 0, 0, 80, 0])
-    assert decode(encoded(image, "PNG"), mask=True).ravel().tolist() == [2, 1, 0, 3]
+    assert decode(encoded(image, "PNG"), mask=True).ravel().tolist() == [2, 1, 0, 3, 0, 0, 0]
 
 
 @pytest.mark.parametrize("form", ["JPEG", "TIFF"])

@@ -81,15 +81,6 @@ def cmyk_to_rgb(inks: np.ndarray, profile: bytes | None) -> np.ndarray:
     return np.asarray((light[..., :3] * light[..., 3:] + white // 2) // white, inks.dtype)
 
 
-def palette_labels(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
-    """A mask's indices, with black as 0 wherever it stands: optimisers reorder palettes."""
-    labels = np.arange(max(len(palette), int(indices.max()) + 1), dtype=indices.dtype)
-    black = np.intersect1d(np.flatnonzero(~palette.any(axis=1)), indices)
-    labels[0] = black[0] if len(black) else 0
-    labels[black] = 0
-    return np.asarray(labels[indices])
-
-
 def without_ringing(pixels: np.ndarray) -> np.ndarray:
     """The (H, W, 1) mask of 0 and 255 that a lossy file was saved from, if that is beyond doubt."""
     grey = pixels[..., :3].max(axis=2)

@@ -10,6 +10,7 @@ from PIL import Image
 from PIL.ExifTags import Base as Tag
 
 from fastgabor.images.formats import common
+from fastgabor.images.formats.palettes import palette_labels
 from fastgabor.io.errors import ImageError
 
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
@@ -60,7 +61,7 @@ def frame_pixels(image: Any, mask: bool) -> np.ndarray:
     image.load()
     if mask and image.mode in ("P", "PA"):
         palette = np.reshape(image.getpalette(), (-1, 3))
-        pixels = common.palette_labels(np.asarray(image.getchannel(0)), palette)
+        pixels = palette_labels(np.asarray(image.getchannel(0)), palette)
     elif image.mode == "CMYK":
         pixels = common.cmyk_to_rgb(np.asarray(image), image.info.get("icc_profile"))
     elif image.mode not in _PLAIN_MODES:

@@ -47,6 +47,18 @@ high_half = _rearrangement(lambda lanes: range(lanes // 2, lanes))
 spread = _rearrangement(lambda lanes: np.arange(lanes).repeat(LANES).tolist())
 
 
+def within_rows(picks: Iterable[int]) -> Any:
+    """An intrinsic that takes the lanes `picks` of each LANES values of a vector."""
+    chosen = list(picks)
+    return _rearrangement(
+        lambda lanes: [row + at for row in range(0, lanes, LANES) for at in chosen]
+    )
+
+
+swapped_in_pairs = within_rows(lane ^ 1 for lane in range(LANES))
+pairs_backwards = within_rows(lane ^ (LANES - 2) for lane in range(LANES))
+
+
 def shuffle(picks: np.ndarray) -> Any:
     """An intrinsic that takes the lanes `picks` of two vectors, laid end to end."""
     chosen = picks.tolist()
@@ -75,6 +87,25 @@ def every(typing: Any, vector: Any, first: Any, step: Any) -> Any:
         return emit_shuffle(builder, args[0], args[0], picks)
 
     return Vector(vector.dtype, len(picks))(vector, first, step), generate
+
+
+@intrinsic
+def load_rows(typing: Any, pointer: Any, pitch: Any, like: Any) -> Any:
+    """A vector as long as `like`, of LANES values from each of some rows that are `pitch` apart."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row_type, place, rows = ir.VectorType(args[2].type.element, LANES), args[0], []
+        for _ in range(like.lanes // LANES):
+            rows.append(builder.load(builder.bitcast(place, row_type.as_pointer()), align=1))
+            place = builder.gep(place, [args[1]])
+        while len(rows) > 1:
+            both = range(2 * rows[0].type.count)
+            rows = [
+                emit_shuffle(builder, *rows[at : at + 2], both) for at in range(0, len(rows), 2)
+            ]
+        return rows[0]
+
+    return like(pointer, types.intp, like), generate
 
 
 @intrinsic

@@ -10,10 +10,12 @@ from fastgabor.filters.fft.cosines import (
     BINS,
     get_samples,
     get_spectra,
+    in_order,
     put_samples,
     put_spectra,
     signs,
     spectrum_pitch,
+    spectrum_size,
 )
 from fastgabor.filters.fft.engine import Work
 from fastgabor.filters.fft.groups import PARTS
@@ -22,7 +24,7 @@ from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.filters.fft.transforms import BATCH, execute, line_pitch
 from fastgabor.numerics.banded import transpose
 from fastgabor.numerics.block import WIDTH, multiply_block
-from fastgabor.numerics.lanes import repeated, store_rows
+from fastgabor.numerics.lanes import load_rows, repeated
 from fastgabor.numerics.pointers import Pointer
 
 # Rows that are summed at once. Those of PARTS parts and the taps must fit the registers.
@@ -33,57 +35,83 @@ _LINES = 2 * BATCH
 
 @routine
 def convolve_columns(
-    tile: Any, strip: int, taps: Pointer, radius: int, group: Any, work: Work
+    tile: Any, top: int, rows: int, taps: Pointer, radius: int, group: Any, work: Work
 ) -> None:
-    """`work.sums`, (part, STRIP, bin), for one strip of a tile, given the group's `column_taps`."""
-    centre = pointer_to(work.spectrum, (tile.lead_down + strip * STRIP) * LANES)
-    sides = tile.length, radius, LANES * spectrum_pitch(spectrum_rows(tile))
+    """Fill `work.source` for some `rows` of a tile from its row `top` on, given `column_taps`."""
+    centre = pointer_to(work.spectrum, (tile.lead_down + top) * LANES)
     for first in range(0, group.parts, PARTS):
-        some = pointer_to(taps, first * (radius + 1) * padded(tile.length, BINS))
-        sums = pointer_to(work.sums, first * STRIP * spectrum_pitch(tile.length))
+        some = pointer_to(taps, first * (radius + 1) * spectrum_size(tile.length))
+        lines = pointer_to(work.source, first // 2 * STRIP * line_pitch(tile.length))
+        arguments = tile, centre, rows, some, radius, pointer_to(group.odd_along, first), lines
         # A constant in each call, so that the inner loop has no choice left to make.
         if group.evens <= first:
-            _sum_taps(centre, some, sides, 0, sums)
+            _sum_taps(0, *arguments)
         elif group.evens == first + 1:
-            _sum_taps(centre, some, sides, 1, sums)
+            _sum_taps(1, *arguments)
         elif group.evens == first + 2:
-            _sum_taps(centre, some, sides, 2, sums)
+            _sum_taps(2, *arguments)
         elif group.evens == first + 3:
-            _sum_taps(centre, some, sides, 3, sums)
+            _sum_taps(3, *arguments)
         else:
-            _sum_taps(centre, some, sides, 4, sums)
+            _sum_taps(4, *arguments)
 
 
 @inlined
 def _sum_taps(
-    centre: Pointer, taps: Pointer, sides: tuple[int, int, int], evens: int, out: Pointer
+    evens: int,
+    tile: Any,
+    centre: Pointer,
+    rows: int,
+    taps: Pointer,
+    radius: int,
+    odd_along: Pointer,
+    lines: Pointer,
 ) -> None:
-    """`out[part, y] = sum(taps[d, part] * (centre[y - d] ± centre[y + d]))`, for PARTS parts.
+    """Put `sum(taps[d, part] * (centre[y - d] ± centre[y + d]))` in `lines`, for PARTS parts.
 
-    `sides` are the bins, the radius, and the step from one vector of `centre` to the next.
+    The first `evens` parts are even down the columns, and take the plus sign.
     """
-    length, radius, step = sides
-    pitch = spectrum_pitch(length)
-    for k in range(0, length, LANES):
-        for y in range(0, STRIP, _ROWS):
+    length, angles, pitch = tile.length, tile.row_twiddles, tile.row_step * LANES
+    step, line = LANES * spectrum_pitch(spectrum_rows(tile)), line_pitch(length)
+    odd_pairs = odd_along[0], odd_along[1], odd_along[2], odd_along[3]
+    for place in range(0, length + 2, LANES):
+        for y in range(0, padded(rows, BATCH), _ROWS):
             a = b = c = d = splat(np.float32(0), _SPAN)
             for distance in range(radius + 1):
-                above = load(centre, (y - distance) * LANES, _SPAN)
-                below = load(centre, (y + distance) * LANES, _SPAN)
-                even, odd, row = (
-                    above + below,
-                    above - below,
-                    pointer_to(taps, distance * PARTS * LANES),
-                )
+                above = load_rows(pointer_to(centre, y * pitch - distance * LANES), pitch, a)
+                below = load_rows(pointer_to(centre, y * pitch + distance * LANES), pitch, a)
+                even, odd = above + below, above - below
+                row = pointer_to(taps, distance * PARTS * LANES)
                 a = fma(repeated(load(row, 0, LANES), a), even if evens > 0 else odd, a)
                 b = fma(repeated(load(row, LANES, LANES), b), even if evens > 1 else odd, b)
                 c = fma(repeated(load(row, 2 * LANES, LANES), c), even if evens > 2 else odd, c)
                 d = fma(repeated(load(row, 3 * LANES, LANES), d), even if evens > 3 else odd, d)
-            store_rows(pointer_to(out, y * pitch + k), pitch, a)
-            store_rows(pointer_to(out, (STRIP + y) * pitch + k), pitch, b)
-            store_rows(pointer_to(out, (2 * STRIP + y) * pitch + k), pitch, c)
-            store_rows(pointer_to(out, (3 * STRIP + y) * pitch + k), pitch, d)
+            put_spectra(pointer_to(lines, y * line), length, angles, place, odd_pairs[:2], a, b)
+            second = pointer_to(lines, (STRIP + y) * line)
+            put_spectra(second, length, angles, place, odd_pairs[2:], c, d)
         centre, taps = pointer_to(centre, step), pointer_to(taps, (radius + 1) * PARTS * LANES)
+
+
+@routine
+def take_rows(tile: Any, top: int, rows: int, group: Any, work: Work) -> None:
+    """As `convolve_columns`, but from what `multiply_columns` has left in `work.sums`."""
+    length, pitch = tile.length, spectrum_pitch(tile.length)
+    size = padded(tile.bottom - tile.top, BINS) * pitch
+    for part in range(0, group.parts, 2):
+        for y in range(rows):
+            sums = pointer_to(work.sums, part * size + (top + y * tile.row_step) * pitch)
+            line = pointer_to(work.source, (part // 2 * STRIP + y) * line_pitch(length))
+            odd = group.odd_along[part], group.odd_along[part + 1]
+            _put_lines(line, length, tile.row_twiddles, odd, sums, pointer_to(sums, size))
+
+
+@routine
+def _put_lines(
+    line: Pointer, length: int, angles: int, odd: tuple[int, int], first: Pointer, second: Pointer
+) -> None:
+    """`put_spectra` for the whole of two spectra."""
+    for at in range(0, length + 2, LANES):
+        put_spectra(line, length, angles, at, odd, load(first, at, LANES), load(second, at, LANES))
 
 
 @routine
@@ -91,7 +119,7 @@ def transform_columns(tile: Any, work: Work) -> None:
     """Transform `work.spectrum` down its columns, which become its rows: (bin along, bin down)."""
     depth, pitch, line = tile.depth, spectrum_pitch(tile.depth), line_pitch(tile.depth)
     columns = work.columns
-    for left in range(0, tile.length, BINS):
+    for left in range(0, spectrum_size(tile.length), BINS):
         block = pointer_to(work.spectrum, left * pitch)
         for lane in range(0, BINS, LANES):
             lying = pointer_to(columns, lane * pitch), pitch
@@ -115,38 +143,38 @@ def multiply_columns(tile: Any, spectra: Pointer, group: Any, work: Work) -> Non
     """`work.sums`, (part, row, bin), for all of a tile, given the group's `separable_spectra`."""
     depth, pitch, line = tile.depth, spectrum_pitch(tile.depth), line_pitch(tile.depth)
     height, across = tile.bottom - tile.top, spectrum_pitch(tile.length)
-    down, columns = padded(depth, WIDTH), work.columns
-    step = down + padded(tile.length, BINS)
+    down, columns = padded(spectrum_size(depth), WIDTH), work.columns
+    step = down + spectrum_size(tile.length)
     for part in range(padded(group.parts, 2)):
-        terms, odd = pointer_to(spectra, part * group.terms * step), part >= group.evens
+        terms, odd = pointer_to(spectra, part * group.terms * step), int(part >= group.evens)
         sign, out = signs(odd), pointer_to(work.sums, part * padded(height, BINS) * across)
-        for left in range(0, tile.length, BINS):
+        for left in range(0, spectrum_size(tile.length), BINS):
             for first in range(0, BINS, _LINES):
                 lines = pointer_to(columns, first * pitch)
                 for row in range(0, _LINES, BATCH):
-                    for k in range(0, depth, WIDTH):
+                    for k in range(0, depth + 2, WIDTH):
                         factors = (terms, down + left + first + row, step), (terms, k, step)
                         product = (work.strip, 0, WIDTH)
                         multiply_block(
                             BATCH, WIDTH, group.terms, factors[0], factors[1], product, False
                         )
                         for y in range(row, row + BATCH):
-                            for at in range(0, min(WIDTH, depth - k), LANES):
+                            for at in range(0, min(WIDTH, depth + 2 - k), LANES):
                                 bins = load(
                                     work.spectrum, (left + first + y) * pitch + k + at, LANES
                                 )
                                 factor = load(work.strip, (y - row) * WIDTH + at, LANES)
                                 store(lines, y * pitch + k + at, bins * factor)
-                pairs, source = (lines, pointer_to(lines, pitch)), work.source
-                put_spectra(
-                    pairs, (odd, odd), depth, tile.column_twiddles, (2 * pitch, line), source
-                )
+                for pair in range(BATCH):
+                    one = pointer_to(lines, 2 * pair * pitch)
+                    source, other = pointer_to(work.source, pair * line), pointer_to(one, pitch)
+                    _put_lines(source, depth, tile.column_twiddles, (odd, odd), one, other)
                 execute(tile.execute, tile.columns_inverse, work.source, work.result)
                 for pair in range(BATCH):
                     for y in range(0, height, LANES):
                         a, b = get_samples(
                             pointer_to(work.result, pair * line), depth, tile.lead_down + y
                         )
-                        store(lines, 2 * pair * pitch + y, a * sign)
-                        store(lines, (2 * pair + 1) * pitch + y, b * sign)
+                        store(lines, 2 * pair * pitch + y, in_order(a * sign))
+                        store(lines, (2 * pair + 1) * pitch + y, in_order(b * sign))
             transpose((columns, pitch), BINS, height, (pointer_to(out, left), across))

@@ -3,17 +3,28 @@
 A cosine transform takes a line to be mirrored at both ends, so a mirrored border needs no margin.
 It turns convolution with an even or odd kernel into a product of real numbers. The FFT sees a
 line's even samples in order, and then its odd samples backwards.
+
+A spectrum is stored in pairs: bin k stands beside bin `length` − k, for k from 0 to `length` / 2.
+Each of the FFT's values is made from just one such pair, so few lanes have to change places.
 """
 
 from typing import Any
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import inlined, python_and_kernels, routine
-from artmap_nb.runtime.vectors import LANES, aligned_empty, fma, load, padded, select, store
-from fastgabor.filters.fft.transforms import BATCH
+from artmap_nb.runtime.compiler import inlined, python_and_kernels
+from artmap_nb.runtime.vectors import LANES, aligned_empty, fma, load, padded, pointer_to, store
+from fastgabor.filters.fft.transforms import line_pitch
 from fastgabor.numerics.block import WIDTH
-from fastgabor.numerics.lanes import backwards, constant, every, first_lanes, interleaved, shuffle
+from fastgabor.numerics.lanes import (
+    constant,
+    pairs_backwards,
+    repeated,
+    shuffle,
+    store_rows,
+    swapped_in_pairs,
+    within_rows,
+)
 from fastgabor.numerics.pointers import Pointer, pointer_at
 from fastgabor.numerics.table_cache import cached_table
 
@@ -25,34 +36,76 @@ _PLACES = np.where(_SAMPLES % 2, WIDTH - 1 - _SAMPLES, _SAMPLES)
 _ORDER = np.argsort(np.concatenate([_PLACES, _PLACES + 1]))
 _ALTERNATING = np.where(_SAMPLES % 2, -1, 1).astype(np.float32)
 
-_first_line, _second_line = shuffle(_PLACES), shuffle(_PLACES + 1)
+# Processors move values most cheaply within each four lanes.
+_CHEAP = np.add.outer(np.arange(0, LANES, 4), [0, 2, LANES, LANES + 2]).ravel()
+_SIGNS = np.where(_CHEAP < LANES, 1, -1).astype(np.float32)
+
+_first_line, _second_line = shuffle(_CHEAP), shuffle(_CHEAP + 1)
+in_order = within_rows([_CHEAP.tolist().index(place) for place in _PLACES])
 _front, _back = shuffle(_ORDER[:LANES]), shuffle(_ORDER[LANES:])
+
+
+@python_and_kernels
+def spectrum_size(length: int) -> int:
+    """The values in the spectrum of a line of even `length`, with the padding."""
+    return padded(length + 2, BINS)
 
 
 @python_and_kernels
 def spectrum_pitch(length: int) -> int:
     """Values from one real line to the next. It is an odd number of cache lines."""
-    return padded(length + 1, BINS) | BINS
+    return spectrum_size(length) | BINS
+
+
+@python_and_kernels
+def _first_pair(length: int, place: int) -> int:
+    """The k of the first pair in a spectrum's vector at `place`. Padding repeats the last pairs."""
+    return min(place, length + 2 - LANES) // 2
+
+
+def _pairs(length: int) -> np.ndarray:
+    """The k of each pair in a spectrum."""
+    firsts = [_first_pair(length, place) for place in range(0, spectrum_size(length), LANES)]
+    return np.add.outer(firsts, np.arange(LANES // 2)).ravel()
 
 
 @cached_table
 def twiddles(length: int) -> np.ndarray:
-    """(2, padded length): the cosine and sine of a quarter turn times bin / length; then zeros."""
-    out, angles = aligned_empty((2, padded(length, BINS))), np.arange(length) * (np.pi / 2 / length)
-    out.fill(0)
-    out[:, :length] = np.cos(angles), np.sin(angles)
+    """(vector of a spectrum, 4, lane): what `_twiddled` multiplies each of two lines by."""
+    angles = _pairs(length) * (np.pi / 2 / length)
+    cosine, sine = np.cos(angles), np.sin(angles)
+    factors = np.array([[cosine, -cosine], [sine, sine], [-sine, sine], [cosine, cosine]])
+    out = aligned_empty((spectrum_size(length) // LANES, 4, LANES))
+    out[:] = factors.transpose(0, 2, 1).reshape(4, -1, LANES).transpose(1, 0, 2)
     return out
 
 
 def kernel_spectra(halves: np.ndarray, odd: int, length: int) -> np.ndarray:
-    """What convolution multiplies each bin by, for rows of taps from their centres outwards.
+    """What convolution multiplies each value of a spectrum by, for taps from the centre outwards.
 
-    The scales of both transforms are included, and the rows are padded with zeros.
+    The scales of both transforms are included.
     """
-    spectra = np.fft.rfft(halves, 2 * length)[:, :length] / length
-    out = np.zeros((len(halves), padded(length, BINS)))
-    out[:, :length] = -spectra.imag if odd else spectra.real
-    return out
+    spectra, pairs = np.fft.rfft(halves, 2 * length) / length, _pairs(length)
+    spectra[:, length] = 0  # The first pair has only one bin.
+    return (-spectra.imag if odd else spectra.real)[:, np.ravel([pairs, length - pairs], "F")]
+
+
+@inlined
+def _twiddled(pairs: Any, angles: int, place: int, second: int, odd: int) -> Any:
+    """Conjugate pairs as complex numbers, and turn them by a quarter turn times k / length.
+
+    The `second` line's are turned by a further quarter. An `odd` filter's are swapped first.
+    """
+    factors = pointer_to(pointer_at(angles, np.float32), 4 * place + 2 * LANES * second)
+    straight = repeated(load(factors, LANES * odd, LANES), pairs)
+    crossed = repeated(load(factors, LANES * (1 - odd), LANES), pairs)
+    return fma(pairs, straight, swapped_in_pairs(pairs) * crossed)
+
+
+@inlined
+def _mirrored(values: Any) -> Any:
+    """The conjugates of complex numbers, with each LANES values in the opposite order."""
+    return pairs_backwards(values * repeated(load(_ALTERNATING, 0, LANES), values))
 
 
 @inlined
@@ -70,63 +123,42 @@ def get_spectra(
 
     `angles` is the address of its `twiddles`.
     """
-    table, bins = pointer_at(angles, np.float32), padded(length, BINS)
     line[2 * length], line[2 * length + 1] = line[0], line[1]
-    for k in range(0, bins, LANES):
-        ahead = load(line, 2 * k, WIDTH)
-        behind = backwards(load(line, 2 * (length - k - LANES + 1), WIDTH))
-        p, q, s, r = (
-            every(ahead, 0, 2),
-            every(ahead, 1, 2),
-            every(behind, 0, 2),
-            every(behind, 1, 2),
-        )
-        cosine, sine, inside = (
-            load(table, k, LANES),
-            load(table, bins + k, LANES),
-            first_lanes(length - k),
-        )
-        at = k // LANES * step
-        store(second, at, select(inside, fma(cosine, q + s, sine * (r - p)), constant(0)))
-        store(first, at, select(inside, fma(cosine, p + r, sine * (q - s)), constant(0)))
+    for place in range(0, spectrum_size(length), LANES):
+        k, at = _first_pair(length, place), place // LANES * step
+        ahead = load(line, 2 * k, LANES)
+        behind = _mirrored(load(line, 2 * (length - k + 1) - LANES, LANES))
+        store(second, at, _twiddled(ahead - behind, angles, place, 1, 0))
+        store(first, at, _twiddled(ahead + behind, angles, place, 0, 0))
 
 
-@routine
+@inlined
 def put_spectra(
-    spectra: tuple[Pointer, Pointer],
-    odd: tuple[bool, bool],
+    lines: Pointer,
     length: int,
     angles: int,
-    pitches: tuple[int, int],
-    lines: Pointer,
+    place: int,
+    odd: tuple[int, int],
+    first: Any,
+    second: Any,
 ) -> None:
-    """Enter BATCH pairs of filtered spectra for the inverse FFT.
+    """Enter the vectors at `place` of two filtered spectra in a line for the inverse FFT.
 
-    `pitches` are those from row to row of the two `spectra`, and of the `lines`. The result of an
-    `odd` filter comes out with `signs`.
+    `first` and `second` may hold LANES values for each of several lines. `odd` says of each
+    whether its filter is odd, in which case its result comes out with `signs`.
     """
-    table, bins, zero = pointer_at(angles, np.float32), padded(length, BINS), constant(0)
-    for k in range(0, length, LANES):
-        cosine, sine, past = load(table, k, LANES), load(table, bins + k, LANES), first_lanes(1 - k)
-        for row in range(BATCH):
-            at, behind = row * pitches[0] + k, row * pitches[0] + length - k - LANES + 1
-            a, b = (
-                load(spectra[0], at, LANES),
-                select(past, zero, backwards(load(spectra[0], behind, LANES))),
-            )
-            c, d = (
-                load(spectra[1], at, LANES),
-                select(past, zero, backwards(load(spectra[1], behind, LANES))),
-            )
-            real = (b if odd[0] else a) + (c if odd[1] else d)
-            imaginary = (d if odd[1] else c) - (a if odd[0] else b)
-            turned = cosine * real - sine * imaginary, fma(sine, real, cosine * imaginary)
-            store(lines, row * pitches[1] + 2 * k, interleaved(*turned))
+    k, pitch = _first_pair(length, place), line_pitch(length)
+    a, b = _twiddled(first, angles, place, 0, odd[0]), _twiddled(second, angles, place, 1, odd[1])
+    store_rows(pointer_to(lines, 2 * (length - k + 1) - LANES), pitch, _mirrored(a - b))
+    store_rows(pointer_to(lines, 2 * k), pitch, a + b)
 
 
 @inlined
 def get_samples(line: Pointer, length: int, x: int) -> tuple[Any, Any]:
-    """LANES samples of the two real lines that the inverse FFT gave, from an even `x` on."""
+    """LANES samples of the two real lines that the inverse FFT gave, from an even `x` on.
+
+    They come in the order that is cheapest to get, which `in_order` undoes.
+    """
     front, back = load(line, x, LANES), load(line, 2 * length - x - LANES, LANES)
     return _first_line(front, back), _second_line(front, back)
 
@@ -134,4 +166,4 @@ def get_samples(line: Pointer, length: int, x: int) -> tuple[Any, Any]:
 @inlined
 def signs(odd: int) -> Any:
     """What `get_samples` must be multiplied by."""
-    return load(_ALTERNATING, 0, LANES) if odd else constant(1)
+    return load(_SIGNS, 0, LANES) if odd else constant(1)

@@ -19,9 +19,9 @@ class Work(NamedTuple):
     """
 
     spectrum: Any  # (vector, row, lane): the spectra of a tile's rows.
-    sums: Any  # (part, row, bin): the same, convolved down the columns with each part.
+    sums: Any  # (part, row, bin): the same, where the FFT has convolved its columns.
     columns: Any  # (BINS, row): columns of those, where the FFT convolves them.
-    source: Any  # Lines that go into a transform.
+    source: Any  # Lines that go into a transform; for a strip, (pair of parts, STRIP, line).
     result: Any  # Lines that come out of one.
     strip: Any  # (map, STRIP, column): what a reducer is handed.
     indices: Any  # int32: where a tile's columns and rows come from.

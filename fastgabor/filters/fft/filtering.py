@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from artmap_nb.runtime.threads import thread_map
+from artmap_nb.runtime.vectors import LANES
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import BORDERS, Border
 from fastgabor.filters.fft.engine import ABSOLUTE, MODULUS, RESPONSE, Engine
 from fastgabor.filters.fft.groups import group_table
 from fastgabor.filters.fft.plans import joined, one_group_each, plan_for
 from fastgabor.filters.fft.tiling import Window
+from fastgabor.filters.fft.transforms import BATCH
 from fastgabor.images.planes import Planes, distinct_shapes
 from fastgabor.numerics.scratch import Scratch
 
@@ -26,7 +28,8 @@ class Filtering:
     """A bank's responses to upright planes, or their magnitudes, planned but not yet made.
 
     `window` limits them to one rectangle of each plane. With `together`, each tile has all the
-    filters. `tiles` holds records of TILE, plane by plane.
+    filters. Only the rows that are a multiple of `row_step` from `row_origin` are made. `tiles`
+    holds records of TILE, plane by plane.
     """
 
     def __init__(
@@ -38,6 +41,8 @@ class Filtering:
         magnitude: bool,
         window: Window | None = None,
         together: bool = False,
+        row_step: int = 1,
+        row_origin: int = 0,
         threads: int = 1,
     ) -> None:
         code, (shapes, which) = BORDERS.index(border), distinct_shapes(planes.layout)
@@ -48,6 +53,13 @@ class Filtering:
             for height, width, _ in shapes.tolist()
         ]
         tiles, cost, sizes = joined(np.array([plan.summary for plan in self._plans]), which)
+        self._size = sum(sizes)
+        if row_step > 1:
+            heights = tiles["bottom"] - tiles["top"]
+            tiles["skipped_rows"] = np.minimum((row_origin - tiles["top"]) % row_step, heights)
+            tiles["row_step"] = np.minimum(row_step, heights)
+            # Rows are made BATCH at a time, so some that are not wanted are read past the end.
+            self._size += BATCH * LANES * int(tiles["row_step"].max())
         self._threads = max(1, min(threads, cost // _SHORTEST_CALL))
         longest = cost / (2 * self._threads) if self._threads > 1 else 5 * _LONGEST_CALL
         if cost > longest and not together and tiles["cost"].max() > longest:
@@ -58,7 +70,6 @@ class Filtering:
         self._short = cost <= self._call
         self.tiles, self.groups = tiles, group_table(bank, modulus)
         self._constants = planes, self.groups, tiles, code, output, sizes
-        self._size = sum(sizes)
 
     def run(self, reducer: Callable[..., None], *arguments: Any, spare: int = 0) -> None:
         """Call the kernel `reducer(engine, first, last, spare, *arguments)` for runs of tiles.

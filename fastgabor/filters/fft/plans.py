@@ -9,7 +9,7 @@ from artmap_nb.runtime.vectors import padded
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft import spectra
 from fastgabor.filters.fft.borders import farthest_tap
-from fastgabor.filters.fft.cosines import BINS, spectrum_pitch, twiddles
+from fastgabor.filters.fft.cosines import BINS, spectrum_pitch, spectrum_size, twiddles
 from fastgabor.filters.fft.engine import Work
 from fastgabor.filters.fft.groups import MAPS, PARTS, group_table
 from fastgabor.filters.fft.tiling import STAGE, STRIP, Window, choose_stages, cut_tiles
@@ -25,9 +25,19 @@ _ADDRESSES = (
     *("row_twiddles", "column_twiddles"),
     "spectra",  # For each group, its table's address and its folded radius down the columns.
 )
-_FIELDS = ("plane", *Window._fields, "lead_down", "lead_along", *(STAGE.names or ()), *_ADDRESSES)
+_FIELDS = (
+    "plane",
+    *Window._fields,
+    "lead_down",
+    "lead_along",
+    "row_step",
+    "skipped_rows",
+    *(STAGE.names or ()),
+    *_ADDRESSES,
+)
 # One window of one plane, and the groups of filters that are applied to it. Its lines start
-# `lead_down` above the window and `lead_along` to its left.
+# `lead_down` above the window and `lead_along` to its left. Only every `row_step`-th row is made,
+# after the first `skipped_rows`.
 TILE = integer_record(*_FIELDS)
 _TILE_FIELDS, _TILE_BYTES = len(_FIELDS), TILE.itemsize
 
@@ -63,7 +73,7 @@ def plan_for(
         tables.append(_tables_for(bank, first, count, extent, length, depth))
         windows = cut_tiles(record, shape, window, border)
         block = np.empty((len(windows), len(_FIELDS)), np.int64)
-        block[:] = 0, *window, 0, 0, *stage[:-1], cost // len(windows), *tables[-1].addresses
+        block[:] = 0, *window, 0, 0, 1, 0, *stage[:-1], cost // len(windows), *tables[-1].addresses
         block[:, 1:7] = windows
         blocks.append(block)
         height, width = (windows[:, 1:4:2] - windows[:, 0:4:2]).max(axis=0).tolist()
@@ -124,10 +134,10 @@ def _needs(height: int, width: int, radius: int, length: int, depth: int, parts:
     rows = depth or padded(height, STRIP) + 2 * radius
     lines = BATCH * line_pitch(max(length, depth))
     return Work(
-        spectrum=padded(length, BINS) * spectrum_pitch(rows),
-        sums=parts * (padded(height, BINS) if depth else STRIP) * spectrum_pitch(length),
+        spectrum=spectrum_size(length) * spectrum_pitch(rows),
+        sums=parts * padded(height, BINS) * spectrum_pitch(length) if depth else 0,
         columns=BINS * spectrum_pitch(depth),
-        source=lines,
+        source=parts // 2 * STRIP // BATCH * lines,
         result=parts // 2 * lines,
         strip=max(MAPS * STRIP * padded(width), BATCH * WIDTH),
         indices=2 * (length + rows),

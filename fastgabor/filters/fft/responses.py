@@ -12,8 +12,13 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, routine
 from artmap_nb.runtime.vectors import LANES, fma, load, padded, pointer_to
-from fastgabor.filters.fft.columns import convolve_columns, multiply_columns, transform_columns
-from fastgabor.filters.fft.cosines import BINS, get_samples, put_spectra, signs, spectrum_pitch
+from fastgabor.filters.fft.columns import (
+    convolve_columns,
+    multiply_columns,
+    take_rows,
+    transform_columns,
+)
+from fastgabor.filters.fft.cosines import get_samples, in_order, signs
 from fastgabor.filters.fft.engine import ABSOLUTE, MODULUS, Engine, work_of
 from fastgabor.filters.fft.groups import MAPS, PARTS
 from fastgabor.filters.fft.rows import transform_rows
@@ -38,14 +43,19 @@ class Strip(NamedTuple):
     pitch: int
     maps: Pointer  # (count,): each one's filter or, for complex responses, 2 × filter + part.
     count: int  # type: ignore[assignment]
-    top: int  # In the image.
+    top: int  # In the image. The rows are the tile's `row_step` apart there.
     rows: int
 
 
 @inlined
 def steps_in(tile: Any) -> int:
     """How often to call `respond` for a record of TILE."""
-    return tile.groups * -((tile.top - tile.bottom) // STRIP)
+    return tile.groups * _strips_in(tile)
+
+
+@inlined
+def _strips_in(tile: Any) -> int:
+    return -((tile.top + tile.skipped_rows - tile.bottom) // (STRIP * tile.row_step))
 
 
 @inlined
@@ -57,80 +67,76 @@ def row_of(strip: Strip, slot: int, y: int) -> Pointer:
 @routine
 def respond(engine: Engine, tile: Any, step: int) -> Strip:
     """The next strip of a record of `engine.tiles`. `step` must count up from 0."""
-    work, length, strips = work_of(engine), tile.length, -((tile.top - tile.bottom) // STRIP)
-    number, strip = divmod(step, strips)
+    work, line, row_step = work_of(engine), line_pitch(tile.length), tile.row_step
+    number, strip = divmod(step, _strips_in(tile))
     group, entry = engine.groups[tile.first_group + number], pointer_at(tile.spectra, np.int64)
     spectra, radius = pointer_at(entry[2 * number], np.float32), entry[2 * number + 1]
     if step == 0:
         transform_rows(engine, tile, work)
         if tile.depth:
             transform_columns(tile, work)
-    pitch, line = spectrum_pitch(length), line_pitch(length)
-    sums, part = work.sums, STRIP * pitch
+    skipped = tile.skipped_rows + strip * STRIP * row_step
+    rows = min(STRIP, -((tile.top + skipped - tile.bottom) // row_step))
     if tile.depth:
         if strip == 0:
             multiply_columns(tile, spectra, group, work)
-        sums, part = pointer_to(sums, strip * part), padded(tile.bottom - tile.top, BINS) * pitch
+        take_rows(tile, skipped, rows, group, work)
     else:
-        convolve_columns(tile, strip, spectra, radius, group, work)
+        convolve_columns(tile, skipped, rows, spectra, radius, group, work)
 
-    top, width = tile.top + strip * STRIP, tile.right - tile.left
-    rows, maps = min(STRIP, tile.bottom - top), pointer_to(group.maps, 0)
-    result = Strip(work.strip, padded(width), maps, group.count, top, rows)
+    pitch, maps = padded(tile.right - tile.left), pointer_to(group.maps, 0)
+    result = Strip(work.strip, pitch, maps, group.count, tile.top + skipped, rows)
     for first in range(0, rows, BATCH):
-        for index in range(0, group.parts, 2):
-            pair = pointer_to(sums, index * part + first * pitch)
-            odd = group.odd_along[index] != 0, group.odd_along[index + 1] != 0
-            source, lines = (
-                work.source,
-                pointer_to(work.result, index // 2 * BATCH * line),
-            )
-            put_spectra(
-                (pair, pointer_to(pair, part)),
-                odd,
-                length,
-                tile.row_twiddles,
-                (pitch, line),
-                source,
-            )
+        for pair in range(group.parts // 2):
+            source = pointer_to(work.source, (pair * STRIP + first) * line)
+            lines = pointer_to(work.result, pair * BATCH * line)
             execute(tile.execute, tile.rows_inverse, source, lines)
-        _mix_parts(work.result, tile, group, engine.output, result, first)
+        # The usual case is given as constants, so that its loop has no choice left to make.
+        if engine.output == MODULUS and group.parts <= PARTS:
+            _mix_parts(work.result, tile, group, PARTS, MODULUS, result, first)
+        else:
+            _mix_parts(work.result, tile, group, group.parts, engine.output, result, first)
     return result
 
 
-@routine
+@inlined
 def _mix_parts(
-    lines: Pointer, tile: Any, group: Any, output: int, strip: Strip, first: int
+    lines: Pointer, tile: Any, group: Any, parts: int, output: int, strip: Strip, first: int
 ) -> None:
     """BATCH rows of a strip, from `first` on, out of `lines`: (pair of parts, BATCH, line)."""
-    length, lead, width, parts = tile.length, tile.lead_along, tile.right - tile.left, group.parts
+    length, lead, width = tile.length, tile.lead_along, tile.right - tile.left
     line, size, gains = line_pitch(length), STRIP * strip.pitch, spread(load(group.gains, 0, MAPS))
-    of_a, of_b, of_c, of_d = (
-        _weights(group, 0),
-        _weights(group, 1),
-        _weights(group, 2),
-        _weights(group, 3),
-    )
-    second = BATCH * line if parts > 2 else 0  # A missing part has no weight, but must be finite.
+    of_a, of_b = _weights(group, 0), _weights(group, 1)
+    of_c, of_d = _weights(group, 2), _weights(group, 3)
+    second = BATCH * line if group.parts > 2 else 0  # Missing parts weigh 0, but must be finite.
     for y in range(min(BATCH, strip.rows - first)):
+        row, out = pointer_to(lines, y * line), row_of(strip, 0, first + y)
+        squares = low_half(gains)
         for x in range(0, width, LANES):
-            a, b = get_samples(pointer_to(lines, y * line), length, lead + x)
-            c, d = get_samples(pointer_to(lines, y * line + second), length, lead + x)
+            a, b = get_samples(row, length, lead + x)
+            c, d = get_samples(pointer_to(row, second), length, lead + x)
             sums = fma(of_b, repeated(b, of_b), of_a * repeated(a, of_a))
-            sums = fma(of_d, repeated(d, of_d), fma(of_c, repeated(c, of_c), sums))
+            sums += fma(of_d, repeated(d, of_d), of_c * repeated(c, of_c))
             for index in range(PARTS, parts, 2):
-                a, b = get_samples(
-                    pointer_to(lines, (index // 2 * BATCH + y) * line), length, lead + x
-                )
+                a, b = get_samples(pointer_to(row, index // 2 * BATCH * line), length, lead + x)
                 sums = fma(_weights(group, index), repeated(a, sums), sums)
                 sums = fma(_weights(group, index + 1), repeated(b, sums), sums)
-            out = pointer_to(row_of(strip, 0, first + y), x)
             if output == MODULUS:
+                # Roots are slow, so those of one step are taken during the next.
+                store_rows(
+                    pointer_to(out, max(x - LANES, 0)), size, low_half(gains) * square_root(squares)
+                )
                 real, imaginary = low_half(sums), high_half(sums)
-                moduli = square_root(fma(real, real, imaginary * imaginary))
-                store_rows(out, size, low_half(gains) * moduli)
+                squares = in_order(fma(real, real, imaginary * imaginary))
             else:
-                store_rows(out, size, gains * (absolute(sums) if output == ABSOLUTE else sums))
+                sums = absolute(sums) if output == ABSOLUTE else sums
+                store_rows(pointer_to(out, x), size, gains * in_order(sums))
+        if output == MODULUS:
+            store_rows(
+                pointer_to(out, padded(width, LANES) - LANES),
+                size,
+                low_half(gains) * square_root(squares),
+            )
 
 
 @inlined

@@ -7,7 +7,7 @@ import numpy as np
 from artmap_nb.runtime.compiler import inlined, routine
 from artmap_nb.runtime.vectors import LANES, load, padded, pointer_to, store
 from fastgabor.filters.fft.borders import source_of
-from fastgabor.filters.fft.cosines import BINS, get_spectra, put_samples, spectrum_pitch
+from fastgabor.filters.fft.cosines import get_spectra, put_samples, spectrum_pitch, spectrum_size
 from fastgabor.filters.fft.engine import Engine, Work
 from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.filters.fft.transforms import BATCH, execute, line_pitch
@@ -60,7 +60,7 @@ def transform_rows(engine: Engine, tile: Any, work: Work) -> None:
     for row in range(rows):
         original, blank = sources[row] - first, sources[row] < 0
         if blank or (original != row and 0 <= original < needed):
-            for at in range(0, padded(length, BINS) // LANES * step, step):
+            for at in range(0, spectrum_size(length) // LANES * step, step):
                 bins = constant(0) if blank else load(work.spectrum, at + original * LANES, LANES)
                 store(work.spectrum, at + row * LANES, bins)
 

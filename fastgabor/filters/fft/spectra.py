@@ -7,7 +7,7 @@ import numpy as np
 from artmap_nb.runtime.vectors import LANES, aligned_empty, padded
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import folded_taps
-from fastgabor.filters.fft.cosines import BINS, kernel_spectra
+from fastgabor.filters.fft.cosines import kernel_spectra, spectrum_size
 from fastgabor.filters.fft.groups import PARTS, filter_groups
 from fastgabor.filters.gabor import Separable
 from fastgabor.filters.parts import Part
@@ -28,7 +28,7 @@ def column_taps(
     bank: GaborBank, group: int, extent: Extent, length: int, radius: int
 ) -> np.ndarray:
     """The spectra of the parts' rows, as (PARTS parts at a time, vector, row, part, lane)."""
-    parts, bins = filter_groups(bank)[group].parts, padded(length, BINS)
+    parts, bins = filter_groups(bank)[group].parts, spectrum_size(length)
     taps = np.zeros((padded(len(parts), PARTS), radius + 1, bins))
     for place, part in enumerate(parts):
         down, along = _along_spectra(part, extent, length)
@@ -47,13 +47,13 @@ def separable_spectra(
 
     Making a spectrum from these costs less than fetching it, and they hardly grow with the kernel.
     """
-    parts, first = filter_groups(bank)[group].parts, padded(depth, WIDTH)
+    parts, first = filter_groups(bank)[group].parts, padded(spectrum_size(depth), WIDTH)
     terms = max(len(part.terms.down) for part in parts)
-    out = aligned_empty((len(parts), terms, first + padded(length, BINS)))
+    out = aligned_empty((len(parts), terms, first + spectrum_size(length)))
     out.fill(0)
     for place, part in enumerate(parts):
         down, along = _along_spectra(part, extent, length)
-        out[place, : len(down), :depth] = kernel_spectra(down, part.odd_down, depth)[:, :depth]
+        out[place, : len(down), : spectrum_size(depth)] = kernel_spectra(down, part.odd_down, depth)
         out[place, : len(down), first:] = along
     out[abs(out) < 1e-18] = 0  # Or products would be denormal, and slow.
     return out

@@ -11,7 +11,7 @@ import numpy as np
 from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.vectors import padded
 from fastgabor.filters.fft.borders import MIRROR, ZERO, farthest_tap
-from fastgabor.filters.fft.cosines import BINS
+from fastgabor.filters.fft.cosines import BINS, spectrum_size
 from fastgabor.filters.fft.groups import PARTS
 from fastgabor.numerics.pointers import integer_record
 
@@ -126,7 +126,7 @@ def _choose_lengths(stage: Any, parts: int, down: _Axis, along: _Axis) -> None:
     height, width, least = down.stop - down.start, along.stop - along.start, math.inf
     for index in range(len(_LENGTHS) + 1):
         length, each = _candidate(along, index)
-        across, bins = _cuts(along, length), padded(length, BINS)
+        across, bins = _cuts(along, length), spectrum_size(length)
         if not across:
             continue
         row = (parts / 2 + 0.25) * (length * each + 0.2 * bins + 15) + 0.7 * width / across

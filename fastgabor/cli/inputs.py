@@ -65,11 +65,11 @@ class Reader:
 
     def batches(self, images: "Images", features: "Features") -> Iterator["Batch"]:
         """Batches in order, with progress shown and each skipped file named."""
-        from fastgabor.extraction.extractor import Extractor, reader_for
+        from fastgabor.extraction.extractor import Extractor
         from fastgabor.extraction.progress import Progress
         from fastgabor.storage.collisions import refuse_collisions
 
-        inputs = reader_for(features).open(images)
+        inputs = features.reader.open(images)
         refuse_collisions(self.outputs, [inputs])
         self.total += len(inputs)
         progress = Progress(len(inputs), show=not self.arguments.quiet)

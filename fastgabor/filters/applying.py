@@ -120,6 +120,8 @@ def filter_planes(
         magnitude=magnitude,
         window=Window(rows[0], rows[-1] + 1, columns[0], columns[-1] + 1),
         together=any(pool for _, pool in reductions),
+        row_step=rows.step,
+        row_origin=rows.start,
         threads=threads,
     )
     grid = rows.start, rows.step, columns.start, columns.step
@@ -155,10 +157,11 @@ def _reduce_tiles(
             blank_row(uses, stop - start, pointer_to(out, y * row_step), map_step)
         for step in range(steps_in(tile)):
             strip = respond(engine, tile, step)
+            above = (strip.top - top) // down
             for slot in range(0, strip.count, parts):
-                for y in range((top - strip.top) % down, strip.rows, down):
+                for y in range(strip.rows):
                     response = row_of(strip, slot, y), row_of(strip, slot + parts - 1, y), 1.0
-                    row = pointer_to(out, (strip.top + y - top) // down * row_step), map_step
+                    row = pointer_to(out, (above + y) * row_step), map_step
                     reduce_row(uses, strip.maps[slot] // parts, response, columns, row, room)
 
 

@@ -263,3 +263,12 @@ def test_wide_smoothing_that_wraps_needs_little_memory(shape):
     tracemalloc.stop()
     assert peak < 5e6
     assert_close(found, np.broadcast_to(means, found.shape))
+
+
+@pytest.mark.parametrize("stride", [2, 4, (7, 1), (1, 3), 1000])
+@pytest.mark.parametrize("options", [{}, {"pool": "max", "output": "imag", "border": "zero"}])
+def test_a_stride_keeps_the_values(stride, options):
+    image, bank = noise(401, 610), GaborBank([4, 30], orientations=[0.3, 1], size=[11, 241])
+    down, along = np.broadcast_to(stride, 2)
+    expected = feature_maps(image, bank, **options)[:, ::down, ::along]
+    assert_close(feature_maps(image, bank, stride=stride, **options), expected, 1e-5)

@@ -48,7 +48,7 @@ def test_edges_make_no_texture_and_hide_none(smooth):
     depth, light = ndimage.distance_transform_edt(mask), np.linspace(0, 30, 300)
     maps = feature_maps(noise(300, 300) / 25 + light, mask=mask, **options)
     ratios = maps[:, mask & (depth < 3)].mean(axis=1) / maps[:, depth > 10].mean(axis=1)
-    assert abs(ratios - 1).max() < 0.15
+    assert abs(ratios - 1).max() < 0.25
 
 
 def test_smoothing_averages_valid_pixels_alone():

@@ -1,0 +1,1 @@
+"""Maps of flaws, learnt from good images alone."""

@@ -1,0 +1,309 @@
+"""`Inspector`: maps of flaws, learnt from good images alone."""
+
+import math
+from typing import Literal, Self
+
+import numpy as np
+from scipy import ndimage
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from artmap_nb.runtime.cores import thread_count
+from artmap_nb.runtime.libraries import serial_libraries
+from artmap_nb.runtime.threads import thread_map, threads_across
+from artmap_nb.validation import check_number, require, stored_array, stored_integer
+from fastgabor.dense.cell_means import CELL, resized
+from fastgabor.dense.inputs import RasterInputs
+from fastgabor.flaws import description, gaussians
+from fastgabor.flaws.description import COARSE, MAPS, OCTAVES, Leeway, Responses
+from fastgabor.images.raster import Raster, open_raster
+from fastgabor.images.resize import Shape
+from fastgabor.io.errors import ImageError
+from fastgabor.io.inputs import Images
+from fastgabor.io.words import counted
+
+_FEWEST_IMAGES = _FOLDS = 5
+_SAMPLE = 40  # The images that settle what need not be learnt from all.
+_KEPT_BYTES = 1 << 28  # Of responses. Further images are filtered again when they are needed.
+_LEAST_THRESHOLD = 0.5  # For good images that are all the same, whose scores have no spread.
+_RIM = 0.85  # A flaw reaches as far as the map stays above this share of the threshold.
+
+
+class Inspector(OutlierMixin, BaseEstimator):
+    """Learns what good parts look like, and says where others differ.
+
+    Images keep their own resolution and may differ in size and exposure. The model's size does not
+    depend on their number.
+
+    Parameters
+    ----------
+    false_alarms
+        The share of good images that `predict` may reject. It is measured on good images that were
+        held out from learning, and extrapolated if they are fewer than 1 / `false_alarms`.
+    aligned
+        Whether parts lie in the same place in every image, so that a detail in the wrong place is
+        a flaw. "auto" says so if all good images have one size and some detail in common. An
+        aligned model refuses images of another size.
+    channel_axis, color, n_jobs
+        As for `segment`.
+
+    Attributes
+    ----------
+    aligned_ : bool
+        The choice that was made.
+    threshold_ : float
+        An image is rejected if its map rises above this. A good image's peak is usually about 1.
+    offset_ : float
+        Its negative, as in scikit-learn.
+
+    Examples
+    --------
+    >>> tiles = np.random.default_rng(0).normal(100, 5, (21, 64, 96))
+    >>> model = Inspector().fit(tiles[:20])
+    >>> tiles[20, 30:32, 20:60] -= 30
+    >>> model.predict(tiles[20]).tolist(), len(model.find(tiles[20])["area"])
+    ([-1], 1)
+    """
+
+    def __init__(
+        self,
+        false_alarms: float = 0.05,
+        *,
+        aligned: bool | Literal["auto"] = "auto",
+        channel_axis: int | None = None,
+        color: Literal[False, "bands"] = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.false_alarms = false_alarms
+        self.aligned = aligned
+        self.channel_axis = channel_axis
+        self.color = color
+        self.n_jobs = n_jobs
+
+    @serial_libraries()
+    def fit(self, images: Images, y: None = None) -> Self:
+        """Learn from five or more good images, in any form that `extract` takes."""
+        rate = check_number("false_alarms", self.false_alarms, 0, 0.5, above=True)
+        if self.aligned not in ("auto", True, False):
+            raise ValueError(f"aligned must be 'auto', True or False, not {self.aligned!r}")
+        if y is not None and len(np.unique(y)) > 1:
+            raise ValueError("an Inspector learns from good images alone, so it takes no labels")
+        inputs = RasterInputs(images, self.channel_axis, self.color)
+        if len(inputs) < _FEWEST_IMAGES:
+            raise ValueError(
+                f"learning what is good takes {_FEWEST_IMAGES} images or more, not {len(inputs)}; "
+                "cut a large image of a surface into tiles"
+            )
+        learnt = Inspector()  # So that a failure leaves this model as it was.
+        learnt._learn(inputs, self.aligned, rate, thread_count(self.n_jobs))
+        vars(self).update({name: value for name, value in vars(learnt).items() if name[-1] == "_"})
+        return self
+
+    def flaw_map(self, image: Images) -> np.ndarray:
+        """How odd each pixel of one image is, as float32 (H, W). Its peak is the image's score."""
+        check_is_fitted(self)
+        raster = open_raster(image, self.channel_axis, self.bands_ > 0 and "bands")
+        return self.map_of_raster(raster, thread_count(self.n_jobs))
+
+    def find(self, image: Images) -> dict[str, np.ndarray]:
+        """The flaws in one image, worst first. There are some exactly if `predict` rejects it.
+
+        Returns
+        -------
+        dict of columns
+            `image[top:bottom, left:right]` holds a flaw of `area` pixels, with a peak of `score`.
+        """
+        return flaws_in(self.flaw_map(image), self.threshold_)
+
+    @serial_libraries()
+    def score_samples(self, images: Images) -> np.ndarray:
+        """The negated peak of each image's map. Lower is odder."""
+        check_is_fitted(self)
+        inputs = RasterInputs(images, self.channel_axis, self.bands_ > 0 and "bands")
+        across = threads_across(len(inputs), threads := thread_count(self.n_jobs))
+
+        def peak(place: int) -> float:
+            return float(self._cells(inputs.open(place), threads // across).max())
+
+        return -np.array(thread_map(peak, range(len(inputs)), across))
+
+    def decision_function(self, images: Images) -> np.ndarray:
+        """`score_samples` less `offset_`: negative for the images that are rejected."""
+        return self.score_samples(images) - self.offset_
+
+    def predict(self, images: Images) -> np.ndarray:
+        """1 for each good image, and -1 for each flawed one."""
+        return np.where(self.decision_function(images) < 0, -1, 1)
+
+    @property
+    def offset_(self) -> float:
+        return -self.threshold_
+
+    @serial_libraries()
+    def map_of_raster(self, raster: Raster, threads: int) -> np.ndarray:
+        """`flaw_map` for an image that a command has opened.
+
+        :meta private:
+        """
+        values = self._cells(raster, threads)
+        for axis in (1, 0):  # Each cell's value stands at one pixel, so the peak stays as it is.
+            side, count = raster.shape[axis], values.shape[axis]
+            centres = np.minimum(CELL * np.arange(count) + CELL // 2, side - 1)
+            shares, before = np.modf(np.interp(np.arange(side), centres, np.arange(count)))
+            steps = np.diff(values, axis=axis, append=np.float32(0)).take(before.astype(int), axis)
+            steps *= np.expand_dims(shares.astype(np.float32), 1 - axis)
+            values = np.add(values.take(before.astype(int), axis), steps, out=steps)
+        return values
+
+    def _learn(self, inputs: RasterInputs, aligned: bool | str, rate: float, threads: int) -> None:
+        """Neighbouring files are often alike, so each fold that is held out is a run of them."""
+        count, first = len(inputs), inputs.open(0)
+        self.bands_, self.band_names_ = first.bands, list(first.band_names)
+        kept: dict[int, Responses] = {}
+
+        def responses(place: int, planes: int | None = None) -> Responses:
+            return kept.get(place) or self._responses(inputs.open(place), planes, 1)
+
+        sample = np.unique(np.linspace(0, count - 1, _SAMPLE).astype(int)).tolist()
+        kept.update(zip(sample, thread_map(responses, sample, threads), strict=True))
+        self.contrasts_, self.means_ = leeway = description.fit_leeway(list(kept.values()))
+        room = _KEPT_BYTES // max(4 * OCTAVES * MAPS * own.tones[0].size for own in kept.values())
+        if is_free := aligned == "auto":
+            aligned = gaussians.lie_alike([leeway.grids(own)[0] for own in kept.values()])
+        for raster in map(inputs.open, range(count if aligned else 0)):
+            if _grid_of(raster.shape) != _grid_of(first.shape):
+                if not is_free:
+                    raise _other_size(raster, first.shape)
+                aligned = False
+                break
+        self.aligned_, self.shape_ = bool(aligned), first.shape if aligned else None
+
+        def grids(place: int) -> list[np.ndarray]:
+            own = responses(place, self._planes)
+            if place < room:
+                kept[place] = own
+            return leeway.grids(own)
+
+        def moments_of(fold: np.ndarray) -> list[np.ndarray]:
+            sums = [np.zeros((places, n + 1, n + 1)) for places, n in self._sizes]
+            for place in fold.tolist():
+                for grid, cell, own in zip(grids(place), (1, COARSE), sums, strict=True):
+                    places = gaussians.places_of(grid.shape[1:], cell, self.aligned_)
+                    gaussians.add_moments(grid, places, own)
+            return sums
+
+        def fitted(folds: list[list[np.ndarray]]) -> list[np.ndarray]:
+            totals = map(sum, zip(*folds, strict=True))
+            return list(map(gaussians.fit_gaussians, totals, self._shapes))  # type: ignore[arg-type]
+
+        moments = thread_map(moments_of, np.array_split(np.arange(count), _FOLDS), threads)
+        choices = [moments[:fold] + moments[fold + 1 :] for fold in range(_FOLDS)]
+        *others, (self.fine_, self.coarse_) = thread_map(fitted, [*choices, moments], threads)
+        fold_of = np.sort(np.arange(count) % _FOLDS)
+
+        def held_out(place: int) -> list[np.ndarray]:
+            return self._distances(grids(place), others[fold_of[place]])
+
+        peaks = thread_map(lambda place: [own.max() for own in held_out(place)], sample, threads)
+        self.peaks_ = np.median(peaks, axis=0).clip(1).astype(float)
+        scores = thread_map(lambda at: self._joined(held_out(at)).max(), range(count), threads)
+        self.threshold_ = _threshold(np.array(scores, float), rate)
+
+    @property
+    def _planes(self) -> int:
+        return self.means_.shape[1] - OCTAVES * MAPS
+
+    @property
+    def _shapes(self) -> list[Shape | None]:
+        """Of both grids, if parts are aligned."""
+        if self.shape_ is None:
+            return [None, None]
+        return [_grid_of(self.shape_), _grid_of(self.shape_, CELL * COARSE)]
+
+    @property
+    def _sizes(self) -> list[tuple[int, int]]:
+        """Each grid's places and features."""
+        features = self.means_.shape[1] - MAPS, self.means_.shape[1]
+        return list(zip(map(gaussians.place_count, self._shapes), features, strict=True))
+
+    def _responses(self, raster: Raster, planes: int | None, threads: int) -> Responses:
+        if raster.bands != self.bands_:
+            own, first = (counted(n, "band") for n in (raster.bands, self.bands_))
+            raise ImageError(f"{raster.name}: has {own}, but the first good image has {first}")
+        return description.responses_of(raster.in_band_order(self.band_names_), planes, threads)
+
+    def _cells(self, raster: Raster, threads: int) -> np.ndarray:
+        """The map, with a value for each fine cell."""
+        responses = self._responses(raster, self._planes, threads)
+        if self.shape_ and _grid_of(raster.shape) != _grid_of(self.shape_):
+            raise _other_size(raster, self.shape_)
+        grids = Leeway(self.contrasts_, self.means_).grids(responses)
+        return self._joined(self._distances(grids, [self.fine_, self.coarse_]))
+
+    def _distances(self, grids: list[np.ndarray], matrices: list[np.ndarray]) -> list[np.ndarray]:
+        return [
+            gaussians.distances(grid, gaussians.places_of(grid.shape[1:], cell, self.aligned_), own)
+            for grid, cell, own in zip(grids, (1, COARSE), matrices, strict=True)
+        ]
+
+    def _joined(self, distances: list[np.ndarray]) -> np.ndarray:
+        """Both grids count equally, in units of their usual peaks."""
+        fine, coarse = (own / peak for own, peak in zip(distances, self.peaks_.tolist(), strict=True))
+        # Roots are enlarged, since the squares would ring around a strong flaw.
+        coarse = resized(np.sqrt(coarse)[None], fine.shape).stack()[0]
+        return np.sqrt((fine + coarse * coarse) / 2)
+
+    def _check_state(self) -> None:
+        bands, names = stored_integer(self, "bands_", 0), self.band_names_
+        require(isinstance(names, list) and len(names) in (0, bands), "band_names_ is wrong")
+        stored_array(self, "contrasts_", np.float64, 2, OCTAVES)
+        stored_array(self, "means_", np.float64, 2, None)
+        require(self._planes in ((bands,) if bands else (1, 3)), "means_ does not fit bands_")
+        require(self.aligned_ is (self.shape_ is not None), "aligned_ does not fit shape_")
+        if self.shape_ is not None:
+            sides = [side for side in self.shape_ if isinstance(side, int) and side > 0]
+            require(len(sides) == len(self.shape_) == 2, "shape_ is no shape")
+        for name, (places, count) in zip(("fine_", "coarse_"), self._sizes, strict=True):
+            width = -(-count // gaussians.VECTOR) * gaussians.VECTOR
+            matrices = stored_array(self, name, np.float32, places, count + 1, width)
+            require(matrices.flags.c_contiguous, f"{name} is not in C order")
+        require(stored_array(self, "peaks_", np.float64, 2).min() > 0, "peaks_ is not positive")
+        usable = isinstance(self.threshold_, float) and 0 < self.threshold_ < math.inf
+        require(usable, "threshold_ is no threshold")
+
+
+def flaws_in(flaw_map: np.ndarray, threshold: float) -> dict[str, np.ndarray]:
+    """The table of `Inspector.find`."""
+    regions, count = ndimage.label(flaw_map > _RIM * threshold, np.ones((3, 3)))
+    labels, peaks = regions[inside := regions > 0] - 1, np.zeros(count)
+    np.maximum.at(peaks, labels, flaw_map[inside].astype(float))
+    worst = np.argsort(-peaks, kind="stable")[: (peaks > threshold).sum()]
+    boxes = [(y.start, x.start, y.stop, x.stop) for y, x in ndimage.find_objects(regions)]
+    sides = np.array(boxes, np.int64).reshape(-1, 4)[worst].T
+    table = dict(zip(("top", "left", "bottom", "right"), sides, strict=True))
+    return table | {"area": np.bincount(labels, minlength=count)[worst], "score": peaks[worst]}
+
+
+def _grid_of(shape: tuple[int, ...], cell: int = CELL) -> Shape:
+    return -(-shape[0] // cell), -(-shape[1] // cell)
+
+
+def _other_size(raster: Raster, shape: tuple[int, ...]) -> ImageError:
+    return ImageError(
+        f"{raster.name}: is {raster.shape}, but the model expects parts to lie alike in images of "
+        f"{shape}; crop it so, or learn with aligned=False (--no-aligned)"
+    )
+
+
+def _threshold(scores: np.ndarray, rate: float) -> float:
+    """What a new score exceeds with the probability `rate`, if it is like these.
+
+    A new score exceeds the k-th highest of n with the probability k / (n + 1). Beyond the highest,
+    the logarithms are taken to have an exponential tail, whose estimate is itself uncertain.
+    """
+    logs, rank = np.sort(np.log(scores.clip(_LEAST_THRESHOLD))), rate * (len(scores) + 1)
+    if rank >= 1:
+        return math.exp(np.quantile(logs, 1 - rate, method="weibull"))
+    tail = max(3, round(math.sqrt(len(logs))))
+    excess = (logs[-tail:] - logs[-tail - 1]).sum()
+    return math.exp(logs[-1] + excess * (rank ** (-1 / tail) - 1))

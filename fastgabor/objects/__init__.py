@@ -1,0 +1,1 @@
+"""Boxes around objects in scenes, learnt from a few crops."""

@@ -21,9 +21,9 @@ VECTOR = 16  # Stored matrices are padded to a multiple of this, whatever the pr
 _BAND_ENDS = (1, 3, 6)  # In fine cells from the edge.
 _MOST_BLOCKS = 4096
 _NEIGHBOURS = [0.02, 0.36, 1, 0.36, 0.02]  # How much the blocks around a block teach it.
-_PRIOR_CELLS = 5  # So many cells' worth of the overall Gaussian join each place's own.
-_SHARED_SPREAD, _INDEPENDENT_SPREAD, _LEAST_VARIANCE = 0.02, 0.002, 1e-4
-_OWN_SHARE = 0.5
+_PRIOR_CELLS = 3  # So many cells' worth of the overall Gaussian join each place's own.
+_SHARED_SPREAD, _INDEPENDENT_SPREAD, _LEAST_VARIANCE = 0.01, 0.001, 1e-4
+_OWN_SHARE = 0.6
 _BLUR = 0.6  # Of the distances, in cells.
 
 
@@ -58,7 +58,9 @@ def lie_alike(grids: list[np.ndarray]) -> bool:
         squares += (white * white).sum(axis=0)
     # The share of each cell's variation that any two images have in common, as in an ANOVA.
     common = ((sums * sums).sum(axis=0) - squares) / (count - 1)
-    common, squares = smoothed(np.stack([common, squares + count]), 1.5)
+    # Filters see the border alike in every image, so the cells there do not count.
+    rows, columns = (slice(rim := min(4, side // 4), side - rim) for side in common.shape)
+    common, squares = smoothed(np.stack([common, squares + count])[:, rows, columns].copy(), 1.5)
     return bool((common > max(0.3, 2.5 / count) * squares).any())
 
 
@@ -100,7 +102,7 @@ def fit_gaussians(moments: np.ndarray, shape: Shape | None) -> np.ndarray:
 def distances(grid: np.ndarray, places: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     """(row, column): each cell's squared Mahalanobis distance, divided by the features' number.
 
-    Half of the covariance comes from the image's own ordinary cells. A piece of cloth whose weave
+    Most of the covariance comes from the image's own ordinary cells. A piece of cloth whose weave
     is a little different all over then raises no alarm, and hides no flaw.
     """
     count, white = len(grid), np.empty((places.size, matrices.shape[2]), np.float32)

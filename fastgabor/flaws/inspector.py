@@ -15,7 +15,7 @@ from artmap_nb.validation import check_number, require, stored_array, stored_int
 from fastgabor.dense.cell_means import CELL, resized
 from fastgabor.dense.inputs import RasterInputs
 from fastgabor.flaws import description, gaussians
-from fastgabor.flaws.description import COARSE, MAPS, OCTAVES, Leeway, Responses
+from fastgabor.flaws.description import COARSE, Description
 from fastgabor.images.raster import Raster, open_raster
 from fastgabor.images.resize import Shape
 from fastgabor.io.errors import ImageError
@@ -24,7 +24,7 @@ from fastgabor.io.words import counted
 
 _FEWEST_IMAGES = _FOLDS = 5
 _SAMPLE = 40  # The images that settle what need not be learnt from all.
-_KEPT_BYTES = 1 << 28  # Of responses. Further images are filtered again when they are needed.
+_KEPT_BYTES = 1 << 28  # Of features. Further images are filtered again when they are needed.
 _LEAST_THRESHOLD = 0.5  # For good images that are all the same, whose scores have no spread.
 _RIM = 0.85  # A flaw reaches as far as the map stays above this share of the threshold.
 
@@ -157,19 +157,18 @@ class Inspector(OutlierMixin, BaseEstimator):
 
     def _learn(self, inputs: RasterInputs, aligned: bool | str, rate: float, threads: int) -> None:
         """Neighbouring files are often alike, so each fold that is held out is a run of them."""
-        count, first = len(inputs), inputs.open(0)
-        self.bands_, self.band_names_ = first.bands, list(first.band_names)
-        kept: dict[int, Responses] = {}
-
-        def responses(place: int, planes: int | None = None) -> Responses:
-            return kept.get(place) or self._responses(inputs.open(place), planes, 1)
-
+        count = len(inputs)
         sample = np.unique(np.linspace(0, count - 1, _SAMPLE).astype(int)).tolist()
-        kept.update(zip(sample, thread_map(responses, sample, threads), strict=True))
-        self.contrasts_, self.means_ = leeway = description.fit_leeway(list(kept.values()))
-        room = _KEPT_BYTES // max(4 * OCTAVES * MAPS * own.tones[0].size for own in kept.values())
+        first = (rasters := thread_map(inputs.open, sample, threads))[0]
+        self.bands_, self.band_names_ = first.bands, list(first.band_names)
+        is_coloured = any(own.read((range(1),) * len(own.shape)).size > 1 for own in rasters)
+        self.colours_ = first.bands - 1 if first.bands else 2 * is_coloured
+        described = thread_map(lambda own: self._describe(own, 1), rasters, threads)
+        self.usual_ = description.usual_range([own.summary for own in described], self.colours_)
+        kept = {place: own.grids for place, own in zip(sample, described, strict=True)}
+        room = _KEPT_BYTES // max(own.grids[0].nbytes for own in described)
         if is_free := aligned == "auto":
-            aligned = gaussians.lie_alike([leeway.grids(own)[0] for own in kept.values()])
+            aligned = gaussians.lie_alike([own.grids[0] for own in described])
         for raster in map(inputs.open, range(count if aligned else 0)):
             if _grid_of(raster.shape) != _grid_of(first.shape):
                 if not is_free:
@@ -179,10 +178,10 @@ class Inspector(OutlierMixin, BaseEstimator):
         self.aligned_, self.shape_ = bool(aligned), first.shape if aligned else None
 
         def grids(place: int) -> list[np.ndarray]:
-            own = responses(place, self._planes)
+            own = kept.get(place) or self._describe(inputs.open(place), 1).grids
             if place < room:
                 kept[place] = own
-            return leeway.grids(own)
+            return own
 
         def moments_of(fold: np.ndarray) -> list[np.ndarray]:
             sums = [np.zeros((places, n + 1, n + 1)) for places, n in self._sizes]
@@ -210,10 +209,6 @@ class Inspector(OutlierMixin, BaseEstimator):
         self.threshold_ = _threshold(np.array(scores, float), rate)
 
     @property
-    def _planes(self) -> int:
-        return self.means_.shape[1] - OCTAVES * MAPS
-
-    @property
     def _shapes(self) -> list[Shape | None]:
         """Of both grids, if parts are aligned."""
         if self.shape_ is None:
@@ -223,22 +218,26 @@ class Inspector(OutlierMixin, BaseEstimator):
     @property
     def _sizes(self) -> list[tuple[int, int]]:
         """Each grid's places and features."""
-        features = self.means_.shape[1] - MAPS, self.means_.shape[1]
+        features = description.sizes_for(self.colours_)[:2]
         return list(zip(map(gaussians.place_count, self._shapes), features, strict=True))
 
-    def _responses(self, raster: Raster, planes: int | None, threads: int) -> Responses:
+    def _describe(self, raster: Raster, threads: int) -> Description:
         if raster.bands != self.bands_:
             own, first = (counted(n, "band") for n in (raster.bands, self.bands_))
             raise ImageError(f"{raster.name}: has {own}, but the first good image has {first}")
-        return description.responses_of(raster.in_band_order(self.band_names_), planes, threads)
+        return description.describe(raster.in_band_order(self.band_names_), self.colours_, threads)
 
     def _cells(self, raster: Raster, threads: int) -> np.ndarray:
         """The map, with a value for each fine cell."""
-        responses = self._responses(raster, self._planes, threads)
+        grids, summary = self._describe(raster, threads)
         if self.shape_ and _grid_of(raster.shape) != _grid_of(self.shape_):
             raise _other_size(raster, self.shape_)
-        grids = Leeway(self.contrasts_, self.means_).grids(responses)
-        return self._joined(self._distances(grids, [self.fine_, self.coarse_]))
+        cells = self._joined(self._distances(grids, [self.fine_, self.coarse_]))
+        strangeness = float((abs(summary - self.usual_[0]) / self.usual_[1]).max())
+        if strangeness > 1 and float(cells.max()) <= self.threshold_:
+            # No place stands out, but the image is blank or shows something else. All of it is odd.
+            return self.threshold_ * (1.01 + np.log(strangeness, dtype=np.float32) / 4 * cells)
+        return cells
 
     def _distances(self, grids: list[np.ndarray], matrices: list[np.ndarray]) -> list[np.ndarray]:
         return [
@@ -256,9 +255,10 @@ class Inspector(OutlierMixin, BaseEstimator):
     def _check_state(self) -> None:
         bands, names = stored_integer(self, "bands_", 0), self.band_names_
         require(isinstance(names, list) and len(names) in (0, bands), "band_names_ is wrong")
-        stored_array(self, "contrasts_", np.float64, 2, OCTAVES)
-        stored_array(self, "means_", np.float64, 2, None)
-        require(self._planes in ((bands,) if bands else (1, 3)), "means_ does not fit bands_")
+        colours = stored_integer(self, "colours_", 0)
+        require(colours in ((bands - 1,) if bands else (0, 2)), "colours_ does not fit bands_")
+        usual = stored_array(self, "usual_", np.float64, 2, description.sizes_for(colours)[2])
+        require(usual[1].min() > 0, "usual_ has no width")
         require(self.aligned_ is (self.shape_ is not None), "aligned_ does not fit shape_")
         if self.shape_ is not None:
             sides = [side for side in self.shape_ if isinstance(side, int) and side > 0]

@@ -18,8 +18,8 @@ _BANK = GaborBank(
 )
 _SMALLEST_SIDE = 8
 _FAINT_OCTAVE = 0.02  # An octave with less of the mean contrast holds little but rounding error.
-_DEVIATIONS = 5  # So far from the good images' mean, a whole image is of another kind.
-_OTHER_CONTRAST, _OTHER_GRAIN, _OTHER_COLOUR = np.log(2), 0.3, 0.15  # The least that counts so.
+_DEVIATIONS = 4  # So far from the good images' mean, a whole image is of another kind.
+_OTHER_CONTRAST, _OTHER_GRAIN, _OTHER_COLOUR = np.log(2), 0.25, 0.15  # The least that counts so.
 
 
 class Description(NamedTuple):
@@ -56,7 +56,7 @@ def describe(raster: Raster, colours: int, threads: int) -> Description:
         maps *= 1 / contrast
         np.sqrt(maps[:_ANGLES], out=maps[:_ANGLES])
     # Tones are measured against the contrast too, and brought to the size of the other features.
-    unit = 10 * float(contrasts.mean())
+    unit = max(10 * float(contrasts.mean()), 1e-3)
     fine = np.concatenate([tones / unit, *octaves[:-1]])
     pooled = np.concatenate([resized(maps, coarse).stack().copy() for maps in (fine, octaves[-1])])
     means = pooled.mean(axis=(1, 2), keepdims=True)

@@ -106,7 +106,9 @@ def changes() -> None:
     scenes = rescaled(uiuc()[2])
     for count in DRAWS:
         _row("rescaled", count, scenes, (0.85, 2.1), draws=4)
-    dim = [Scene((64 * (image / 255) ** 1.5).round().astype("u1"), cars) for image, cars in uiuc()[2]]
+    dim = [
+        Scene((64 * (image / 255) ** 1.5).round().astype("u1"), cars) for image, cars in uiuc()[2]
+    ]
     _row("dim", 5, dim, 1, draws=4)
 
 
@@ -173,7 +175,9 @@ def speed() -> None:
                     (model.detect, theirs)[side](image)
                 seconds[turn, side] = (time.perf_counter() - started) / len(images)
             ours, other = 1e3 * seconds.min(axis=0)
-            print(f"{name}, {len(scales)} scales: {ours:.2f} ms, HOG {other:.2f}: {other / ours:.1f}×")
+            print(
+                f"{name}, {len(scales)} scales: {ours:.2f} ms, HOG {other:.2f}: {other / ours:.1f}×"
+            )
 
 
 TABLES = {table.__name__: table for table in (accuracy, changes, hog, speed)}

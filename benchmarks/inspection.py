@@ -101,7 +101,9 @@ def changes() -> None:
     def exposed(images: list[np.ndarray]) -> list[np.ndarray]:
         gains, gammas = rng.uniform([0.4, 0.8], [1.1, 1.25], (len(images), 2)).T
         pairs = zip(images, gains, gammas, strict=True)
-        return [(255 * a * (own / 255) ** b).round().clip(0, 255).astype("u1") for own, a, b in pairs]
+        return [
+            (255 * a * (own / 255) ** b).round().clip(0, 255).astype("u1") for own, a, b in pairs
+        ]
 
     for own in surfaces():
         _row(own._replace(good=exposed(own.good), flawed=exposed(own.flawed)), "other exposures")

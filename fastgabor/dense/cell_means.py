@@ -73,20 +73,23 @@ def cell_means(
     height, width = plane.stack().shape[1:]
     sums = np.zeros((len(bank) + 2 * signed, height // cell, width), np.float32)
     # The kernels are small, so tiles are whole strips high, and no two threads add to one value.
-    filtering = Filtering(plane, bank, "mirror", magnitude=not signed, together=True, threads=threads)
+    step = 1 if signed else 2  # Magnitudes are smooth enough for every other row to do.
+    filtering = Filtering(
+        plane, bank, "mirror", magnitude=not signed, together=True, row_step=step, threads=threads
+    )
     tallest = int((filtering.tiles["bottom"] - filtering.tiles["top"]).max())
-    filtering.run(_sum_rows, sums, cell, spare=2 * signed * tallest * padded(width))
+    filtering.run(_sum_rows, sums, cell, step, spare=2 * signed * tallest * padded(width))
     if cell == 1:
         return sums
     means = sums[..., ::cell] + sums[..., 1::cell]
     for column in range(2, cell):
         means += sums[..., column::cell]
-    return np.multiply(means, 1 / cell**2, out=means)
+    return np.multiply(means, step / cell**2, out=means)
 
 
 @kernel
 def _sum_rows(
-    engine: Engine, first: int, last: int, spare: np.ndarray, sums: np.ndarray, cell: int
+    engine: Engine, first: int, last: int, spare: np.ndarray, sums: np.ndarray, cell: int, step: int
 ) -> None:
     """The reducer: add each `cell` rows of responses to one row of `sums`."""
     (maps, height, pitch), parts = sums.shape, 2 if engine.output == RESPONSE else 1
@@ -96,8 +99,8 @@ def _sum_rows(
         wide = padded(width)
         for place in range(2 * rows * wide if parts == 2 else 0):
             spare[place] = -np.inf  # (largest and largest negated, row, column)
-        for step in range(steps_in(tile)):
-            strip = respond(engine, tile, step)
+        for number in range(steps_in(tile)):
+            strip = respond(engine, tile, number)
             for slot in range(0, strip.count, parts):
                 for y in range(strip.rows):
                     row, imaginary = row_of(strip, slot, y), row_of(strip, slot + parts - 1, y)
@@ -108,7 +111,7 @@ def _sum_rows(
                         store(bright, x, larger(load(bright, x, LANES), a))
                         store(dark, x, larger(load(dark, x, LANES), constant(0) - a))
                         store(row, x, square_root(a * a + b * b))
-                    line = strip.maps[slot] // parts * height + (strip.top + y) // cell
+                    line = strip.maps[slot] // parts * height + (strip.top + y * step) // cell
                     _add(row, width, pointer_to(sums, line * pitch + tile.left))
         for y in range(2 * rows if parts == 2 else 0):
             line = (maps - 2 + y // rows) * height + (tile.top + y % rows) // cell

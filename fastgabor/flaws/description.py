@@ -36,7 +36,9 @@ def describe(raster: Raster, colours: int, threads: int) -> Description:
     """With so many planes of colour, or of bands beyond the first. Grey has colours of 0."""
     logs = log_planes(raster, color=colours > 0)
     if min(raster.shape) < _SMALLEST_SIDE:
-        raise ImageError(f"{raster.name}: is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels")
+        raise ImageError(
+            f"{raster.name}: is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels"
+        )
     logs[0] -= logs[0].mean()
     if any(missing := [colours + 1 - len(logs), *(-side % CELL for side in raster.shape)]):
         logs = np.pad(logs, [(0, 0), (0, missing[1]), (0, missing[2])], "symmetric")

@@ -247,7 +247,9 @@ class Inspector(OutlierMixin, BaseEstimator):
 
     def _joined(self, distances: list[np.ndarray]) -> np.ndarray:
         """Both grids count equally, in units of their usual peaks."""
-        fine, coarse = (own / peak for own, peak in zip(distances, self.peaks_.tolist(), strict=True))
+        fine, coarse = (
+            own / peak for own, peak in zip(distances, self.peaks_.tolist(), strict=True)
+        )
         # Roots are enlarged, since the squares would ring around a strong flaw.
         coarse = resized(np.sqrt(coarse)[None], fine.shape).stack()[0]
         return np.sqrt((fine + coarse * coarse) / 2)

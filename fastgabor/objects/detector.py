@@ -26,6 +26,9 @@ _SMALLEST_SCALE, _LARGEST_SCALE = 1 / 64, 64
 _SMALLEST_SIDE = 8  # Of an example, in pixels.
 _SMALLEST_CELL = 0.5  # In a scene's pixels. A smaller one would show nothing, at a great cost.
 _PATCHES = 2000  # About so many windows of the backgrounds give their covariance.
+# Backgrounds that are few or plain would set the threshold too low. So it is at least a score that
+# chance seldom reaches, and a share of the examples' own, which a part of the object may reach.
+_LEAST_THRESHOLD, _LEAST_SHARE = 4, 0.2
 _SHARED_PIXELS = 1 << 17  # Smaller scenes are not worth a second thread.
 
 
@@ -118,12 +121,18 @@ class Detector(BaseEstimator):
         patches = np.array([patch for own in found for patch in own])
         template, mean = templates.fit_template(described, patches, self.mirror)
         pair = [template, templates.mirrored(template) if self.mirror else template]
-        self.size_, self.templates_, self.mean_ = size, np.ascontiguousarray(np.stack(pair, -1)), mean
+        self.size_, self.templates_, self.mean_ = (
+            size,
+            np.ascontiguousarray(np.stack(pair, -1)),
+            mean,
+        )
 
         def highest(place: int) -> float:
             return self._boxes(scenes.open(place), scales, 0, 1)[:, 4].max(initial=0)
 
-        self.threshold_ = float(max(thread_map(highest, range(len(scenes)), threads)))
+        own = np.tensordot(described - mean[:, None, None], self.templates_, 3).max(axis=1).mean()
+        peaks = thread_map(highest, range(len(scenes)), threads)
+        self.threshold_ = float(max(*peaks, _LEAST_THRESHOLD, _LEAST_SHARE * own))
         return self
 
     def detect(self, image: Images, threshold: float | None = None) -> dict[str, np.ndarray]:
@@ -155,7 +164,10 @@ class Detector(BaseEstimator):
         """
         check_is_fitted(self)
         least = self.threshold_ if threshold is None else threshold
-        least, scales = check_number("threshold", least, -math.inf, math.inf), _scales_in(self.scales)
+        least, scales = (
+            check_number("threshold", least, -math.inf, math.inf),
+            _scales_in(self.scales),
+        )
         _require_visible(scales[0], self.size_, self.templates_.shape[1:3])
         boxes = search.without_overlaps(self._boxes(raster, scales, least, threads))
         sides = np.rint(boxes[:, :4]).astype(np.int64).T
@@ -167,7 +179,9 @@ class Detector(BaseEstimator):
         scene, window = log_planes(raster, color=False), self.templates_.shape[1:3]
 
         def at(grid: Shape) -> np.ndarray:
-            peaks = search.peaks_of(templates.describe(scene, grid), self.mean_, self.templates_, least)
+            peaks = search.peaks_of(
+                templates.describe(scene, grid), self.mean_, self.templates_, least
+            )
             cell = np.divide(raster.shape, grid)
             corners = peaks[:, :2] * cell
             return np.concatenate([corners, corners + cell * window, peaks[:, 2:]], axis=1)
@@ -189,7 +203,9 @@ class Detector(BaseEstimator):
 def _example(raster: Raster) -> np.ndarray:
     logs = log_planes(raster, color=False)
     if min(raster.shape) < _SMALLEST_SIDE:
-        raise ImageError(f"{raster.name}: is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels")
+        raise ImageError(
+            f"{raster.name}: is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels"
+        )
     if logs.min() == logs.max():
         raise ImageError(f"{raster.name}: is blank, so it shows no object")
     return logs

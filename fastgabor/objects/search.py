@@ -102,7 +102,10 @@ def _suppress(boxes: np.ndarray, order: np.ndarray, firsts: np.ndarray, kept: np
             box = pointer_to(boxes, 5 * other)
             if box[0] >= bottom:
                 break
-            height, width = min(bottom, box[2]) - max(top, box[0]), min(right, box[3]) - max(left, box[1])
+            height, width = (
+                min(bottom, box[2]) - max(top, box[0]),
+                min(right, box[3]) - max(left, box[1]),
+            )
             smaller = min((bottom - top) * (right - left), (box[2] - box[0]) * (box[3] - box[1]))
             if other != best and width > 0 and height * width > _OVERLAP * smaller:
                 kept[other] = False

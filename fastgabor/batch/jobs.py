@@ -91,7 +91,8 @@ def extract_to(
         At a bad image, "raise" stops with an `ImageError` and keeps the finished chunks. "skip"
         fills its row with NaN and records the cause.
     overwrite
-        Replace a file, or unfinished work, that is not of this job. This job's own work is kept.
+        Replace a file, or unfinished work, that is not of this job. This job's own work is kept,
+        and an input is never replaced. An old output stays until the new one is complete.
     pca
         A fitted PCA to apply to each row. Or an `ArtmapRecognizer`, or a `Pipeline` that leads
         from `GaborFeatures` to a PCA; their feature settings are then used too.

@@ -55,10 +55,6 @@ def check_outputs(
             raise PermissionError(errno.EACCES, "its folder cannot be written to", name)
 
 
-def check_output(name: str, *, overwrite: bool) -> None:
-    check_outputs([name], [], overwrite=overwrite)
-
-
 def save_picture(picture: "Image", name: str) -> None:
     """Save a picture in the format of its name's ending. A PNG is marked for `is_our_picture`."""
     from PIL.PngImagePlugin import PngInfo
@@ -88,7 +84,7 @@ def _check_replaceable(name: str, overwrite: bool) -> None:
         is_folder = not locate(name).key
     else:
         remove_leftovers(name)
-        is_folder = Path(name).is_dir() and not _is_zarr_array(Path(name))
+        is_folder = Path(name).is_dir() and not _is_zarr_output(Path(name))
     if is_folder or name.endswith(("/", os.sep)):
         raise IsADirectoryError(errno.EISDIR, "is a folder, which is never replaced", name)
     if (exists := stores.stat(name) if remote else Path(name).exists()) and not overwrite:
@@ -97,9 +93,14 @@ def _check_replaceable(name: str, overwrite: bool) -> None:
         stores.check_bucket(name)
 
 
-def _is_zarr_array(path: Path) -> bool:
-    """Whether a folder holds one Zarr array and nothing else."""
-    names = (folder := LocalFolder(path)).children()
-    kind = (read_json(folder, "zarr.json") or {}).get("node_type")
-    is_array = path.suffix.lower() == ".zarr" and (kind == "array" or ".zarray" in names)
+def _is_zarr_output(path: Path) -> bool:
+    """Whether a folder holds one Zarr array and nothing else, bare or as an OME-Zarr image."""
+    folder, name = LocalFolder(path), path.name.lower()
+    is_image = name.endswith(".ome.zarr") and folder.children() == {"zarr.json", "0"}
+    return name.endswith(".zarr") and _is_zarr_array(folder / "0" if is_image else folder)
+
+
+def _is_zarr_array(folder: LocalFolder) -> bool:
+    names, kind = folder.children(), (read_json(folder, "zarr.json") or {}).get("node_type")
+    is_array = kind == "array" or ".zarray" in names
     return is_array and all(map(_PART_OF_A_ZARR_ARRAY.fullmatch, names))

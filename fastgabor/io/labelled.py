@@ -66,8 +66,8 @@ def read_labelled(
     ----------
     path
         A folder or archive with one subfolder for each class, searched to any depth. Or a UTF-8
-        CSV file: it has two columns, or more under a header that names `path` and `label`, and
-        its paths are relative to its own folder.
+        CSV file: it has two columns in either order, or more under a header that names `path` (or
+        `file`, `image`) and `label` (or `class`, `category`, `target`).
     split
         "train", "val" or "test": only that part of a set that has such folders, or a `split`
         column. Without it, a table gives all its rows, and folders of several parts are refused.
@@ -75,6 +75,18 @@ def read_labelled(
     Returns
     -------
     paths, labels : list of str
+
+    Notes
+    -----
+    A table's paths are relative to its own folder or, if none is found there, to the working
+    folder, as those of `predict` are. An id without an ending will do if exactly one image fits
+    it, beside the table or in a folder beside it. Semicolons, tabs, a byte order mark, title rows,
+    empty rows and Windows paths are understood. Labels are text, so 007 stays 007, and a repeated
+    row counts once. A missing label, an image with two labels, and labels that differ only as Cat
+    and cat or 1 and 1.0 do are refused. So is a class's folder that holds files but no images.
+
+    Parts may also be named like `training`, `valid` or `seg_test`. A `test` folder without classes
+    is left out.
 
     Examples
     --------

@@ -97,8 +97,10 @@ class Panel(Container):
         }
         create_worker(lambda: work(), _connect=outcomes)
 
-    def show_layer(self, picture: Picture, what: str, kind: type[Layer], values: np.ndarray) -> None:
-        """Add a result over its image, or renew it. The layer that is being painted stays active."""
+    def show_layer(
+        self, picture: Picture, what: str, kind: type[Layer], values: np.ndarray
+    ) -> None:
+        """Add a result over its image, or renew it. The layer being painted stays active."""
         key, layers = (picture.layer.unique_id, what), self.viewer.layers
         for layer in [own for own in layers if own.metadata.get("fastgabor") == key]:
             if layer.data.shape == values.shape:

@@ -43,7 +43,13 @@ class ScribblesPanel(Panel):
         )
         for control in self.image, self.first_axis:
             control.changed.connect(self.scribbles.reset_choices)
-        for control in self.first_axis, self.scribbles, self.smooth, self.balanced, self.probabilities:
+        for control in (
+            self.first_axis,
+            self.scribbles,
+            self.smooth,
+            self.balanced,
+            self.probabilities,
+        ):
             control.changed.connect(self._options_changed)
         self.live.changed.connect(self._wait)
         self._options_changed()
@@ -83,7 +89,9 @@ class ScribblesPanel(Panel):
         if not isinstance(model, fastgabor.PixelClassifier) or not hasattr(model, "classes_"):
             raise ValueError(f"{path} holds no fitted PixelClassifier.")
         self.live.value, self.model = False, model  # Or the next stroke would replace it.
-        self.first_axis.value = "volume" if model.bank_.ndim == 3 else "bands" if model.bands_ else "stack"
+        self.first_axis.value = (
+            "volume" if model.bank_.ndim == 3 else "bands" if model.bands_ else "stack"
+        )
         self.apply()
 
     def _predict(
@@ -121,13 +129,17 @@ class ScribblesPanel(Panel):
         return [
             (name, layer)
             for name, layer in self.layers_of(Labels)
-            if layer.data.shape == picture.shape and layer.metadata.get("fastgabor image", own) == own
+            if layer.data.shape == picture.shape
+            and layer.metadata.get("fastgabor image", own) == own
         ]
 
     def _options_changed(self) -> None:
         self._learnt = np.empty(0)
         if (layer := self.scribbles.value) is not None:
-            for event in layer.events.paint, layer.events.set_data:  # Undoing sends only the second.
+            for event in (
+                layer.events.paint,
+                layer.events.set_data,
+            ):  # Undoing sends only the second.
                 event.connect(self._wait)
         self._wait()
 

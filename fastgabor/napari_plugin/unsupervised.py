@@ -51,7 +51,9 @@ class MapsPanel(Panel):
         ]
         self.response = ComboBox(label="Response", choices=responses)
         self.smooth = FloatSpinBox(label="Smoothing", step=0.25, tooltip="In wavelengths")
-        self.add_controls(self.wavelengths, self.response, self.smooth, self.button("Filter", self.run))
+        self.add_controls(
+            self.wavelengths, self.response, self.smooth, self.button("Filter", self.run)
+        )
 
     def run(self) -> None:
         picture, (output, pool) = self.picture(), self.response.value
@@ -70,4 +72,6 @@ class MapsPanel(Panel):
                 self.show_layer(picture, name, Image, values)
             return counted(len(maps), "map")
 
-        self.start(lambda: np.asarray(fastgabor.feature_maps(picture.pixels, bank, **options)), show)
+        self.start(
+            lambda: np.asarray(fastgabor.feature_maps(picture.pixels, bank, **options)), show
+        )

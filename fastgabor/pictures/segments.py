@@ -17,11 +17,16 @@ _TINT = 0.4
 def draw_segments(
     pixels: np.ndarray, labels: np.ndarray, classes: Sequence[int], side: int
 ) -> Image.Image:
-    """(H, W, C) `pixels` with each of the rising `classes` tinted, and white boundaries."""
+    """(H, W, C) `pixels` with each of the rising `classes` tinted, and white boundaries.
+
+    Label 0, for masked and missing pixels, stays untinted unless it is one of the classes.
+    """
     picture = viewable(pixels, side).convert("RGB")
-    numbers = np.searchsorted(classes, nearest_resized(labels, picture.size[::-1]))
+    labels = nearest_resized(labels, picture.size[::-1])
+    numbers = np.searchsorted(classes, labels)
     more = (f"hsv({n * _GOLDEN_ANGLE % 360}, 80%, {95 - n % 3 * 20}%)" for n in range(len(classes)))
     palette = np.array([ImageColor.getrgb(name) for name in (*_COLOURS, *more)], np.uint8)
     tinted = np.array(Image.blend(picture, Image.fromarray(palette[numbers]), _TINT))
-    tinted[1:][numbers[1:] != numbers[:-1]] = tinted[:, 1:][numbers[:, 1:] != numbers[:, :-1]] = 255
+    tinted = np.where(np.isin(labels, classes)[..., None], tinted, picture)
+    tinted[1:][labels[1:] != labels[:-1]] = tinted[:, 1:][labels[:, 1:] != labels[:, :-1]] = 255
     return Image.fromarray(tinted)

@@ -144,7 +144,7 @@ def test_two_pixels_are_enough_to_fit():
     [
         (noise(20, 20), np.eye(20, dtype=int), "only the class 1"),
         (noise(20, 20), np.zeros((20, 20)), "only 0"),
-        (noise(20, 20), noise(20, 21) % 3, r"is \(20, 20\), but its scribbles are \(20, 21\)"),
+        (noise(20, 20), noise(20, 21) % 3, r"is \(20, 20\), but the scribbles are \(20, 21\)"),
         (noise(20, 20), noise(20, 20), "hard brush"),
         (noise(20, 20), noise(20, 20) / 100, "whole numbers"),
         (noise(20, 20), np.where(np.eye(20), 255, 0xFFFFFF), "lie on white"),

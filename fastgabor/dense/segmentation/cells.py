@@ -28,7 +28,9 @@ _LAG = 4  # Smoothed features this many cells apart no longer share their noise.
 class Cells(NamedTuple):
     samples: np.ndarray  # (feature, rows, columns): log magnitudes, and each channel's mean.
     patches: np.ndarray  # (feature, 2 × rows, 2 × columns): the pixels around each quarter cell.
-    inside: np.ndarray  # (rows, columns): the cells that hold a pixel that is not masked or missing.
+    inside: (
+        np.ndarray
+    )  # (rows, columns): the cells that hold a pixel that is not masked or missing.
     side: int  # In pixels.
     nuisance: np.ndarray  # (feature, feature): the covariance of drift within one material.
 

@@ -13,7 +13,6 @@ _MOST_CHANNELS, _MOST_BANDS = 6, 12
 _SAMPLES = 1 << 16
 _FAINT = 0.02  # A channel that varies less than this share of the whole is left out.
 _TEXTURED = 0.3  # A channel is filtered too if its steps are this share of the first one's.
-_SHRINKAGE = 0.1  # Of the covariance of contrasts, which a few strokes measure badly.
 _LARGE_OFFSET = 256  # Float32 holds a texture well enough on a level of up to so many times it.
 
 
@@ -70,7 +69,11 @@ def fit_mixing(images: Sequence[Planes], bands: bool) -> Mixing:
 
 
 def fit_pixel_mixing(
-    images: Sequence[Planes], bands: bool, contrasts: np.ndarray, labels: np.ndarray
+    images: Sequence[Planes],
+    bands: bool,
+    contrasts: np.ndarray,
+    labels: np.ndarray,
+    evidence: float,
 ) -> Mixing:
     """Channels for single pixels: the mixture in which the classes stand out most, then each plane.
 
@@ -81,7 +84,8 @@ def fit_pixel_mixing(
     contrasts = contrasts * scales[:, None]
     means = np.array([np.bincount(labels, row) / np.bincount(labels) for row in contrasts])
     between, total = np.atleast_2d(np.cov(means, ddof=0)), contrasts @ contrasts.T / len(labels)
-    shrunk = total + (_SHRINKAGE * total.trace() / len(total) + 1e-12) * np.eye(len(total))
+    shrinkage = 0.1 + 10 / evidence  # A few strokes measure a covariance badly.
+    shrunk = total + (shrinkage * total.trace() / len(total) + 1e-12) * np.eye(len(total))
     whitening = np.linalg.inv(np.linalg.cholesky(shrunk))
     first = np.linalg.eigh(whitening @ (between + 0.05 * total) @ whitening.T)[1][:, -1] @ whitening
     first /= np.linalg.norm(first) * np.sign(first[abs(first).argmax()])
@@ -108,7 +112,9 @@ def _statistics(images: Sequence[Planes], bands: bool) -> tuple[np.ndarray, ...]
         for beside in (planes[..., 1::step, ::step], planes[..., ::step, 1::step]):
             difference = beside - here[..., : beside.shape[-2], : beside.shape[-1]]
             differences.append(difference.reshape(len(planes), -1))
-    values, steps = (part.compress(~np.isnan(part[0]), 1) for part in map(np.hstack, (samples, differences)))
+    values, steps = (
+        part.compress(~np.isnan(part[0]), 1) for part in map(np.hstack, (samples, differences))
+    )
     centre = values.sum(axis=1) / max(1, values.shape[1])
     values -= centre[:, None]
     spread, roughness = (part @ part.T / max(1, part.shape[1]) for part in (values, steps))

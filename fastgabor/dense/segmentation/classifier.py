@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb.runtime.cores import thread_count
@@ -16,42 +15,37 @@ from artmap_nb.runtime.threads import thread_map, threads_across
 from artmap_nb.validation import require, stored_array, stored_integer
 from fastgabor.dense.inputs import RasterInputs
 from fastgabor.dense.maps.plan import Spacing
-from fastgabor.dense.segmentation import cells, textures, value_ranges
+from fastgabor.dense.segmentation import cells, reading, textures, value_ranges
 from fastgabor.dense.segmentation.channels import Mixing, Planes, read_planes
 from fastgabor.dense.segmentation.examples import Example
 from fastgabor.dense.segmentation.model_choice import Learner, Smoothing, is_one_scale
 from fastgabor.dense.segmentation.perceptron import Perceptron
-from fastgabor.dense.segmentation.pixel_features import PixelFeatures, features_for
-from fastgabor.dense.segmentation.pixel_model import Described, PixelModel
-from fastgabor.dense.segmentation.scribbles import read_scribbles
+from fastgabor.dense.segmentation.pixel_features import PixelFeatures
+from fastgabor.dense.segmentation.pixel_model import PixelModel
 from fastgabor.dense.segmentation.value_ranges import ValueRange
 from fastgabor.filters.bank import GaborBank, bank_for
 from fastgabor.filters.blocks import grown, within
-from fastgabor.images.raster import Box, Raster, cut, raster_of, slices_of
+from fastgabor.images.raster import Box, Raster, cut, slices_of
 from fastgabor.io.arrays import is_array
 from fastgabor.io.errors import ImageError, naming
 from fastgabor.io.inputs import Images
 from fastgabor.storage.upgrade import upgraded
 
-MOST_CLASSES = 64
-
 _BLOCK = 1280  # The side of a block of regions, in pixels.
+_MOST_KEPT = 800_000  # The features of a scribbled image with more pixels are not kept.
 _WIDEST = 100  # The widest smoothing, in pixels.
 
 
-class _Part(NamedTuple):
-    """What one set of filters runs over: an image, a volume, or one slice of a volume."""
-
-    raster: Raster
-    spacing: tuple[float, ...]
-    place: tuple[slice | int, ...]  # The index that takes it from the whole.
+class _Kept(NamedTuple):
+    example: Example
+    described: Any  # Its features or its cells.
 
 
 class PixelClassifier(BaseEstimator):
     """Learns classes from strokes on one or several images or volumes, and finds them in any other.
 
-    It has two models. One classifies each pixel by its blurs, ridges and edges, which suits vessels,
-    membranes, cracks and land cover. The other grows the strokes into whole regions of texture.
+    It has two models. One classifies each pixel by its blurs, ridges and edges, which suits
+    vessels, membranes, cracks and land cover. The other grows the strokes into regions of texture.
 
     Parameters
     ----------
@@ -90,7 +84,8 @@ class PixelClassifier(BaseEstimator):
     [2, 2, 1, 1]
     """
 
-    _described: Described | None = None
+    # People mostly predict the image that they have just scribbled, so its features are kept.
+    _kept: _Kept | None = None
 
     def __init__(
         self,
@@ -128,8 +123,8 @@ class PixelClassifier(BaseEstimator):
             or missing pixels are ignored.
         """
         volume = bank_for(self.bank, self.volume).ndim == 3
-        reading = self.channel_axis, self.color, volume
-        return self.fit_inputs(RasterInputs(images, *reading, mask=mask, labels=scribbles))
+        inputs = RasterInputs(images, self.channel_axis, self.color, volume, mask, scribbles)
+        return self.fit_inputs(inputs)
 
     def predict(self, images: Images, mask: Images | None = None) -> Any:
         """Each pixel's class, in the image's shape; for several images, a list or stack of such.
@@ -140,7 +135,7 @@ class PixelClassifier(BaseEstimator):
         return self._for_each(images, mask, self.predict_raster)
 
     def predict_proba(self, images: Images, mask: Images | None = None) -> Any:
-        """Each pixel's probabilities, as float32 with the classes last; NaN where `predict` gives 0.
+        """Each pixel's probabilities, as float32 with the classes last; NaN where it is masked.
 
         With "regions" they are shares of a vote, which are 0 and 1 away from boundaries.
         """
@@ -156,16 +151,20 @@ class PixelClassifier(BaseEstimator):
             raise ValueError(
                 f"smooth must be 'auto', 'regions' or 0 to {_WIDEST} pixels, not {self.smooth!r}"
             )
-        rasters, marks = _scribbled_images(inputs)
-        examples = self._examples(rasters, marks, rank, threads)
-        classes, counts = _classes_in([example.labels for example in examples])
-        examples = [own._replace(labels=_numbered(own.labels, classes)) for own in examples]
-        weights = _weights(self.class_weight, classes, counts)
+        rasters, marks = reading.scribbled_images(inputs)
+        examples = reading.read_examples(rasters, marks, self.bank, self.spacing, rank, threads)
+        classes, counts = reading.classes_in([example.labels for example in examples])
+        examples = [own._replace(labels=reading.numbered(own.labels, classes)) for own in examples]
+        weights = reading.class_weights(self.class_weight, classes, counts)
         biases = np.ones(len(classes)) if self.class_weight == "balanced" else weights
-        first, values = rasters[0], _range_of(rasters)
+        first, values = rasters[0], reading.range_of_images(rasters)
         with serial_libraries():
-            learner = Learner(examples, first.bands > 0, self.bank, counts, weights, biases, threads)
-            self.smooth_, mixing, self.bank_, arrays, self._described = learner.learn(self.smooth)
+            learner = Learner(
+                examples, first.bands > 0, self.bank, counts, weights, biases, threads
+            )
+            self.smooth_, mixing, self.bank_, arrays, described = learner.learn(self.smooth)
+        is_small = described is not None and examples[0].labels.size <= _MOST_KEPT
+        self._kept = _Kept(examples[0], described) if is_small else None
         self.classes_, self.arrays_, self.mixing_ = classes, list(arrays), list(mixing)
         self.cell_, self.rooted_ = learner.side, True
         self.spacing_ = np.min(learner.spacings, axis=0)
@@ -185,7 +184,7 @@ class PixelClassifier(BaseEstimator):
         return out
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: item for name, item in super().__getstate__().items() if name != "_described"}
+        return {name: item for name, item in super().__getstate__().items() if name != "_kept"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(upgraded("PixelClassifier", state))
@@ -197,26 +196,6 @@ class PixelClassifier(BaseEstimator):
             if inside is not None:
                 target[~inside] = np.nan
         return out.clip(0, 1, out=out)
-
-    def _examples(
-        self, rasters: list[Raster], marks: list[np.ndarray], rank: int, threads: int
-    ) -> list[Example]:
-        """The scribbled images, volumes or slices, read whole. Their labels are still the user's."""
-        examples: list[Example] = []
-        for raster, labels in zip(rasters, marks, strict=True):
-            with naming(raster.name):
-                if raster.bands != rasters[0].bands:
-                    _require_alike(raster.bands, 1, rasters[0].bands, 1)
-                for part, spacing, place in _parts(dataclasses.replace(raster, name=""), self.spacing, rank, labels):
-                    reach = features_for(self.bank, [spacing]).reach(spacing)
-                    offsets = examples[0].image.offsets if examples else None
-                    image = read_planes(part, part.whole, reach, offsets, threads)
-                    own = labels[place] if image.inside is None else labels[place] * image.inside
-                    if own.any():
-                        examples.append(Example(image, spacing, own))
-                        expected = len(examples[0].image.values)
-                        _require_alike(raster.bands, len(image.values), rasters[0].bands, expected)
-        return examples
 
     def _for_each(
         self, images: Images, mask: Images | None, answer: Callable[[Raster, int], np.ndarray]
@@ -233,15 +212,15 @@ class PixelClassifier(BaseEstimator):
     def _blocks(
         self, raster: Raster, out: np.ndarray, winners: bool, threads: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray | None, np.ndarray]]:
-        """Each block's part of `out`, its valid pixels, and its classes' shares or their winners."""
+        """Each block's part of `out`, its valid pixels, and its probabilities or winners."""
         raster = raster.in_band_order(self.band_names_)
         blocks = self._region_blocks if self.smooth_ == "regions" else self._pixel_blocks
         with serial_libraries(), naming(raster.name):
             raster = dataclasses.replace(raster, name="")  # Or its own errors would name it twice.
             if raster.bands != self.bands_:
-                _require_alike(raster.bands, 1, self.bands_, len(self.mixing_[0]))
+                reading.require_alike(raster.bands, 1, self.bands_, len(self.mixing_[0]))
             value_ranges.require_near(raster, ValueRange(*self.range_), self.dtype_)
-            for part, spacing, place in _parts(raster, self.spacing, self.bank_.ndim):
+            for part, spacing, place in reading.parts_of(raster, self.spacing, self.bank_.ndim):
                 for box, inside, answer in blocks(part, spacing, winners, threads):
                     yield out[place][slices_of(box)], inside, answer
 
@@ -252,10 +231,10 @@ class PixelClassifier(BaseEstimator):
         mixing, reach = Mixing(*self.mixing_), model.features.reach(spacing)
         for box in model.features.blocks(raster.shape, len(mixing.matrix)):
             read = grown(box, model.halo(spacing), raster.shape)
-            (planes, inside, _), kept = self._read(raster, read, reach, threads), within(box, read)
-            channels = mixing.apply(planes)
-            shares = model.probabilities(channels, inside, spacing, kept, self._described, threads)
-            inside = None if inside is None else inside[slices_of(kept)]
+            image, kept = self._read(raster, read, reach, threads), within(box, read)
+            channels, known = mixing.apply(image.values), self._known(image, spacing)
+            shares = model.probabilities(channels, image.inside, spacing, kept, known, threads)
+            inside = None if image.inside is None else image.inside[slices_of(kept)]
             yield box, inside, shares.argmax(axis=0) if winners else shares
 
     def _region_blocks(
@@ -263,16 +242,21 @@ class PixelClassifier(BaseEstimator):
     ) -> Iterator[tuple[Box, np.ndarray | None, np.ndarray]]:
         if not is_one_scale([spacing, tuple(self.spacing_)]):
             raise ImageError(
-                f"its pixels are {spacing} apart, but regions of texture were learnt from pixels "
-                f"{tuple(self.spacing_.tolist())} apart; resample it, or fit with a number as smooth"
+                f"its pixels are {spacing} apart, but regions of texture were learnt at "
+                f"{tuple(self.spacing_.tolist())}; resample it, or fit with a number as smooth"
             )
         side, halo = self.cell_, [cells.HALO * self.cell_] * 2
-        longest, finish = _BLOCK * max(1, side // 4), textures.winners if winners else textures.enlarged
+        longest, finish = (
+            _BLOCK * max(1, side // 4),
+            textures.winners if winners else textures.enlarged,
+        )
         sides = [-(-length // (-(-length // longest) * side)) * side for length in raster.shape]
         for box in cut(raster.whole, sides):
             read = grown(box, halo, raster.shape)
             image, kept = self._read(raster, read, halo, threads), slices_of(within(box, read))
-            described = cells.describe(image, Mixing(*self.mixing_), side, self.bank_, threads)
+            described = self._known(image, spacing) or cells.describe(
+                image, Mixing(*self.mixing_), side, self.bank_, threads
+            )
             votes = textures.votes(described, textures.Textures(*self.arrays_), threads)
             inside = None if image.inside is None else image.inside[kept]
             yield box, inside, finish(votes, side, image.values.shape[1:])[..., *kept]
@@ -284,6 +268,13 @@ class PixelClassifier(BaseEstimator):
             return image._replace(values=np.concatenate([image.values, *[0 * image.values] * 2]))
         return image._replace(values=image.values[:count])
 
+    def _known(self, image: Planes, spacing: tuple[float, ...]) -> Any:
+        """The kept features or cells, if they are this image's."""
+        if self._kept is None or self._kept.example.spacing != spacing:
+            return None
+        pairs = zip(self._kept.example.image, image, strict=True)
+        return self._kept.described if all(np.array_equal(a, b) for a, b in pairs) else None
+
     @property
     def _features(self) -> PixelFeatures:
         return PixelFeatures(self.bank_, float(self.spacing_.min()), self.rooted_)
@@ -291,12 +282,15 @@ class PixelClassifier(BaseEstimator):
     def _check_state(self) -> None:
         count = len(stored_array(self, "classes_", None, None))
         require(
-            self.classes_.dtype.kind in "iu" and 2 <= count <= MOST_CLASSES, "classes_ is wrong"
+            self.classes_.dtype.kind in "iu" and 2 <= count <= reading.MOST_CLASSES,
+            "classes_ is wrong",
         )
         side, bands = stored_integer(self, "cell_", 1), stored_integer(self, "bands_", 0)
         require(side in (1, 2) or (side % 4 == 0 and side <= 1024), "cell_ is no cell's side")
         require(_is_smoothing(self.smooth_), "smooth_ is no smoothing")
-        require(all(isinstance(name, str) for name in (self.dtype_, *self.band_names_)), "bad names")
+        require(
+            all(isinstance(name, str) for name in (self.dtype_, *self.band_names_)), "bad names"
+        )
         require(isinstance(self.bank_, GaborBank), "bank_ is no bank")
         channels, planes = np.shape(Mixing(*self.mixing_).matrix)
         require(planes in ((bands,) if bands else (1, 3)), "mixing_ does not fit bands_")
@@ -307,13 +301,16 @@ class PixelClassifier(BaseEstimator):
         forms = ("f8", 3, bands or 1), ("f8", offsets), ("f8", self.bank_.ndim)
         _require_arrays([self.range_, self.offsets_, self.spacing_], *forms)
         require(self.spacing_.min() > 0, "spacing_ is no spacing")
+        require(isinstance(self.rooted_, bool), "rooted_ is no boolean")
         if self.smooth_ != "regions":
             size, units = len(self._features.doubts(channels)), len(self.arrays_[-1]) - 1
             shapes = (2, size), (size + 1, units), (units + 1, count)
             _require_arrays(self.arrays_, *(("f4", *shape) for shape in shapes))
             return
         kinds = len(classes := self.arrays_[2])
-        gaussians = (("f4", kinds, n, n + 1) for n in cells.feature_counts(textured, side, self.bank_))
+        gaussians = (
+            ("f4", kinds, n, n + 1) for n in cells.feature_counts(textured, side, self.bank_)
+        )
         _require_arrays(self.arrays_, *gaussians, ("i8", kinds), ("f4", count))
         rising = set(np.diff(classes, prepend=-1).tolist()) <= {0, 1} and classes[0] == 0
         require(rising and classes[-1] == count - 1, "its textures do not fit classes_")
@@ -324,90 +321,6 @@ def _is_smoothing(value: object) -> bool:
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         return 0 <= float(value) <= _WIDEST
     return isinstance(value, str) and value == "regions"
-
-
-def _scribbled_images(inputs: RasterInputs) -> tuple[list[Raster], list[np.ndarray]]:
-    """The images that have strokes, with their bands in the first one's order, and the strokes."""
-    if inputs.labels is None or (len(inputs) > 1 and inputs.labels_are_shared):
-        raise ValueError("each image needs scribbles of its own")
-    opened, rasters, marks = list(map(inputs.open, range(len(inputs)))), [], []
-    for raster, own in zip(opened, read_scribbles(inputs.labels, opened), strict=True):
-        if own.any():
-            rasters.append(raster.in_band_order(rasters[0].band_names) if rasters else raster)
-            marks.append(own)
-    return rasters, marks
-
-
-def _parts(
-    raster: Raster, spacing: Spacing, rank: int, labels: np.ndarray | None = None
-) -> Iterator[_Part]:
-    """The whole image, or for 2-D filters a volume's slices; with `labels`, those with strokes."""
-    steps = raster.spacing(spacing)
-    if len(raster.shape) == rank:
-        yield _Part(raster, steps, (slice(None),))
-        return
-    if rank == 3:
-        raise ImageError("it is a 2-D image, but 3-D filters need a volume; leave out volume=True")
-    axis, box = int(np.argmax(np.divide(steps, max(steps)) > 0.999)), list(raster.whole)
-    for at in range(raster.shape[axis]):
-        place, box[axis] = (*[slice(None)] * axis, at), range(at, at + 1)
-        if labels is None or labels[place].any():
-            part = raster_of(raster.read(tuple(box))[(*place[:-1], 0)], raster.bands > 0, raster.name)
-            yield _Part(part, steps[:axis] + steps[axis + 1 :], place)
-
-
-def _range_of(rasters: list[Raster]) -> ValueRange:
-    """The range of the scribbled images' values, which must all be in the first one's units."""
-    samples = list(map(value_ranges.sampled_values, rasters))
-    ranges = [value_ranges.range_of([own]) for own in samples]
-    dtypes = [np.dtype(raster.values.dtype).name for raster in rasters]
-    for raster, own, dtype in zip(rasters, ranges, dtypes, strict=True):
-        with naming(raster.name):
-            value_ranges.require_units(own, dtype, ranges[0], dtypes[0])
-    return value_ranges.range_of(samples)
-
-
-def _weights(class_weight: object, classes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """What a pixel of each class weighs."""
-    if class_weight == "balanced":
-        return counts.mean() / counts
-    weights = compute_class_weight(class_weight, classes=classes, y=classes)
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise ValueError(f"class_weight must hold finite weights of 0 or more, not {class_weight}")
-    return weights
-
-
-def _numbered(marks: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each pixel's place among the classes, or −1 if it is unlabelled."""
-    labels, marked = np.full(marks.shape, -1, np.int8), marks != 0
-    labels[marked] = np.searchsorted(classes, marks[marked])
-    return labels
-
-
-def _classes_in(marks: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The scribbles' values, and how many pixels have each."""
-    values = np.concatenate([own[own != 0] for own in marks] or [[]])
-    classes, counts = np.unique(values, return_counts=True)
-    if len(classes) < 2:
-        found = f"only the class {classes[0]}" if len(classes) else "only 0, which is unlabelled"
-        raise ValueError(
-            f"the scribbles hold {found}; mark two or more classes, the background too"
-        )
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(
-            f"the scribbles hold {len(classes):,} different values, but {MOST_CLASSES} classes are "
-            "the most; draw them with a hard brush on an empty layer, and save it as PNG or TIFF"
-        )
-    return classes, counts
-
-
-def _require_alike(bands: int, planes: int, first_bands: int, first_planes: int) -> None:
-    if (bands, planes) != (first_bands, first_planes):
-        kinds = (
-            f"{n} bands" if n else "grey" if p == 1 else "colour"
-            for n, p in ((bands, planes), (first_bands, first_planes))
-        )
-        raise ImageError("it holds {}, but the first scribbled image holds {}".format(*kinds))
 
 
 def _require_arrays(arrays: list[np.ndarray], *forms: tuple[Any, ...]) -> None:

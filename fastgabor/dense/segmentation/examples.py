@@ -8,10 +8,10 @@ from scipy import ndimage
 
 from fastgabor.dense.segmentation.channels import Planes
 
-FOLDS = 3
-
+_FOLDS = 3
 _MOST_PIXELS = 300_000
 _NEIGHBOURHOOD = 16  # Pixels of one class within a square of this side say much the same.
+_FEW_NEIGHBOURHOODS = 60
 
 
 class Example(NamedTuple):
@@ -40,15 +40,15 @@ class Pixels(NamedTuple):
     def take(self, indices: np.ndarray) -> "Pixels":
         return Pixels(*(column[indices] for column in self))
 
-    def neighbourhoods(self) -> int:
-        """How many separate looks at the classes these pixels are worth."""
+    def evidence(self) -> float:
+        """1 for a dozen strokes or fewer, and more in proportion to the labelled area."""
         keys = self.images, self.labels, *(self.places // _NEIGHBOURHOOD).T
-        return len(np.unique(np.ravel_multi_index(keys, [key.max() + 1 for key in keys])))
+        touched = np.unique(np.ravel_multi_index(keys, [key.max() + 1 for key in keys]))
+        return max(1.0, len(touched) / _FEW_NEIGHBOURHOODS)
 
-    def error(self, found: np.ndarray) -> float:
-        """The share of the labels that were not `found`, with all classes counting equally."""
-        wrong = np.bincount(self.labels, found != self.labels)
-        return float(np.mean(wrong / np.bincount(self.labels)))
+    def mean(self, values: np.ndarray) -> float:
+        """The mean of a value for each pixel, with all classes counting equally."""
+        return float(np.mean(np.bincount(self.labels, values) / np.bincount(self.labels)))
 
 
 def labelled_pixels(examples: Sequence[Example], counts: np.ndarray) -> Pixels:
@@ -63,7 +63,7 @@ def labelled_pixels(examples: Sequence[Example], counts: np.ndarray) -> Pixels:
         found.append(np.array([np.full(len(flat), number), labels[places], *places]))
     table = np.hstack(found)
     table = table[:, np.argsort(table[1], kind="stable")]
-    folds = np.concatenate([np.arange(size) * FOLDS // size for size in np.bincount(table[1])])
+    folds = np.concatenate([np.arange(size) * _FOLDS // size for size in np.bincount(table[1])])
     return Pixels(table[0], table[2:].T, table[1], folds)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import thread_map
 from artmap_nb.runtime.vectors import LANES, fma, load, padded, pointer_to, store
-from fastgabor.dense.maps.logarithm import logarithm
+from fastgabor.dense.segmentation.logarithm import logarithm
 from fastgabor.numerics.banded import ROWS
 from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.lanes import constant

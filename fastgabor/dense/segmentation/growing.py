@@ -30,7 +30,7 @@ def grow_textures(
     scribbles: Sequence[np.ndarray],
     threads: int,
 ) -> textures.Textures:
-    """Learn from each image's cells and its pixels' labels, which are −1 where there is no stroke."""
+    """Learn from each image's cells and its pixels' labels, which are −1 off the strokes."""
     places = _scribbled_cells(scribbles, images[0].side)
     values = np.vstack(
         [samples[:, *places[1:3, places[0] == number]].T for number, samples in enumerate(slow)]
@@ -68,9 +68,7 @@ def _scribbled_cells(scribbles: Sequence[np.ndarray], side: int) -> np.ndarray:
     return np.hstack(found)
 
 
-def _split_classes(
-    places: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _split_classes(places: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The texture of each scribbled cell, and the class of each texture."""
     kinds = np.empty(len(values), np.int32)
     classes: list[int] = []

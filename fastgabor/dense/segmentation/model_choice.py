@@ -35,7 +35,7 @@ class Learnt(NamedTuple):
     mixing: Mixing
     bank: GaborBank
     arrays: tuple[np.ndarray, ...]  # A `Textures` or a `Perceptron`.
-    described: pixel_model.Described | None = None
+    described: np.ndarray | cells.Cells | None  # The only example's features or cells.
 
 
 class Learner:
@@ -75,14 +75,17 @@ class Learner:
                 "smooth='regions' needs 2-D filters and images of one pixel size; leave it out"
             )
         if smooth == "regions" or (has_regions and self._regions_win()):
-            return Learnt("regions", self._mixing, self._texture_bank, self._textures)
+            described = self._cells[0] if len(self.examples) == 1 else None
+            return Learnt("regions", self._mixing, self._texture_bank, self._textures, described)
         return self._pixel_model
 
     def _regions_win(self) -> bool:
         """Regions lose what is thin or small, so they must be clearly the better model."""
         levels = self._error_of_levels()
-        if levels <= 2 * _PLAIN and self._pixel_fit.held_out_error <= _PLAIN:
-            return False
+        if levels < (1 - 1 / len(self.shares)) / 2:  # Twice as good as chance: try pixels first.
+            fit = self._pixel_fit
+            if fit.is_fine or (levels <= 2 * _PLAIN and fit.held_out_error <= _PLAIN):
+                return False
         held_out = self._error_of_textures()
         is_textured = held_out < levels / 2
         if held_out > _HOPELESS and not is_textured:
@@ -109,7 +112,8 @@ class Learner:
         """How badly the grown regions explain the strokes that they grew from."""
         votes = [textures.votes(own, self._textures, self.threads) for own in self._cells]
         some = self.some._replace(places=2 * self.some.places // self.side)
-        return some.error(values_around(votes, some, np.zeros((1, 2), int))[..., 0].argmax(axis=0))
+        found = values_around(votes, some, np.zeros((1, 2), int))[..., 0].argmax(axis=0)
+        return some.mean(found != some.labels)
 
     @functools.cached_property
     def _pixel_mixing(self) -> Mixing:
@@ -118,7 +122,8 @@ class Learner:
         offsets = np.pad(offsets, [(0, 0), (self.some.places.shape[1] - 2, 0)])
         around = values_around([image.values for image in self.images], self.some, offsets)
         contrasts = around[..., : len(ring)].mean(axis=2) - around[..., len(ring) :].mean(axis=2)
-        return fit_pixel_mixing(self.images, self.bands, contrasts, self.some.labels)
+        evidence = self.pixels.evidence()
+        return fit_pixel_mixing(self.images, self.bands, contrasts, self.some.labels, evidence)
 
     @functools.cached_property
     def _pixel_fit(self) -> pixel_model.Fit:
@@ -130,7 +135,7 @@ class Learner:
     @property
     def _pixel_model(self) -> Learnt:
         fit, bank = self._pixel_fit, features_for(self.bank, self.spacings).bank
-        return Learnt(fit.smoothing, self._pixel_mixing, bank, fit.network, fit.described)
+        return Learnt(fit.smoothing, self._pixel_mixing, bank, fit.network, fit.features)
 
     @functools.cached_property
     def _mixing(self) -> Mixing:
@@ -165,4 +170,4 @@ def _nearest_error(values: np.ndarray, pixels: Pixels) -> float:
     """How often the most similar pixel on another stroke has another label."""
     distances = (values * values).sum(axis=0) - 2 * values.T @ values
     distances[pixels.folds == pixels.folds[:, None]] = np.inf
-    return pixels.error(pixels.labels[distances.argmin(axis=1)])
+    return pixels.mean(pixels.labels[distances.argmin(axis=1)] != pixels.labels)

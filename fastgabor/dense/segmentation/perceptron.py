@@ -14,7 +14,7 @@ import numpy as np
 
 # These hold for two classes and little evidence.
 _DECAY, _NOISE, _SELF_TRAINING, _CLIPPED = 0.02, 0.7, 2.5, 0.02
-_STEPS, _BATCH, _RATE, _UNITS = 120, 128, 0.03, 32
+_STEPS, _BATCH, _RATE, _UNITS = 110, 128, 0.03, 32
 
 _MOST_STEPS = 6000
 _PLENTY = 10  # With this much evidence, batches and the hidden layer are twice as large.
@@ -36,7 +36,7 @@ class Lesson(NamedTuple):
     unlabelled: np.ndarray  # (sample, feature)
     shares: np.ndarray  # Each class's share of the loss.
     doubts: np.ndarray  # Each feature is divided by this, so that it needs more evidence to count.
-    evidence: float  # 1 for a dozen strokes or fewer, and more in proportion.
+    evidence: float  # As `Pixels.evidence` counts it.
 
     @property
     def steps(self) -> int:
@@ -101,7 +101,9 @@ def probabilities(network: Perceptron, features: np.ndarray) -> np.ndarray:
     (limits, hidden, output), count = network, features.shape[1]
     logits = np.empty((output.shape[1], count), np.float32)
     # NumPy is quickest on arrays of one shape. max(u + b, 0) is max(u, -b) + b, which saves a pass.
-    lows, highs, floors = (row[:, None].repeat(_SAMPLES_AT_ONCE, 1) for row in (*limits, -hidden[-1]))
+    lows, highs, floors = (
+        row[:, None].repeat(_SAMPLES_AT_ONCE, 1) for row in (*limits, -hidden[-1])
+    )
     for start in range(0, count, _SAMPLES_AT_ONCE):
         size = min(_SAMPLES_AT_ONCE, count - start)
         inputs = np.maximum(features[:, start : start + size], lows[:, :size])
@@ -139,7 +141,10 @@ def _draw(
     """
     chances = np.sqrt(lesson.shares) / np.sqrt(lesson.shares).sum()
     places = (np.arange(shape[1]) + rng.random_sample((shape[0], 1))) / shape[1]
-    drawn, within = np.searchsorted(chances.cumsum()[:-1], places, "right"), rng.random_sample(shape)
+    drawn, within = (
+        np.searchsorted(chances.cumsum()[:-1], places, "right"),
+        rng.random_sample(shape),
+    )
     picks = []
     for used in map(np.flatnonzero, subsets):
         sizes = np.bincount(lesson.labels[used])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import thread_map
 from fastgabor.dense.maps.plan import MapPlan
 from fastgabor.dense.maps.scales import scales_of
@@ -97,7 +98,7 @@ class PixelFeatures(NamedTuple):
         texture[-len(channels) :] = abs(levels[::blurs] - levels[2::blurs])
         smoothed(texture, [_TEXTURE_SIGMA * steps], threads)
         if self.rooted:
-            thread_map(_take_signed_root, list(out[len(levels) :]), threads)
+            thread_map(_take_signed_root, [own.ravel() for own in out[len(levels) :]], threads)
         return np.ascontiguousarray(out[:, *slices_of(within(box, wide))])
 
     @property
@@ -129,6 +130,7 @@ def _default_bank(unit: float, rank: int) -> GaborBank:
     return GaborBank(2.9 * sigmas, sigma=sigmas, orientations=8, zero_mean=True, normalize="area")
 
 
+@kernel
 def _take_signed_root(values: np.ndarray) -> None:
-    roots = np.abs(values)
-    np.copysign(np.sqrt(roots, out=roots), values, out=values)
+    for at in range(len(values)):
+        values[at] = math.copysign(math.sqrt(abs(values[at])), values[at])

@@ -11,28 +11,20 @@ from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.dense.maps.smoothing import REACH, smoothed
 from fastgabor.dense.segmentation import perceptron
 from fastgabor.dense.segmentation.channels import Mixing
-from fastgabor.dense.segmentation.examples import FOLDS, Example, Pixels, values_at
+from fastgabor.dense.segmentation.examples import Example, Pixels, values_at
 from fastgabor.dense.segmentation.perceptron import Lesson, Perceptron
 from fastgabor.dense.segmentation.pixel_features import PixelFeatures
 from fastgabor.filters.blocks import grown, within
 from fastgabor.images.raster import Box, slices_of
 
 _SMOOTHINGS = (0.0, 1.0, 2.0, 4.0)
-_AS_GOOD = 1.02, 0.002  # A loss within this factor and margin of the least is as good.
-_FEW_LOOKS = 60  # The neighbourhoods that a dozen strokes touch.
+# Strokes mostly lie well inside things, which flatters wide smoothing. So its loss is multiplied.
+_HANDICAPS, _NEGLIGIBLE_LOSS = (1, 1.06, 1.35, 1.5), 0.02
+_HARMFUL = 1.6  # The widest smoothing does harm if its loss is so many times the least.
 _UNLABELLED = 2000
-_TESTED = 900  # Pixels on which the smoothing is chosen.
+_TESTED = 600  # Pixels on which the smoothing is chosen.
 _BRIEF = 300  # Steps of training that are enough for choosing it.
 _SHARED_PIXELS = 1 << 15
-_MOST_KEPT = 1 << 25  # Values of one image's features that are kept for predicting it.
-
-
-class Described(NamedTuple):
-    """A whole image's features. People mostly predict the image that they have just scribbled."""
-
-    channels: np.ndarray
-    spacing: tuple[float, ...]
-    features: np.ndarray
 
 
 class Fit(NamedTuple):
@@ -40,7 +32,8 @@ class Fit(NamedTuple):
     smoothing: float  # In the features' units.
     own_error: float  # On the strokes that it learnt from, with all classes counting equally.
     held_out_error: float
-    described: Described | None
+    is_fine: bool  # Whether wide smoothing clearly does harm, as it does to thin things.
+    features: np.ndarray | None  # Those of the only example, if they were made in one block.
 
 
 class PixelModel(NamedTuple):
@@ -57,13 +50,13 @@ class PixelModel(NamedTuple):
         inside: np.ndarray | None,
         spacing: tuple[float, ...],
         box: Box,
-        known: Described | None,
+        known: np.ndarray | None,
         threads: int,
     ) -> np.ndarray:
-        """(class, *box) for (channel, *shape). `known` features are used if they are its own."""
+        """(class, *box) for (channel, *shape). `known` are its features, if they are at hand."""
         wide = grown(box, self._blur_reach(spacing), channels.shape[1:])
-        if known and known.spacing == spacing and np.array_equal(known.channels, channels):
-            values = known.features[:, *slices_of(wide)]
+        if known is not None:
+            values = known[:, *slices_of(wide)]
         else:
             values = self.features.describe(channels, spacing, wide, threads)
         columns = values.reshape(len(values), -1)
@@ -90,41 +83,35 @@ def fit(
     features: PixelFeatures,
     threads: int,
 ) -> Fit:
-    """Train a network, and find the least smoothing that does as well as any on held-out strokes."""
+    """Train a network, and find how widely its answers should be smoothed."""
     tested = pixels.thinned(max(_TESTED // len(shares), 50))
     test, (offsets, stencils) = pixels.take(tested), _stencils(pixels.places.shape[1])
-    samples, unlabelled, around, described = _sample(
+    samples, unlabelled, around, whole = _sample(
         examples, pixels, test, offsets, mixing, features, threads
     )
-    evidence = max(1.0, pixels.neighbourhoods() / _FEW_LOOKS)
     doubts = features.doubts(len(mixing.matrix))
-    lesson = Lesson(samples, pixels.labels, unlabelled, shares, doubts, evidence)
-    # Each network leaves out one fold, unless that is all that a class has. The last sees all.
-    subsets = np.array(
-        [
-            kept | (np.bincount(pixels.labels[kept], minlength=len(shares)) == 0)[pixels.labels]
-            for kept in pixels.folds != np.arange(FOLDS + 1)[:, None]
-        ]
-    )
-    *others, network = perceptron.train(lesson, subsets, min(lesson.steps, _BRIEF))
+    lesson = Lesson(samples, pixels.labels, unlabelled, shares, doubts, pixels.evidence())
+    # A trial network leaves out the first fold, unless that is all that a class has.
+    kept = pixels.folds > 0
+    kept |= (np.bincount(pixels.labels[kept], minlength=len(shares)) == 0)[pixels.labels]
+    subsets = np.array([kept, np.ones_like(kept)])
+    trial, network = perceptron.train(lesson, subsets, min(lesson.steps, _BRIEF))
     if lesson.steps > _BRIEF:
-        (network,) = perceptron.train(lesson, subsets[-1:], lesson.steps)
+        (network,) = perceptron.train(lesson, subsets[1:], lesson.steps)
 
-    def answers_of(model: Perceptron, values: np.ndarray) -> np.ndarray:
-        found = perceptron.probabilities(model, values.reshape(len(values), -1))
-        return found.reshape(len(shares), -1, len(offsets)) @ stencils
-
-    answers = np.empty((len(shares), len(tested), len(_SMOOTHINGS)))
-    for fold, model in enumerate(others):
-        answers[:, test.folds == fold] = answers_of(model, around[:, test.folds == fold])
     # Smoothing always helps answers that are no better than chance, so the strokes that the network
     # has seen count too: it must not lose those.
-    truth, seen = np.eye(len(shares))[:, test.labels, None], answers_of(network, around)
-    squares = ((answers - truth) ** 2 + (seen - truth) ** 2).sum(axis=0)
-    losses = 1 / (len(shares) * np.bincount(test.labels)[test.labels]) @ squares
-    best = int(np.argmax(losses <= _AS_GOOD[0] * losses.min() + _AS_GOOD[1]))
-    own, held_out = (test.error(found[..., best].argmax(axis=0)) for found in (seen, answers))
-    return Fit(network, _SMOOTHINGS[best], own, held_out, described)
+    losses, errors = np.zeros(len(_SMOOTHINGS)), []
+    for model, chosen in (network, test.folds >= 0), (trial, test.folds == 0):
+        own, values = test.take(chosen), around[:, chosen].reshape(len(around), -1)
+        answers = perceptron.probabilities(model, values).reshape(len(shares), -1, len(offsets))
+        answers = answers @ stencils
+        squares = ((answers - np.eye(len(shares))[:, own.labels, None]) ** 2).sum(axis=0)
+        losses += [own.mean(column) for column in squares.T]
+        errors.append([own.mean(found != own.labels) for found in answers.argmax(axis=0).T])
+    losses += _NEGLIGIBLE_LOSS
+    best, is_fine = int(np.argmin(losses * _HANDICAPS)), losses[-1] > _HARMFUL * losses.min()
+    return Fit(network, _SMOOTHINGS[best], errors[0][best], errors[1][best], is_fine, whole)
 
 
 def _stencils(rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -147,14 +134,14 @@ def _sample(
     mixing: Mixing,
     features: PixelFeatures,
     threads: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, Described | None]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
     """The features of the labelled pixels, of some unlabelled ones, and around those of `test`.
 
-    The first two are (pixel, feature), and the third is (feature, pixel, offset). Only the blocks
-    that hold strokes are filtered.
+    The first two are (pixel, feature), and the third is (feature, pixel, offset). The last result
+    is `Fit.features`. Only the blocks that hold strokes are filtered.
     """
     rng, count = np.random.RandomState(0), len(features.doubts(len(mixing.matrix)))
-    samples, unlabelled, described = np.empty((len(pixels.labels), count), np.float32), [], None
+    samples, unlabelled, whole = np.empty((len(pixels.labels), count), np.float32), [], None
     around = np.empty((count, len(test.labels), len(offsets)), np.float32)
     for number, ((planes, inside, _), spacing, labels) in enumerate(examples):
         steps = np.rint(offsets * features.steps(spacing)).astype(int)
@@ -171,9 +158,9 @@ def _sample(
             valid = None if inside is None else np.flatnonzero(inside[slices_of(wide)])
             some = rng.choice(values[0].size if valid is None else valid, _UNLABELLED)
             unlabelled.append(values.reshape(count, -1).take(some, axis=1).T)
-            if len(examples) == 1 and values[0].size == labels.size <= _MOST_KEPT / count:
-                described = Described(channels, spacing, values)
-    return samples, np.vstack(unlabelled), around, described
+            if len(examples) == 1 and values[0].size == labels.size:
+                whole = values
+    return samples, np.vstack(unlabelled), around, whole
 
 
 def _within(pixels: Pixels, image: int, box: Box) -> np.ndarray:

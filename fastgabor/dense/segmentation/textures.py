@@ -48,7 +48,9 @@ def fit_textures(
     weights = list(map(_quarters, _weights(images, labels, 1)))
     moments = moments_of([cells.patches for cells in images], list(map(_quarters, labels)), weights)
     patches = fit_gaussians(moments, _PATCH_PRIOR, _PATCH_RIDGE)
-    return Textures(fit_cells(images, labels), patches, classes, np.zeros(classes[-1] + 1, np.float32))
+    return Textures(
+        fit_cells(images, labels), patches, classes, np.zeros(classes[-1] + 1, np.float32)
+    )
 
 
 def cell_costs(cells: Cells, gaussians: np.ndarray, threads: int) -> np.ndarray:

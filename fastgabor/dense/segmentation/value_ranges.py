@@ -11,7 +11,7 @@ import numpy as np
 from fastgabor.images.raster import Raster, cut
 from fastgabor.io.errors import ImageError
 
-_SIDE, _MOST_TILES, _MOST_SAMPLES = 256, 64, 1 << 15
+_SIDE, _MOST_TILES, _MOST_SAMPLES = 256, 64, 1 << 14
 _OTHER_SCALE = 3  # Values that are all larger or smaller by this factor are on another scale.
 _OTHER_UNITS = 16  # Images of two dtypes are on two scales if their peaks differ by this factor.
 _BLACK = 0.02  # Floats that run to 1 and stay below this are a dark frame.
@@ -74,7 +74,9 @@ def require_near(raster: Raster, learnt: ValueRange, learnt_dtype: str) -> None:
     larger = found.peak > _OTHER_SCALE * learnt.peak
     larger &= found.typical >= _OTHER_SCALE * learnt.typical
     smaller = (_OTHER_SCALE * found.peak < learnt.peak) & (median < learnt.low)
-    black = (found.peak == 0) | ("float" in dtype) & (found.peak < _BLACK * learnt.peak) & (learnt.peak <= 1)
+    black = (found.peak == 0) | ("float" in dtype) & (found.peak < _BLACK * learnt.peak) & (
+        learnt.peak <= 1
+    )
     for band in np.flatnonzero((shifted | larger | smaller) & (span > 0) & ~black):
         whose = f"the values of band {band}" if raster.bands else "its values"
         raise ImageError(

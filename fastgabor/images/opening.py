@@ -77,7 +77,7 @@ def geometry_source(name: str) -> str | None:
     with contextlib.suppress(ImageError), opened(name, None) as (file, _), common.captured_log():
         tiff = tiff_metadata.open_tiff(file or name)
         geometry = tiff_metadata.geometry_of(tiff, tiff.pages.first)
-        return geometry and geometry.source
+        return geometry.source if geometry else None
     return None
 
 

@@ -163,5 +163,7 @@ def _write_overlay(raster: "Raster", labels: np.ndarray, classes: np.ndarray, na
         strips = (box[0][top : top + 256 * step] for top in box[0][:: 256 * step])
         pixels = np.vstack([raster.read((rows, box[1]))[::step, ::step].copy() for rows in strips])
     pixels = pixels.mean(axis=2, keepdims=True) if raster.bands else pixels
-    picture = draw_segments(pixels, labels, classes, min(max(*labels.shape, 256), _OVERLAY_SIDE))
+    picture = draw_segments(
+        pixels, labels, list(classes), min(max(*labels.shape, 256), _OVERLAY_SIDE)
+    )
     save_picture(picture, name)

@@ -15,10 +15,9 @@ def is_display_table(palette: np.ndarray) -> bool:
 
 def palette_labels(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
     """A mask's indices. If an optimiser has moved its black background, that becomes 0 again."""
-    is_black = ~palette.any(axis=1)
     counts = np.bincount(indices.ravel(), minlength=len(palette))
-    black = np.flatnonzero(is_black & (counts[: len(palette)] > 0))
-    if is_black[0] or not len(black):
+    black = np.flatnonzero(~palette.any(axis=1) & (counts[: len(palette)] > 0))
+    if not palette[0].any() or not len(black):
         return indices
     on_white = palette[0].min() >= 0.75 * palette.max()
     if counts[2:].any() and (on_white or 2 * counts[black].sum() <= indices.size):

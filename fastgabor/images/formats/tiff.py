@@ -206,10 +206,10 @@ def picture(
     )
     first = page.parent.pages.first
     from_microscope = indexed and (first.is_imagej or first.is_ome or first.is_lsm)
-    if from_microscope and (mask or is_display_table(page.colormap.T)):
+    if from_microscope and (mask or is_display_table(_palette(page))):
         pixels = samples if bands else samples[..., :1]
     elif mask and indexed:
-        pixels = palette_labels(samples[..., :1], page.colormap.T)
+        pixels = palette_labels(samples[..., :1], _palette(page))
     elif mask and page.compression in LOSSY:
         pixels = common.without_ringing(samples)
     elif (mask and samples.shape[2] == 1) or (bands and samples.shape[2] > 1):
@@ -221,6 +221,12 @@ def picture(
     if missing is not None:
         pixels = np.where(missing, pixels.dtype.type(0) if mask else np.float32("nan"), pixels)
     return common.upright(pixels, orientation_of(page))
+
+
+def _palette(page: TiffPage) -> np.ndarray:
+    if page.colormap is None:
+        raise ImageError("is damaged: it has no palette")
+    return page.colormap.T
 
 
 def _missing(
@@ -249,7 +255,7 @@ def _colours(page: TiffPage, samples: np.ndarray, missing: np.ndarray | None) ->
     kind, bits = page.photometric, page.bitspersample
     colours = samples[..., : COLOUR_SAMPLES.get(kind, 0)]
     if kind == PHOTOMETRIC.PALETTE:
-        palette = page.colormap.T  # It should run to 65,535, but some writers stop at 255.
+        palette = _palette(page)  # It should run to 65,535, but some writers stop at 255.
         return np.asarray((palette >> 8 * (palette.max() > 255)).astype("u1")[colours[..., 0] + 0])
     if kind == PHOTOMETRIC.SEPARATED:
         return common.cmyk_to_rgb(colours, page.tags.valueof(_PROFILE))

@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 FORMATS = ("tif", "npy", "zarr", "ome.zarr", "nii.gz", "nii", "nrrd")  # Of maps, for --format.
 
 _MAP_OPTIONS = ("spacing", "slice_axis", "volume", "border", "pool", "smooth", "log")
+_VOLUME_BANK_OPTIONS = {"wavelength", "frequency", "directions", "sigma", "bandwidth", "phase"}
 
 
 def add_shared(parser: argparse.ArgumentParser) -> None:
@@ -55,9 +56,9 @@ def add_spacing(parser: argparse.ArgumentParser) -> None:
 
 
 def add_volume(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--volume", action="store_true", help="read volumes, and filter them in 3-D"
-    )
+    add = parser.add_argument
+    add("--volume", action="store_true", help="read volumes, and filter them in 3-D")
+    add("--directions", type=int, metavar="N", help="of the 3-D filters (default: 13)")
 
 
 def add_map_options(parser: argparse.ArgumentParser) -> None:
@@ -85,7 +86,20 @@ def chosen_map_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def chosen_bank(arguments: argparse.Namespace) -> "GaborBank | None":
     """The bank that the options ask for, if any: with --volume, one of 3-D filters."""
-    return options.chosen_bank(arguments)
+    from fastgabor.filters.bank import GaborBank
+
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    if not given.get("volume"):
+        if "directions" in given:
+            arguments.misuse("--directions goes with --volume; in 2-D, use --orientations")
+        return options.chosen_bank(arguments)
+    for name in sorted(given.keys() & {"bank", "orientations", "aspect_ratio"}):
+        flag = name.replace("_", "-")
+        arguments.misuse(
+            f"--{flag} is for 2-D filters; those of --volume are round, in --directions"
+        )
+    chosen = {name: given[name] for name in given.keys() & _VOLUME_BANK_OPTIONS}
+    return GaborBank.volume(**chosen, zero_mean=True, normalize="l2") if chosen else None
 
 
 class Images:

@@ -347,3 +347,17 @@ def test_a_tiled_tiff_over_the_limit_is_read_by_blocks(kind, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 300_000)
     assert run("maps a.tif -o m.npy --wavelength 4 --pool max") == 0
     close(np.load("m.npy"), expected)
+
+
+def test_volumes_signed_responses_and_further_statistics():
+    image, labels = nifti("a.nii", VOLUME), nifti("l.nii", LABELS)
+    bank = GaborBank.volume(7, 3, zero_mean=True, normalize="l2")
+    filters = "--volume --wavelength 7 --directions 3"
+    assert run(f"maps {image} {filters} --response real --pool min -o m.nii") == 0
+    expected = feature_maps(VOLUME, bank, spacing=(3, 1, 0.8), output="real", pool="min")
+    close(nibabel.load("m.nii").get_fdata().T, expected[0])
+    assert run(f"regions {image} --labels {labels} {filters} --pool max -o t.csv --statistics") == 0
+    table, maps = pd.read_csv("t.csv"), feature_maps(image, bank, pool="max")[0]
+    statistics = "mean", "std", "min", "max", "skewness", "kurtosis"
+    assert list(table)[3:] == [f"wavelength7_{name}" for name in statistics]
+    close(table["wavelength7_max"], np.array([maps[LABELS == label].max() for label in (1, 2)]))

@@ -38,17 +38,18 @@ def small_blocks(monkeypatch):
     shape=st.tuples(st.integers(3, 90), st.integers(3, 130)),
     spacing=st.sampled_from([(1, 1), (0.5, 1.25)]),
     border=st.sampled_from(BORDERS),
-    pool=st.sampled_from([None, "mean", "max"]),
+    pool=st.sampled_from([None, "mean", "max", "min"]),
     smooth=st.sampled_from([0, 0.1, 0.5, 1, 3]),
-    log=st.booleans(),
+    form=st.sampled_from([{}, {"log": True}, {"output": "real"}, {"output": "imag"}]),
     stride=st.sampled_from([1, 1, 2, 5]),
 )
-def test_against_the_definition(shape, stride, **options):
+def test_against_the_definition(shape, stride, form, **options):
+    options |= form
     image = noise(*shape) - 100.0
     found = feature_maps(image, bank_of(), stride=stride, **options)
     assert found.dtype == np.float32
     expected = reference.feature_maps(image, (3, 7), 3, **options)[:, ::stride, ::stride]
-    assert_close(found, expected, 1e-3 if options["log"] else 1e-4)
+    assert_close(found, expected, 1e-3 if "log" in options else 1e-4)
 
 
 @pytest.mark.parametrize("sigma", [0.3, 2.8, 2.9, 4.3, 10, 37.5, 500])
@@ -234,10 +235,13 @@ def test_threads_change_no_bit():
         ({"spacing": (1, 1, 1)}, "2 spatial axes"),
         ({"color": True}, "color must be"),
         ({"slice_axis": 0}, "a volume is"),
-        ({"image": noise(9, 9, 9)}, "slice_axis if it is a volume"),
+        ({"image": noise(9, 9, 9)}, "if it is a volume"),
         ({"image": noise(9, 9, 9), "slice_axis": (0, 0)}, "slice_axis must be"),
         ({"image": noise(9, 9, 9), "channel_axis": 3}, "no axis"),
-        ({"image": np.full((9, 9), np.nan)}, "NaN"),
+        ({"output": "phase"}, "output must be"),
+        ({"output": "real", "log": True}, "can be negative"),
+        ({"output": "imag", "bank": GaborBank.hamilton()}, "complex bank"),
+        ({"mask": np.ones((9, 8))}, r"mask is \(9, 8\)"),
         ({"image": [noise(9, 9)] * 2}, "one image, not 2"),
         ({"bank": GaborBank.from_kernels([np.eye(3)]), "smooth": 1}, "wavelengths"),
         ({"out": zarr.zeros((32, 9, 9), dtype="f8")}, "float32"),
@@ -246,3 +250,25 @@ def test_threads_change_no_bit():
 def test_mistakes(options, words):
     with pytest.raises(ValueError, match=words):
         feature_maps(**{"image": noise(9, 9), **options})
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (24, 24, 24)])
+def test_wide_smoothing_that_wraps_needs_little_memory(shape):
+    image, options = noise(*shape), {"border": "wrap", "volume": len(shape) == 3, "pool": "max"}
+    means = feature_maps(image, **options).mean(axis=tuple(range(1, len(shape) + 1)), keepdims=True)
+    feature_maps(image, smooth=1, **options)
+    tracemalloc.start()
+    found = feature_maps(image, smooth=30, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6
+    assert_close(found, np.broadcast_to(means, found.shape))
+
+
+@pytest.mark.parametrize("stride", [2, 4, (7, 1), (1, 3), 1000])
+@pytest.mark.parametrize("options", [{}, {"pool": "max", "output": "imag", "border": "zero"}])
+def test_a_stride_keeps_the_values(stride, options):
+    image, bank = noise(401, 610), GaborBank([4, 30], orientations=[0.3, 1], size=[11, 241])
+    down, along = np.broadcast_to(stride, 2)
+    expected = feature_maps(image, bank, **options)[:, ::down, ::along]
+    assert_close(feature_maps(image, bank, stride=stride, **options), expected, 1e-5)

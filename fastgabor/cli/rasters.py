@@ -118,7 +118,7 @@ class Images:
             labels=labels,
             skip_missing=arguments.skip_errors,
         )
-        self._also_read = [given.get("mask"), labels]
+        self._also_read, self._has_folder = [given.get("mask"), labels], False
 
     @property
     def names(self) -> list[str]:
@@ -174,27 +174,31 @@ class Images:
                     else:
                         raise ImageError(f"{result} (--skip-errors goes on without it)")
 
-    def outputs(self, endings: Sequence[str], ending: str) -> list[str]:
-        """Each image's output: -o itself if it has one of `endings`, or else a file inside it.
+    def outputs(self, endings: Sequence[str], ending: str, option: str = "output") -> list[str]:
+        """Each image's output: the `option` itself if it has one of `endings`, or a file inside it.
 
         Such a file has the ending of --format. Without that, it has `ending`, unless the image's
         geometry needs another.
         """
-        output = self.arguments.output
+        output, flag = (
+            getattr(self.arguments, option),
+            "-o" if option == "output" else f"--{option}",
+        )
         if output.rstrip("/").lower().endswith(tuple(endings)):
             if len(self) > 1:
-                self.arguments.misuse(f"there are {len(self)} images, so -o must name a folder")
+                self.arguments.misuse(f"there are {len(self)} images, so {flag} must name a folder")
             return [output.rstrip("/")]
         if Path(output).suffix and not (output.endswith(("/", os.sep)) or Path(output).is_dir()):
-            self.arguments.misuse(f"-o must end in {', '.join(endings)}, or in / for a folder")
+            self.arguments.misuse(f"{flag} must end in {', '.join(endings)}, or in / for a folder")
         paths = [re.split(r"[/\\]+", name) for name in self.names]
         shared = shared_start([path[:-1] for path in paths])
         names = ["/".join(part.strip(".:") or "_" for part in path[shared:]) for path in paths]
         stems = [re.sub(r"\.\w+(\.gz)?(?=(\[\d+\])?$)", "", name) for name in names]
-        chosen = vars(self.arguments).get("format")
+        chosen = f".{vars(self.arguments).get('format')}"
         own = [
-            f".{chosen}" if chosen else self._ending(name, endings, ending) for name in self.names
+            chosen if chosen in endings else self._ending(n, endings, ending) for n in self.names
         ]
+        self._has_folder = True
         for choice in (stems, names):
             if len({name.casefold() for name in choice}) == len(choice):
                 return [f"{output.rstrip('/')}/{a}{b}" for a, b in zip(choice, own, strict=True)]
@@ -204,7 +208,7 @@ class Images:
         """Refuse an output that cannot be written, or would replace an input or one of `others`."""
         arguments, found = self.arguments, self.inputs
         read = [arguments.inputs, found.names, found.masks, found.labels, self._also_read, others]
-        in_folder = any(
+        in_folder = self._has_folder or any(
             name.startswith(f"{arguments.output}".rstrip("/") + "/") for name in outputs
         )
         check_outputs(outputs, read, overwrite=arguments.overwrite, new_folders=in_folder)

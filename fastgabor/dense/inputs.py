@@ -69,7 +69,7 @@ class RasterInputs:
         """List masks or labels. Any file that is among them stops being one of the images."""
         # One image's array of labels may be a volume, although nobody has said so.
         whole = len(self) == 1 and (self.single or is_path(self.items[0]))
-        found = list_rasters(given, PLAIN, self.volume or whole or not _may_be_stack(given))
+        found = list_rasters(given, PLAIN, self.volume or whole or not _may_be_stack(given), True)
         if is_path(given) and Path(given).is_dir() and found.names() == self.names:
             found = Inputs(arrays_in(os.fspath(given)) or found.images)
         others, found = set_apart(Inputs(self.items), given, found)

@@ -49,6 +49,8 @@ def open_stored_labels(labels: Item, what: str, volume: bool) -> Raster:
     shape = tuple(found.shape)
     if found.dtype.kind not in "buif":
         raise ImageError(f"{name} must be whole numbers, not {found.dtype}")
+    if isinstance(labels, Source) and not volume and shape[2:] in ((1,), (3,), (4,)):
+        return Raster(np.asarray(found), shape[:2], -1, name=name)
     if len(shape) not in ((3,) if volume else (2, 3)):
         raise ImageError(f"{name} must have the shape ({'D, ' * volume}H, W), not {shape}")
     return Raster(found, shape, name=name)

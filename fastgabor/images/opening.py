@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from fastgabor.images.decoding import decode, is_tiff, opened
 from fastgabor.images.formats import medical, stored_arrays
 from fastgabor.images.formats.described import Described
-from fastgabor.images.reader import ImageReader
+from fastgabor.images.reader import ImageReader, read_stored
+from fastgabor.images.snapshots import with_snapshots
 from fastgabor.io.arrays import Layout, is_array
 from fastgabor.io.errors import ImageError, naming
 from fastgabor.io.folders import file_and_page, is_file, is_folder, matching_paths, walk_images
@@ -36,7 +37,7 @@ class AsGiven(Source):
         return self.value
 
 
-def list_rasters(given: Images, layout: Layout, volume: bool) -> Inputs:
+def list_rasters(given: Images, layout: Layout, volume: bool, mask: bool = False) -> Inputs:
     """One item for each image or volume. With `volume`, an array is never a stack of images."""
     if isinstance(given, Inputs):
         return given.listed()
@@ -53,8 +54,10 @@ def list_rasters(given: Images, layout: Layout, volume: bool) -> Inputs:
             in_memory = [AsGiven(f"image {len(items)}", own)]
             items += _expand(os.fspath(own), layout, volume) if is_path(own) else in_memory
         return Inputs(items)
-    inputs = ImageReader(layout).open(given)
-    return dataclasses.replace(inputs.listed(), single=inputs.single)
+    inputs = with_snapshots(
+        resolve(given, layout), read_stored if mask else ImageReader(layout).read
+    )
+    return inputs.listed()
 
 
 def arrays_in(folder: str) -> list[str]:

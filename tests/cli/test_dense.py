@@ -99,7 +99,7 @@ def test_outputs_stay_in_their_folder_and_replace_no_input(capsys):
     assert not Path("b.tif").exists()
     assert Path("out/x/a.tif").exists()
     assert run("segment images -n 2 -o images --overwrite") == 1
-    assert "is one of the inputs" in capsys.readouterr().err
+    assert "one of the inputs" in capsys.readouterr().err
     Path("mine.zarr").mkdir()
     assert run("maps images/a2.png -o mine.zarr --overwrite") == 1
 

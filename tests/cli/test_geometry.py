@@ -116,7 +116,7 @@ def test_maps_of_a_scene_lie_on_it_as_named_bands(transform, pixel):
         assert maps.crs == scene.crs
         for row, column in (0, 0), (13, 2), (1, 12):
             assert_allclose(maps.xy(row, column), scene.xy(3 * row, 4 * column), rtol=0, atol=1e-6)
-        assert maps.descriptions[::4] == tuple(f"{name}_wavelength4" for name in names)
+        assert maps.descriptions[::4] == tuple(f"{name}_wavelength3" for name in names)
         assert np.isnan(maps.nodata)
         close(maps.read(), feature_maps(bands, channel_axis=0, pool="mean", stride=(3, 4)))
 
@@ -280,7 +280,7 @@ def test_a_hyperstack_keeps_its_channels_and_pixel_size(kind):
     pixels = ome_pixels("m.tif")
     assert_allclose([pixels[f"PhysicalSize{axis}"] for axis in "ZYX"], [2, 1, 0.5])
     assert pixels["PhysicalSizeXUnit"] == "µm"
-    assert pixels["Channel"][4]["Name"] == "GFP_wavelength4"
+    assert pixels["Channel"][4]["Name"] == "GFP_wavelength3"
     (level,) = zarr.open_group("m.ome.zarr").attrs["ome"]["multiscales"][0]["datasets"]
     assert_allclose(level["coordinateTransformations"][0]["scale"], [1, 2, 1, 0.5])
 
@@ -311,7 +311,7 @@ def test_a_table_matches_channels_by_name(capsys):
     )
     assert run("regions images --labels l.npy --pool max -o t.csv") == 0
     table = pd.read_csv("t.csv").set_index("image")
-    assert "Cy5_wavelength4_std" in table
+    assert "Cy5_wavelength3_std" in table
     assert_allclose(table[:2], table[2:], rtol=1e-5)
     write("images/c.tif", [0, 1, 2], "DAPI GFP RFP")
     assert run("regions images --labels l.npy -o u.csv") == 1

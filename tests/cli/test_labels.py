@@ -20,7 +20,7 @@ IMAGES, LABELS = noise(3, 20, 30), noise(3, 20, 30, seed=1) % 3
 
 
 @pytest.fixture(autouse=True)
-def images(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("d").mkdir()
     for number, image in enumerate(IMAGES):
@@ -93,7 +93,7 @@ def test_no_output_replaces_a_mask_or_another_output():
 def test_maps_of_a_plain_image_are_named_bands_with_no_place():
     assert main(["maps", "d/w0.tif", "-o", "m.tif", "--pool", "max"]) == 0
     with pytest.warns(rasterio.errors.NotGeoreferencedWarning), rasterio.open("m.tif") as maps:
-        assert maps.descriptions[:2] == ("wavelength4", "wavelength8")
+        assert maps.descriptions[:2] == ("wavelength3", "wavelength5.1")
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's /proc")

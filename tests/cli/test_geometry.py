@@ -360,4 +360,4 @@ def test_volumes_signed_responses_and_further_statistics():
     table, maps = pd.read_csv("t.csv"), feature_maps(image, bank, pool="max")[0]
     statistics = "mean", "std", "min", "max", "skewness", "kurtosis"
     assert list(table)[3:] == [f"wavelength7_{name}" for name in statistics]
-    close(table["wavelength7_max"], np.array([maps[LABELS == label].max() for label in (1, 2)]))
+    close(table["wavelength7_max"], np.array([maps[label == LABELS].max() for label in (1, 2)]))

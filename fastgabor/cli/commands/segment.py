@@ -55,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save", metavar="MODEL", help="keep what was learnt from the scribbles")
     rasters.add_shared(parser)
     rasters.add_mask(parser)
+    rasters.add_spacing(parser)
     rasters.add_volume(parser)
     options.add_bank(parser)
 
@@ -76,16 +77,17 @@ def run(arguments: argparse.Namespace) -> int:
     images.check([*outputs, *overlays, *filter(None, [arguments.save])], *read)
     if examples:
         reading = {"channel_axis": arguments.channel_axis, "color": arguments.bands and "bands"}
+        reading |= {"volume": arguments.volume, "spacing": arguments.spacing}
         model = fastgabor.PixelClassifier(bank, n_jobs=arguments.jobs, **reading)
-        model.fit(Inputs(examples.items), Inputs(examples.labels))
+        model.fit_inputs(examples)
         if arguments.save:
             fastgabor.save(model.set_params(n_jobs=None), arguments.save)
 
     def write(place: int, raster: "Raster", _: None, threads: int) -> None:
         if model:
-            labels, classes = model._labels(raster, threads), model.classes_
+            labels, classes = model.predict_raster(raster, threads), model.classes_
         else:
-            labels = segment_raster(raster, arguments.n, bank, threads)
+            labels = segment_raster(raster, arguments.n, bank, threads, arguments.spacing)
             classes = np.arange(1, arguments.n + 1)
         # All images get the narrowest type that holds all classes.
         least, most = int(classes[0]), int(classes[-1])
@@ -109,7 +111,11 @@ def _loaded(arguments: argparse.Namespace, bank: "GaborBank | None") -> "PixelCl
     model = fastgabor.load(arguments.model)
     if not isinstance(model, fastgabor.PixelClassifier) or not hasattr(model, "classes_"):
         raise ValueError(f"{arguments.model}: is no fitted PixelClassifier; --save makes one")
-    arguments.bands = model.bands_ > 0
+    if arguments.volume and model.bank_.ndim == 2:
+        arguments.misuse(f"{arguments.model} was learnt without --volume")
+    arguments.bands, arguments.volume = model.bands_ > 0, model.bank_.ndim == 3
+    if arguments.spacing is not None:
+        model.set_params(spacing=arguments.spacing)
     if arguments.channel_axis is None:
         arguments.channel_axis = model.channel_axis
     return model
@@ -163,7 +169,5 @@ def _write_overlay(raster: "Raster", labels: np.ndarray, classes: np.ndarray, na
         strips = (box[0][top : top + 256 * step] for top in box[0][:: 256 * step])
         pixels = np.vstack([raster.read((rows, box[1]))[::step, ::step].copy() for rows in strips])
     pixels = pixels.mean(axis=2, keepdims=True) if raster.bands else pixels
-    picture = draw_segments(
-        pixels, labels, list(classes), min(max(*labels.shape, 256), _OVERLAY_SIDE)
-    )
+    picture = draw_segments(pixels, labels, classes, min(max(*labels.shape, 256), _OVERLAY_SIDE))
     save_picture(picture, name)

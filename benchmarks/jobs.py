@@ -199,9 +199,6 @@ def latency(kind: str, count: int, upload: bool) -> None:
             fastgabor.extract_to(f"{source}photos", f"{target}out.zarr", **options)
             best[source, target] = min(best[source, target], time.perf_counter() - start)
             clear(f"{target}out.zarr")
-        start = time.perf_counter()
-        fs.cat(fs.find("data/photos"), batch_size=stores.CONNECTIONS, max_concurrency=1)
-        print(f"s3fs alone, only reading: {count / (time.perf_counter() - start):,.0f} images/s")
     for (source, target), seconds in best.items():
         share = best["", ""] / seconds
         print(f"{source}photos to {target}out.zarr: {count / seconds:,.0f} images/s, {share:.0%}")

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from fastgabor.io.folders import is_hidden, is_image_file, status_of, without_page
 from fastgabor.io.inputs import Inputs
-from fastgabor.io.items import Source, is_path
+from fastgabor.io.items import Source
 from fastgabor.io.urls import SCHEMES, is_url, locate
 
 _ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
@@ -71,8 +71,8 @@ def _names(inputs: Iterable[object]) -> Iterator[str]:
             yield from _names(given)
         elif isinstance(given, Source):
             yield given.name
-        elif is_path(given):
-            yield (name := os.fspath(given))  # type: ignore[call-overload]
+        elif isinstance(given, str | os.PathLike):
+            yield (name := os.fspath(given))
             if name.startswith("@") or name == "-":  # The list is an input too.
                 yield "/dev/stdin" if name == "-" else name[1:]
 
@@ -80,7 +80,7 @@ def _names(inputs: Iterable[object]) -> Iterator[str]:
 def _identities(name: str) -> list[Hashable]:
     """What an input is read from. For a page, a layer or a member, that is the file around it."""
     if is_url(name):
-        return [place := _place(name), *place.parents]
+        return [_place(name), *_place(name).parents]
     if status := status_of(name):
         return [_identity(name, status)]
     for path in (whole := Path(without_page(name)), *whole.parents):

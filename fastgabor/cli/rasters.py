@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 FORMATS = ("tif", "npy", "zarr", "ome.zarr", "nii.gz", "nii", "nrrd")  # Of maps, for --format.
 
 _MAP_OPTIONS = ("spacing", "slice_axis", "volume", "border", "pool", "smooth", "log")
+_VOLUME_BANK_OPTIONS = {"wavelength", "frequency", "directions", "sigma", "bandwidth", "phase"}
 
 
 def add_shared(parser: argparse.ArgumentParser) -> None:
@@ -55,9 +56,9 @@ def add_spacing(parser: argparse.ArgumentParser) -> None:
 
 
 def add_volume(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--volume", action="store_true", help="read volumes, and filter them in 3-D"
-    )
+    add = parser.add_argument
+    add("--volume", action="store_true", help="read volumes, and filter them in 3-D")
+    add("--directions", type=int, metavar="N", help="of the 3-D filters (default: 13)")
 
 
 def add_map_options(parser: argparse.ArgumentParser) -> None:
@@ -85,7 +86,20 @@ def chosen_map_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def chosen_bank(arguments: argparse.Namespace) -> "GaborBank | None":
     """The bank that the options ask for, if any: with --volume, one of 3-D filters."""
-    return options.chosen_bank(arguments)
+    from fastgabor.filters.bank import GaborBank
+
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    if not given.get("volume"):
+        if "directions" in given:
+            arguments.misuse("--directions goes with --volume; in 2-D, use --orientations")
+        return options.chosen_bank(arguments)
+    for name in sorted(given.keys() & {"bank", "orientations", "aspect_ratio"}):
+        flag = name.replace("_", "-")
+        arguments.misuse(
+            f"--{flag} is for 2-D filters; those of --volume are round, in --directions"
+        )
+    chosen = {name: given[name] for name in given.keys() & _VOLUME_BANK_OPTIONS}
+    return GaborBank.volume(**chosen, zero_mean=True, normalize="l2") if chosen else None
 
 
 class Images:
@@ -104,7 +118,7 @@ class Images:
             labels=labels,
             skip_missing=arguments.skip_errors,
         )
-        self._also_read = [given.get("mask"), labels]
+        self._also_read, self._has_folder = [given.get("mask"), labels], False
 
     @property
     def names(self) -> list[str]:
@@ -160,27 +174,31 @@ class Images:
                     else:
                         raise ImageError(f"{result} (--skip-errors goes on without it)")
 
-    def outputs(self, endings: Sequence[str], ending: str) -> list[str]:
-        """Each image's output: -o itself if it has one of `endings`, or else a file inside it.
+    def outputs(self, endings: Sequence[str], ending: str, option: str = "output") -> list[str]:
+        """Each image's output: the `option` itself if it has one of `endings`, or a file inside it.
 
         Such a file has the ending of --format. Without that, it has `ending`, unless the image's
         geometry needs another.
         """
-        output = self.arguments.output
+        output, flag = (
+            getattr(self.arguments, option),
+            "-o" if option == "output" else f"--{option}",
+        )
         if output.rstrip("/").lower().endswith(tuple(endings)):
             if len(self) > 1:
-                self.arguments.misuse(f"there are {len(self)} images, so -o must name a folder")
+                self.arguments.misuse(f"there are {len(self)} images, so {flag} must name a folder")
             return [output.rstrip("/")]
         if Path(output).suffix and not (output.endswith(("/", os.sep)) or Path(output).is_dir()):
-            self.arguments.misuse(f"-o must end in {', '.join(endings)}, or in / for a folder")
+            self.arguments.misuse(f"{flag} must end in {', '.join(endings)}, or in / for a folder")
         paths = [re.split(r"[/\\]+", name) for name in self.names]
         shared = shared_start([path[:-1] for path in paths])
         names = ["/".join(part.strip(".:") or "_" for part in path[shared:]) for path in paths]
         stems = [re.sub(r"\.\w+(\.gz)?(?=(\[\d+\])?$)", "", name) for name in names]
-        chosen = vars(self.arguments).get("format")
+        chosen = f".{vars(self.arguments).get('format')}"
         own = [
-            f".{chosen}" if chosen else self._ending(name, endings, ending) for name in self.names
+            chosen if chosen in endings else self._ending(n, endings, ending) for n in self.names
         ]
+        self._has_folder = True
         for choice in (stems, names):
             if len({name.casefold() for name in choice}) == len(choice):
                 return [f"{output.rstrip('/')}/{a}{b}" for a, b in zip(choice, own, strict=True)]
@@ -190,7 +208,7 @@ class Images:
         """Refuse an output that cannot be written, or would replace an input or one of `others`."""
         arguments, found = self.arguments, self.inputs
         read = [arguments.inputs, found.names, found.masks, found.labels, self._also_read, others]
-        in_folder = any(
+        in_folder = self._has_folder or any(
             name.startswith(f"{arguments.output}".rstrip("/") + "/") for name in outputs
         )
         check_outputs(outputs, read, overwrite=arguments.overwrite, new_folders=in_folder)

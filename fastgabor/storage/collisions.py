@@ -18,8 +18,7 @@ def refuse_collisions(outputs: Iterable[str | os.PathLike[str]], inputs: Iterabl
     """Raise ValueError if writing these outputs would destroy an input, or one of themselves.
 
     `inputs` may hold paths and URLs as the user gave them, `Inputs`, their items, and lists of
-    these. Anything else is ignored. Files are compared by identity, so links and other spellings
-    of a path make no difference.
+    these. Files are compared by identity, so links and other spellings make no difference.
     """
     names = [os.fspath(output) for output in outputs]
     _refuse_overlap(names)
@@ -75,6 +74,11 @@ def _names(inputs: Iterable[object]) -> Iterator[str]:
             yield (name := os.fspath(given))
             if name.startswith("@") or name == "-":  # The list is an input too.
                 yield "/dev/stdin" if name == "-" else name[1:]
+        elif root := getattr(getattr(given, "store", None), "root", None):  # An open Zarr array.
+            yield str(Path(root, getattr(given, "path", "")))
+        else:  # A memory map or a Pillow image knows its file.
+            file = getattr(given, "filename", None)
+            yield from [os.fspath(file)] if isinstance(file, str | os.PathLike) else []
 
 
 def _identities(name: str) -> list[Hashable]:

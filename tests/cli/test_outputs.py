@@ -100,6 +100,12 @@ def test_outputs_in_and_around_other_things(outputs, inputs):
         check_outputs(outputs, inputs, overwrite=True)
 
 
+def test_a_job_does_not_replace_an_array_that_is_open():
+    for images, output in (np.load("stack.npy", "r"), "stack.npy"), (zarr.open("a.zarr"), "a.zarr"):
+        with pytest.raises(ValueError, match="is one of the inputs"):
+            fastgabor.extract_to(images, output, overwrite=True)
+
+
 def test_what_may_be_written():
     write_pictures("set/.out", 1)
     outputs = ["a.zarr", "set/new.png", "set/.out/000.png", "set/new/x.npy", "l.csv", None]

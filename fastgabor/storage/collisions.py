@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from fastgabor.io.folders import is_hidden, is_image_file, status_of, without_page
 from fastgabor.io.inputs import Inputs
-from fastgabor.io.items import Source, is_path
+from fastgabor.io.items import Source
 from fastgabor.io.urls import SCHEMES, is_url, locate
 
 _ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
@@ -18,8 +18,7 @@ def refuse_collisions(outputs: Iterable[str | os.PathLike[str]], inputs: Iterabl
     """Raise ValueError if writing these outputs would destroy an input, or one of themselves.
 
     `inputs` may hold paths and URLs as the user gave them, `Inputs`, their items, and lists of
-    these. Anything else is ignored. Files are compared by identity, so links and other spellings
-    of a path make no difference.
+    these. Files are compared by identity, so links and other spellings make no difference.
     """
     names = [os.fspath(output) for output in outputs]
     _refuse_overlap(names)
@@ -71,16 +70,21 @@ def _names(inputs: Iterable[object]) -> Iterator[str]:
             yield from _names(given)
         elif isinstance(given, Source):
             yield given.name
-        elif is_path(given):
-            yield (name := os.fspath(given))  # type: ignore[call-overload]
+        elif isinstance(given, str | os.PathLike):
+            yield (name := os.fspath(given))
             if name.startswith("@") or name == "-":  # The list is an input too.
                 yield "/dev/stdin" if name == "-" else name[1:]
+        elif root := getattr(getattr(given, "store", None), "root", None):  # An open Zarr array.
+            yield str(Path(root, getattr(given, "path", "")))
+        else:  # A memory map or a Pillow image knows its file.
+            file = getattr(given, "filename", None)
+            yield from [os.fspath(file)] if isinstance(file, str | os.PathLike) else []
 
 
 def _identities(name: str) -> list[Hashable]:
     """What an input is read from. For a page, a layer or a member, that is the file around it."""
     if is_url(name):
-        return [place := _place(name), *place.parents]
+        return [_place(name), *_place(name).parents]
     if status := status_of(name):
         return [_identity(name, status)]
     for path in (whole := Path(without_page(name)), *whole.parents):

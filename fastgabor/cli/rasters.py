@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastgabor.cli import inputs, options
 from fastgabor.cli.outputs import check_outputs
+from fastgabor.io.arrays import COLOURS
 from fastgabor.io.errors import ImageError, naming
 from fastgabor.io.folders import shared_start
 from fastgabor.io.inputs import Inputs
@@ -146,6 +147,8 @@ class Images:
             place, item, labels = task
             try:
                 raster = self.inputs.open(place, item)
+                if vars(self.arguments).get("volume") and _is_flat(raster):
+                    raise ImageError("is a 2-D image, but --volume needs a volume; leave that out")
                 if labels is not None:
                     with naming(raster.name):
                         labels = open_labels(labels, "labels", len(raster.shape) == 3)
@@ -249,3 +252,8 @@ class Images:
             is_nifti = not name.lower().endswith((".nrrd", ".nhdr", ".mha", ".mhd"))
             better = ".tif" if source != "medical" else ".nii.gz" if is_nifti else ".nrrd"
         return better if better in endings else usual
+
+
+def _is_flat(volume: "Raster") -> bool:
+    """Whether what was opened as a volume is one slice, or an array of colours."""
+    return volume.shape[0] == 1 or (volume.channel_axis is None and volume.shape[2] in COLOURS)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import numbers
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from fastgabor.images.alpha import require_alpha
 from fastgabor.images.bands import band_order
-from fastgabor.images.formats.described import Described, LazyPixels
+from fastgabor.images.formats.described import IF_A_VOLUME, Described, LazyPixels
+from fastgabor.images.formats.stored_arrays import is_stored
 from fastgabor.images.geometry import Geometry
 from fastgabor.images.grey import is_missing
 from fastgabor.images.opening import AsGiven, list_rasters, open_item
@@ -176,7 +178,8 @@ def open_raster(
         return _from_array(image, channel_axis, bands, volume)
     inputs = list_rasters(image, Layout(channel_axis, bands), volume)
     if len(inputs) != 1:
-        raise ImageError(f"expected one image, not {len(inputs)}")
+        stacked = is_path(image) and is_stored(os.fspath(image))
+        raise ImageError(f"expected one image, not {len(inputs)}" + f"; {IF_A_VOLUME}" * stacked)
     return open_listed(inputs.images[0], inputs.names()[0], channel_axis, bands, volume)
 
 
@@ -267,7 +270,7 @@ def _channel_axis(shape: tuple[int, ...], given: int | None, bands: bool) -> int
     if given is None:
         if shape[-1] in COLOURS or bands:
             return Layout(None, bands).axis_in(shape)
-        volume = "; if it is a volume, pass volume=True (--volume)" if len(shape) == 3 else ""
+        volume = f"; {IF_A_VOLUME}" if len(shape) == 3 else ""
         raise ImageError(
             f"the image has shape {shape}, whose last axis is not 1, 3 or 4 channels; "
             f"pass channel_axis if it has bands{volume}"

@@ -361,3 +361,10 @@ def test_volumes_signed_responses_and_further_statistics():
     statistics = "mean", "std", "min", "max", "skewness", "kurtosis"
     assert list(table)[3:] == [f"wavelength7_{name}" for name in statistics]
     close(table["wavelength7_max"], np.array([maps[label == LABELS].max() for label in (1, 2)]))
+
+
+def test_a_flat_image_is_no_volume(capsys):
+    np.save("colour.npy", noise(24, 30, 3))
+    for name in (geotiff("a.tif", noise(3, 24, 30)), "colour.npy"):
+        assert run(f"maps {name} --volume -o m.tif") == 1
+        assert "is a 2-D image" in capsys.readouterr().err

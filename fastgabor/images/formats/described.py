@@ -9,6 +9,12 @@ import numpy as np
 from fastgabor.images.geometry import Geometry
 from fastgabor.io.errors import ImageError
 
+# Not every function takes volumes, and the readers do not know which one has called them.
+IF_A_VOLUME = (
+    "if it is a volume, note that feature_maps, region_features, orientation and PixelClassifier "
+    "take volume=True (--volume)"
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class LazyPixels:

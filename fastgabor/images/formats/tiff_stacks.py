@@ -12,6 +12,7 @@ from tifffile import PHOTOMETRIC, TiffFile, TiffPage
 from fastgabor.images.formats import common, tiff_metadata
 from fastgabor.images.formats import tiff as pages
 from fastgabor.images.formats.described import (
+    IF_A_VOLUME,
     Described,
     LazyPixels,
     distinct_names,
@@ -61,7 +62,7 @@ def _grid_of(planes: list[pages.Plane], sizes: dict[str, int], volume: bool) -> 
         axes = "".join(sizes)
         raise ImageError(f"its pages run along several axes, {axes}; pass a part as an array")
     if others and not volume:
-        raise ImageError(f"has {len(planes)} pages; {pages.choose_page(planes)}")
+        raise ImageError(f"has {len(planes)} pages; {pages.choose_page(planes)}; {IF_A_VOLUME}")
     numbers = np.arange(len(planes)).reshape(*sizes.values(), 1)
     if "C" in sizes:
         numbers = np.moveaxis(numbers, list(sizes).index("C"), -1)

@@ -43,7 +43,7 @@ def pair_masks(inputs: Inputs, given: Images, masks: Inputs, skip_missing: bool 
             inputs = Inputs(list(itertools.islice(inputs.images, len(masks) + 1)))
             if len(inputs) > len(masks):
                 raise ValueError(f"there are only {len(masks)} masks, but more images")
-        absent = Snapshot("none", ImageError("no file is named like this image and no other"))
+        absent = Snapshot("missing", ImageError("no file is named like this image and no other"))
         places = places_by_name(inputs.names(), masks.names(), skip_missing)
         paired = [absent if place is None else paired[place] for place in places]
     if inputs.count is not None and not isinstance(paired, Iterator):

@@ -25,7 +25,7 @@ _PROFILE, _DNG_VERSION = 34675, 50706
 _LAYOUT_TAGS = {254, 256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 317, 320, 322, 323}
 _VITAL_TAGS = _LAYOUT_TAGS | {324, 325, 330, 339, 347, NO_DATA}
 _RAW = "holds a camera's raw sensor data; develop it, as with rawpy, and pass the array"
-_BESIDE_A_SLIDE = re.compile(r"label|macro|thumbnail|overview|preview|map", re.IGNORECASE)
+_BESIDE_A_SLIDE = re.compile(r"label|macro|thumbnail|overview|preview|^map$", re.IGNORECASE)
 
 Plane = tuple[TiffPage, int]  # A page, and the number of a slice in it.
 
@@ -101,7 +101,7 @@ def _main_series(tiff: TiffFile) -> TiffPageSeries | None:
     """The file's one image or stack, if all else is its reduced copies or goes with a slide."""
     with common.captured_log(), contextlib.suppress(ValueError):
         main, *others = sorted(tiff.series, key=lambda series: -series.size)
-        if all(_BESIDE_A_SLIDE.search(other.name) for other in others):
+        if all(own.size < main.size and _BESIDE_A_SLIDE.search(own.name) for own in others):
             return main
     return None
 

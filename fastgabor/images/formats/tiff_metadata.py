@@ -1,6 +1,7 @@
 """What a TIFF says beside its pixels: its orientation, its geometry and the names of its bands."""
 
 import contextlib
+import math
 import re
 from typing import IO
 from xml.etree import ElementTree
@@ -135,7 +136,8 @@ def _ome_pixels(tiff: TiffFile) -> ElementTree.Element | None:
     """The OME element that describes the largest image. The others are labels and thumbnails."""
     root = _parsed(tiff.pages.first.description if tiff.pages.first.is_ome else None)
     images = [] if root is None else root.findall("{*}Image/{*}Pixels")
-    return max(images, key=lambda pixels: int(pixels.get("SizeX", 0)), default=None)
+    sizes = [math.prod(int(own.get(f"Size{axis}", 1)) for axis in "XYZCT") for own in images]
+    return images[sizes.index(max(sizes))] if images else None
 
 
 def _parsed(xml: str | None) -> ElementTree.Element | None:

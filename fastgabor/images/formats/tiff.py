@@ -25,7 +25,7 @@ _PROFILE, _DNG_VERSION = 34675, 50706
 _LAYOUT_TAGS = {254, 256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 317, 320, 322, 323}
 _VITAL_TAGS = _LAYOUT_TAGS | {324, 325, 330, 339, 347, NO_DATA}
 _RAW = "holds a camera's raw sensor data; develop it, as with rawpy, and pass the array"
-_BESIDE_A_SLIDE = re.compile(r"label|macro|thumbnail|overview|preview|map", re.IGNORECASE)
+_BESIDE_A_SLIDE = re.compile(r"label|macro|thumbnail|overview|preview|^map$", re.IGNORECASE)
 
 Plane = tuple[TiffPage, int]  # A page, and the number of a slice in it.
 
@@ -101,7 +101,7 @@ def _main_series(tiff: TiffFile) -> TiffPageSeries | None:
     """The file's one image or stack, if all else is its reduced copies or goes with a slide."""
     with common.captured_log(), contextlib.suppress(ValueError):
         main, *others = sorted(tiff.series, key=lambda series: -series.size)
-        if all(_BESIDE_A_SLIDE.search(other.name) for other in others):
+        if all(own.size < main.size and _BESIDE_A_SLIDE.search(own.name) for own in others):
             return main
     return None
 
@@ -206,10 +206,10 @@ def picture(
     )
     first = page.parent.pages.first
     from_microscope = indexed and (first.is_imagej or first.is_ome or first.is_lsm)
-    if from_microscope and (mask or is_display_table(page.colormap.T)):
+    if from_microscope and (mask or is_display_table(_palette(page))):
         pixels = samples if bands else samples[..., :1]
     elif mask and indexed:
-        pixels = palette_labels(samples[..., :1], page.colormap.T)
+        pixels = palette_labels(samples[..., :1], _palette(page))
     elif mask and page.compression in LOSSY:
         pixels = common.without_ringing(samples)
     elif (mask and samples.shape[2] == 1) or (bands and samples.shape[2] > 1):
@@ -221,6 +221,12 @@ def picture(
     if missing is not None:
         pixels = np.where(missing, pixels.dtype.type(0) if mask else np.float32("nan"), pixels)
     return common.upright(pixels, orientation_of(page))
+
+
+def _palette(page: TiffPage) -> np.ndarray:
+    if page.colormap is None:
+        raise ImageError("is damaged: it has no palette")
+    return page.colormap.T
 
 
 def _missing(
@@ -249,7 +255,7 @@ def _colours(page: TiffPage, samples: np.ndarray, missing: np.ndarray | None) ->
     kind, bits = page.photometric, page.bitspersample
     colours = samples[..., : COLOUR_SAMPLES.get(kind, 0)]
     if kind == PHOTOMETRIC.PALETTE:
-        palette = page.colormap.T  # It should run to 65,535, but some writers stop at 255.
+        palette = _palette(page)  # It should run to 65,535, but some writers stop at 255.
         return np.asarray((palette >> 8 * (palette.max() > 255)).astype("u1")[colours[..., 0] + 0])
     if kind == PHOTOMETRIC.SEPARATED:
         return common.cmyk_to_rgb(colours, page.tags.valueof(_PROFILE))

@@ -144,7 +144,7 @@ def scribble(truth: np.ndarray, seed: int, strokes: int = 3, length: int = 80) -
     """Straight strokes for each class, 3 pixels wide, at random places and angles, cut to it."""
     rng, scribbles = np.random.default_rng(seed), np.zeros(truth.shape, np.uint8)
     y, x = np.indices(truth.shape)
-    for label in np.unique(truth):
+    for label in np.unique(truth[truth > 0]):
         for top, left in rng.choice(np.argwhere(truth == label), strokes):
             angle = rng.uniform(0, np.pi)
             along = (x - left) * np.cos(angle) + (y - top) * np.sin(angle)

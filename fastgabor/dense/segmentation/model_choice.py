@@ -27,6 +27,7 @@ _PLAIN = 0.02  # If single pixels do this well on held-out strokes of plain leve
 _HOPELESS = 0.12  # Textures that do worse on held-out strokes must at least beat the levels.
 _SLIGHT = 0.03  # Strokes that end on a boundary make any model get about this much wrong.
 
+_TELLING = 0.6  # If levels make fewer than this share of chance's errors, pixels are tried first.
 _WIDE = 4  # A smoothing of this many pixels removes small things, as regions do.
 
 
@@ -82,7 +83,7 @@ class Learner:
     def _regions_win(self) -> bool:
         """Regions lose what is thin or small, so they must be clearly the better model."""
         levels = self._error_of_levels()
-        if levels < (1 - 1 / len(self.shares)) / 2:  # Twice as good as chance: try pixels first.
+        if levels < _TELLING * (1 - 1 / len(self.shares)):
             fit = self._pixel_fit
             if fit.is_fine or (levels <= 2 * _PLAIN and fit.held_out_error <= _PLAIN):
                 return False

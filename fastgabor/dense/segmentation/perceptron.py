@@ -14,10 +14,10 @@ import numpy as np
 
 # These hold for two classes and little evidence.
 _DECAY, _NOISE, _SELF_TRAINING, _CLIPPED = 0.02, 0.7, 2.5, 0.02
-_STEPS, _BATCH, _RATE, _UNITS = 110, 128, 0.03, 32
+_STEPS, _BATCH, _RATE, _UNITS = 110, 96, 0.03, 24
 
 _MOST_STEPS = 6000
-_PLENTY = 10  # With this much evidence, batches and the hidden layer are twice as large.
+_PLENTY = 10  # With this much evidence, batches and the hidden layer are three times as large.
 _NOISE_ROWS = 2048
 _SAMPLES_AT_ONCE = 1024  # The hidden units of so many stay in the cache.
 
@@ -47,7 +47,7 @@ class Lesson(NamedTuple):
 def train(lesson: Lesson, subsets: np.ndarray, steps: int) -> list[Perceptron]:
     """One network for each boolean row of `subsets`, all trained at once by Adam."""
     rng, classes, evidence = np.random.RandomState(0), len(lesson.shares), lesson.evidence
-    batch, width = (size * (1 + (evidence >= _PLENTY)) for size in (_BATCH, _UNITS))
+    batch, width = (size * (3 if evidence >= _PLENTY else 1) for size in (_BATCH, _UNITS))
     rarity = (2 / classes) ** 2  # With more classes each pulls less, and is more easily lost.
     extra = batch // 2 if evidence < _PLENTY and classes <= 4 else 0
     limits, mean, scale = _input_scaling(lesson)

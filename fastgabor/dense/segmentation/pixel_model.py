@@ -20,7 +20,7 @@ from fastgabor.images.raster import Box, slices_of
 _SMOOTHINGS = (0.0, 1.0, 2.0, 4.0)
 # Strokes mostly lie well inside things, which flatters wide smoothing. So its loss is multiplied.
 _HANDICAPS, _NEGLIGIBLE_LOSS = (1, 1.06, 1.35, 1.5), 0.02
-_HARMFUL = 1.6  # The widest smoothing does harm if its loss is so many times the least.
+_HARMFUL = 1.35  # The widest smoothing does harm if its loss is so many times the least.
 _UNLABELLED = 2000
 _TESTED = 600  # Pixels on which the smoothing is chosen.
 _BRIEF = 300  # Steps of training that are enough for choosing it.

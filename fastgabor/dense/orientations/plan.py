@@ -1,0 +1,188 @@
+"""The plan for the orientation fields of any box of an image.
+
+Long waves are filtered in a shrunk image, and the wide windows are fitted on a coarse grid. The
+results are then enlarged step by step, and each step adds the detail of its own scales.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from artmap_nb.runtime.vectors import padded
+from fastgabor.dense.maps.plan import check_smooth, slice_axes
+from fastgabor.dense.maps.scales import require_wavelengths
+from fastgabor.dense.orientations import detail, peaks
+from fastgabor.dense.orientations.harmonics import averaged, by_rows, series_of
+from fastgabor.dense.orientations.tuning import BLUR, DEFAULT_BANK, TERMS, design
+from fastgabor.filters.bank import GaborBank, require_bank
+from fastgabor.filters.blocks import grown, within
+from fastgabor.filters.fft.borders import Border, check_border
+from fastgabor.filters.reading import margin_for, read_block
+from fastgabor.images.raster import Box, Raster, slices_of
+from fastgabor.io.errors import ImageError
+
+Spacing = float | Sequence[float] | str | None
+
+_WIDEST = 1.1  # The window that adapts, in wavelengths.
+_NOISE_WINDOW = 8.0  # In pixels.
+
+
+class FieldPlan:
+    """`orientation` of an image, or of a volume's slices, as a `blocks.Operation`."""
+
+    names: tuple[str, ...] = ("angle", "wavelength", "strength", "coherence")
+    count, spare_bytes, writes_in_place, proportional = 4, 100, False, False
+    dtype: type[np.generic] = np.float32
+
+    def __init__(
+        self,
+        raster: Raster,
+        bank: GaborBank | None = None,
+        spacing: Spacing = None,
+        smooth: float | None = None,
+        border: Border = "mirror",
+        slice_axis: int | None = None,
+    ) -> None:
+        require_one_band(raster)
+        check_border(border)
+        chosen, rank = DEFAULT_BANK if bank is None else require_bank(bank), len(raster.shape)
+        require_wavelengths(chosen, "orientation")
+        self.adapts, self.border, self.wraps = smooth is None, border, border == "wrap"
+        check_smooth(smooth := _WIDEST if smooth is None else smooth, chosen)
+        self.axes = [0, 1]
+        if rank == 3:
+            across, *more = slice_axes(raster.coarsest_axis if slice_axis is None else slice_axis)
+            if more:
+                raise ValueError("slice_axis must be one axis; volume=True filters along all three")
+            self.axes = [axis for axis in range(3) if axis != across]
+        down, along = np.take(raster.spacing(spacing), self.axes).tolist()
+        self.unit = max(down, along) if bank is None else 1.0
+        self.spacing = down / self.unit, along / self.unit
+        self.scales, self.tuning, self.grid = design(chosen, self.spacing, float(smooth))
+
+        halo, reach = np.zeros((2, rank), int)
+        halo[self.axes] = np.max([scale.halo * scale.step for scale in self.scales], axis=0)
+        halo[self.axes] = np.maximum(halo[self.axes], 5 * _NOISE_WINDOW) + 7 * self.grid
+        reach[self.axes] = np.ceil(3 * self.scales[-1].sigmas * self.scales[-1].step)
+        self.halo, self.reach = tuple(halo.tolist()), tuple(reach.tolist())
+        self.margin, self.stride = margin_for(self.reach), (1,) * rank
+
+    def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
+        for part, target in self._slices(box, out):
+            maps, gain, corner, inside = self.waves(raster, part, 1, threads)
+            by_rows(detail.finish, maps.shape, threads, maps, self.unit, gain)
+            target[:] = maps[:4, *slices_of(corner)]
+            if inside is not None:
+                target[:, ~inside] = np.nan
+
+    def waves(
+        self, raster: Raster, box: Box, finest: int, threads: int
+    ) -> tuple[np.ndarray, float, Box, np.ndarray | None]:
+        """The maps of `peaks` and `detail` around a 2-D box, at every `finest`-th pixel.
+
+        Also the factor that gives amplitudes the image's units, the box's place in the maps, and
+        its valid pixels.
+        """
+        pixels, inside, wanted = self._read(raster, box, threads)
+        # Cubes of powers must fit float32. A power of two changes no digits.
+        gain = 2.0 ** (math.frexp(max(float(pixels.max()), -float(pixels.min())))[1] - 15)
+        levels = {1: (pixels * np.float32(1 / gain), None if inside is None else inside.astype("f4"))}
+        core = tuple(
+            range(span.start - span.start % self.grid, min(padded(span.stop, self.grid) + 1, side))
+            for span, side in zip(wanted, pixels.shape, strict=True)
+        )
+        nodes = _shrunk(core, self.grid)
+        wide, near = np.empty((len(self.scales), TERMS, *map(len, nodes)), np.float32), []
+        for number, scale in enumerate(self.scales):
+            if scale.step not in levels:
+                levels[scale.step] = tuple(_blurred(own, scale.step, threads) for own in levels[1])  # type: ignore[assignment]
+            (image, shares), own = levels[scale.step], _shrunk(core, scale.step)
+            area = grown(own, scale.halo.tolist(), image.shape)
+            shares = None if shares is None else shares[slices_of(area)]
+            series = series_of(image[slices_of(area)], shares, scale, self.border, threads)
+            kept = tuple(span[:: self.grid // scale.step] for span in within(own, area))
+            wide[number] = _weighted_means(series, scale.window, kept, threads)
+            near.append((series, (kept[0].start, kept[1].start)) if self.adapts else None)
+
+        noise = _noise_variance(*levels[1], tuple(span[:: self.grid] for span in core), threads)
+        maps = _new_maps(detail.MAPS if self.adapts else peaks.NOISE + 1, nodes)
+        maps[:], spare = 0, peaks.TURNS + 2 + len(wide)
+        by_rows(peaks.fit_waves, wide.shape, threads, wide, noise, self.tuning, maps, spare=spare)
+        step, width = self.grid, len(nodes[1])
+        if self.adapts:
+            maps[peaks.NOISE, :, :width] = noise
+        while True:
+            for number, scale in enumerate(self.scales):
+                if scale.step == step and (found := near[number]):
+                    preference = self.tuning.wavelengths[0] / self.tuning.wavelengths[number]
+                    options = width, self.tuning.noise_gains[number], preference
+                    by_rows(detail.add_scale, maps.shape, threads, *found, *options, maps)
+            if step <= finest:
+                inside = None if inside is None else inside[slices_of(wanted)]
+                return maps, gain, _shrunk(within(wanted, core), step), inside
+            step //= 2
+            larger = _new_maps(len(maps), _shrunk(core, step))
+            by_rows(detail.enlarge, larger.shape, threads, maps, width, larger, spare=2 * larger.shape[2])
+            maps, width = larger, len(_shrunk(core, step)[1])
+
+    def _slices(self, box: Box, out: np.ndarray) -> Iterator[tuple[Box, np.ndarray]]:
+        if len(box) == 2:
+            yield box, out
+            return
+        across = 3 - sum(self.axes)
+        for at, target in enumerate(np.moveaxis(out, across + 1, 0)):
+            yield (*box[:across], box[across][at : at + 1], *box[across + 1 :]), target
+
+    def _read(
+        self, raster: Raster, box: Box, threads: int
+    ) -> tuple[np.ndarray, np.ndarray | None, Box]:
+        """Grey pixels around a box, from a corner on the grid; the valid ones; the box's place."""
+        read = list(grown(box, self.halo, raster.shape, self.wraps))
+        for axis in self.axes:
+            read[axis] = range(padded(read[axis].start, self.grid), read[axis].stop)
+        spacing = np.ones(len(box))
+        spacing[self.axes] = self.spacing
+        block = read_block(raster, tuple(read), self.reach, spacing.tolist(), self.wraps)
+        shape, place = [len(read[axis]) for axis in self.axes], within(box, tuple(read))
+        pixels = raster.planes(block.pixels.reshape(1, *shape, -1), threads).stack()[0]
+        inside = None if block.valid is None else block.valid.reshape(shape)
+        return pixels, inside, tuple(place[axis] for axis in self.axes)
+
+
+def require_one_band(raster: Raster) -> None:
+    if raster.bands > 1:
+        raise ImageError(f"the image has {raster.bands} bands; pass the one that shows the ridges")
+
+
+def _shrunk(box: Box, step: int) -> Box:
+    return tuple(range(span.start // step, -(-span.stop // step)) for span in box)
+
+
+def _new_maps(count: int, box: Box) -> np.ndarray:
+    return np.empty((count, len(box[0]), padded(len(box[1]))), np.float32)
+
+
+def _blurred(values: np.ndarray | None, step: int, threads: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    kept = tuple(range(0, side, step) for side in values.shape)
+    return averaged(values[None], np.full(2, BLUR * step), kept, threads)[0]
+
+
+def _weighted_means(maps: np.ndarray, sigmas: np.ndarray, kept: Box, threads: int) -> np.ndarray:
+    """The maps have been multiplied by their weights, which are the last map."""
+    sums = averaged(maps, sigmas, kept, threads)
+    return sums[:-1] / np.maximum(sums[-1], 1e-6)
+
+
+def _noise_variance(
+    pixels: np.ndarray, inside: np.ndarray | None, nodes: Box, threads: int
+) -> np.ndarray:
+    """Of white noise, from the corners of the spectrum, where ridges have almost no power."""
+    corners = np.diff(np.diff(np.pad(pixels, 2, "reflect"), 4, axis=0), 4, axis=1)
+    maps = np.square(corners, out=corners)[None]
+    sigmas, gain = np.full(2, _NOISE_WINDOW), math.comb(8, 4) ** 2
+    if inside is None:
+        return averaged(maps, sigmas, nodes, threads)[0] / gain
+    return _weighted_means(np.stack([maps[0] * inside, inside]), sigmas, nodes, threads)[0] / gain

@@ -87,7 +87,7 @@ def finish(first: int, last: int, _: np.ndarray, maps: np.ndarray, unit: float, 
             distinct = _ramp(square_root(dx * dx + dy * dy) / wide, 0.35, 0.55)
             distinct *= _ramp(trust / max(load(own, _WEIGHTS * size, LANES), tiny), 0.3, 0.8)
             noisy = white / near
-            distinct *= one - _ramp(noisy, 0.45, 0.7)
+            distinct *= one - _ramp(noisy, 0.22, 0.42)
             turned = one - (near_x / near * x + near_y / near * y) / wide
             by_chance = constant(0.1) * noisy * (one + noisy + noisy)
             by_chance += constant(0.03) * max(total / near - one - noisy, zero) + constant(1e-5)

@@ -25,8 +25,11 @@ from fastgabor.io.errors import ImageError
 from fastgabor.numerics.lanes import constant
 from fastgabor.numerics.pointers import Pointer
 
+SMOOTH = 0.9
+
 _SIGMA, _REACH = 0.5, 3  # A filter's deviation in wavelengths, and its radius in deviations.
-_FAINT = 0.1  # Ridges below this share of the image's typical amplitude are background.
+_TINY = 1e-30
+_FAINT = 0.15  # Ridges below this share of the image's typical amplitude are background.
 
 
 def enhance(
@@ -35,7 +38,7 @@ def enhance(
     *,
     mask: Any = None,
     spacing: Spacing = None,
-    smooth: float = 1.3,
+    smooth: float = SMOOTH,
     channel_axis: int | None = None,
     n_jobs: int | None = None,
 ) -> Any:
@@ -58,7 +61,7 @@ def enhance(
     -------
     float32 array
         (H, W), in the image's units: above 0 on bright ridges and below 0 on dark ones. It is 0
-        where ridges cannot be told from noise, or have under a tenth of the image's typical
+        where ridges cannot be told from noise, or have under about 15 % of the image's typical
         amplitude. Masked and missing pixels are NaN. A Dask array gives a lazy one.
 
     Examples
@@ -108,7 +111,7 @@ class RidgePlan:
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
         read = blocks.grown(box, self.halo, raster.shape)
         block = read_block(raster, read, (0, 0))
-        around = blocks.grown(box, self.halo, (), wraps=True)  # It may reach past the image.
+        around = blocks.grown(box, self.halo, raster.shape, wraps=True)  # It may reach past the image.
         planes = np.zeros((2, len(around[0]), len(around[1]) + LANES), np.float32)
         pixels, valid = planes[:, *slices_of(blocks.within(read, around))]
         pixels[:] = raster.planes(block.pixels[None], threads).stack()[0]
@@ -123,24 +126,31 @@ class RidgePlan:
 
 def _filters_for(waves: np.ndarray, plan: FieldPlan) -> tuple[np.ndarray, float]:
     """Each node's wave numbers and sigmas down and along, and its weight; the least amplitude."""
-    x, y, coherence, wavelength, noise = waves
-    power, known = np.hypot(x, y), np.isfinite(wavelength)
-    power /= (peak := float(power.max()) or 1.0)
-    # Cores and scars have no wavelength of their own, so they take that of the ridges nearby.
-    weights = power * coherence**2 * known
-    logs = weights * np.log(np.where(known, wavelength, 1))
-    whole = float(weights.sum(dtype=float)) or 1.0
-    typical = float((weights * power).sum(dtype=float)) / whole
-    width = math.exp(float(logs.sum(dtype=float)) / whole) / plan.grid
-    logs, weights, spread = smoothed(np.stack([logs, weights, power]), width)
-    wavelength = np.exp(logs / np.maximum(weights, 1e-30))
+    from scipy import ndimage
 
-    def ramp(values: np.ndarray, low: np.ndarray | float) -> np.ndarray:
-        return np.clip(values / np.maximum(low, 1e-30) - 1, 0, 1)
+    peak = float(np.hypot(waves[peaks.X], waves[peaks.Y]).max()) or 1.0
+    x, y, noise = waves[[peaks.X, peaks.Y, peaks.NOISE]] / peak
+    power, known = np.hypot(x, y), np.isfinite(waves[peaks.WAVELENGTH])
+    clear = power * waves[peaks.COHERENCE] ** 2 * known
+    logs = clear * np.log(np.where(known, waves[peaks.WAVELENGTH], 1))
+    whole = float(clear.sum(dtype=float)) or 1.0
+    typical = float((clear * power).sum(dtype=float)) / whole
+    width = 2.2 * math.exp(float(logs.sum(dtype=float)) / whole) / plan.grid
+    # Cores and scars are judged by the ridges around them, and take their wavelength.
+    maps = np.stack([logs, clear, power, noise, x, y])
+    logs, clear, around, noise, wide_x, wide_y = smoothed(maps, width)
+    wavelength, around = np.exp(logs / np.maximum(clear, _TINY)), np.maximum(around, _TINY)
 
-    shown = ramp(spread, _FAINT**2 * typical) * ramp(spread, 0.4 * noise / peak)
-    shown *= ramp(weights, 0.08 * spread)
-    angle, (down, along) = np.arctan2(y, x) / 2, plan.spacing
+    shown = np.clip((power + 2 * noise) / max(_FAINT**2 * typical, _TINY) - 1, 0, 1)
+    shown *= np.clip(around / np.maximum(0.23 * noise, _TINY) - 1, 0, 1)
+    shown *= np.clip(clear / (0.1 * around) - 1, 0, 1)
+    # Noise passes those tests here and there, so a patch must be beyond doubt somewhere.
+    patches = ndimage.label(shown)[0]
+    shown *= np.isin(patches, patches[(around > 0.6 * noise) & (clear > 0.2 * around)])
+
+    steadying = 5 * noise / around  # In noise, the direction too comes from farther around.
+    angle = np.arctan2(y + steadying * wide_y, x + steadying * wide_x) / 2
+    down, along = plan.spacing
     rates = 2 * np.pi / wavelength * np.array([down * np.sin(angle), along * np.cos(angle)])
     sigmas = [np.maximum(_SIGMA * wavelength / side, plan.grid / 2) for side in plan.spacing]
     nodes = np.array([*rates, *sigmas, shown], np.float32) * (shown > 0)
@@ -175,7 +185,7 @@ def _blend_waves(
             start = (halo + y - high) * planes.shape[2] + halo + x - wide
             wave, deviation = _measure(planes, start, high, wide, down, along, room)
             # Beside a print the wide window still sees ridges, but this narrow one does not.
-            wave *= node[4] * min(max(deviation / faintest - 0.7, 0.0), 1.0)
+            wave *= node[4] * min(max(deviation / faintest - 0.8, 0.0), 1.0)
             for dy in range(max(1 - grid, first - y), min(grid, last - y)):
                 at = high + dy
                 own = wave * complex(down[room + at], down[2 * room + at])

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Self, overload
 import numpy as np
 
 from fastgabor.dense.labels import masked
-from fastgabor.dense.orientations.histograms import Summary, angle_sums, summarised, summed
+from fastgabor.dense.orientations.histograms import Summary, angle_sums, check_bins, summarised, summed
 from fastgabor.dense.orientations.plan import FieldPlan, Spacing
 from fastgabor.dense.orientations.volumes import VolumeOrientation, VolumePlan
 from fastgabor.filters import blocks
@@ -46,10 +46,11 @@ class OrientationField(NamedTuple):
     def histogram(self, bins: int = 180, mask: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """The share of the ridges in each of `bins` equal ranges of `angle`, and the bins' edges.
 
-        A pixel's weight is (strength × coherence)², so empty background does not count. Where
+        A pixel's weight is strength² × coherence, so empty background does not count. Where
         fibres overlap, the commoner direction hides the others; the shares are corrected for that.
         They sum to 1, or are all 0 if there are no ridges. `mask` is as for `within`.
         """
+        check_bins(bins)
         field = self if mask is None else self.within(mask)
         return field._summary(bins).shares[0], np.linspace(0, np.pi, bins + 1)
 
@@ -69,8 +70,8 @@ class OrientationField(NamedTuple):
     def within(self, mask: Any) -> Self:
         """The fields with NaN wherever `mask`, an array or a file, is 0: a region's statistics."""
         inside = masked(Raster(self.angle, self.angle.shape), mask).mask
-        values = inside.values if inside.channel_axis is None else inside.read(inside.whole)[..., 0]
-        return self._make(np.where(values != 0, own, np.float32(np.nan)) for own in self)
+        kept = True if inside is None else inside.read(inside.whole).any(axis=-1)
+        return self._make(np.where(kept, own, np.float32(np.nan)) for own in self)
 
     def _summary(self, bins: int = 1) -> Summary:
         return summarised(summed(lambda fields: angle_sums(fields, bins=bins), self), bins)

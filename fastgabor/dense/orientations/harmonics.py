@@ -64,10 +64,8 @@ def averaged(
 ) -> np.ndarray:
     """Gaussian averages of float32 `maps`, (map, H, W), at the `wanted` rows and columns."""
     out = np.empty((len(maps), *map(len, wanted)), np.float32)
-    down, along = map(smoothing.Axis, sigmas.tolist(), maps.shape[1:], wanted)
-    sources, targets = (np.arange(len(maps)) * side[0].size for side in (maps, out))
-    batch = smoothing.Batch(down, along, sources, targets)
-    smoothing.smooth_maps(maps.ravel(), out.ravel(), [batch], threads)
+    axes = list(map(smoothing.Axis, sigmas.tolist(), maps.shape[1:], wanted))
+    smoothing.smooth_maps(np.ascontiguousarray(maps), out, axes, threads)
     return out
 
 

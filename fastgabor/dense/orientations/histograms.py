@@ -10,7 +10,8 @@ from fastgabor.io.arrays import is_dask_array
 
 _DEGREES = 180  # At least so many bins are counted.
 _AT_ONCE = 1 << 18  # Pixels.
-_EXPONENTS = np.linspace(1, 0.3, 15)
+_VAGUE = 0.25  # Coherence below this is chance, and weighing by it would only add scatter.
+_EXPONENTS = np.linspace(1, 0.2, 17)
 
 
 class Summary(NamedTuple):
@@ -23,9 +24,14 @@ class Summary(NamedTuple):
     coherence: np.ndarray
 
 
+def check_bins(bins: int) -> None:
+    if not isinstance(bins, int | np.integer) or not 1 <= bins <= 3600:
+        raise ValueError(f"bins must be a whole number from 1 to 3600, not {bins!r}")
+
+
 def weights_of(strength: np.ndarray, coherence: np.ndarray) -> np.ndarray:
     """How much each pixel counts: not at all if it is flat or masked, and little if it is noise."""
-    return np.nan_to_num(np.square(strength * coherence, dtype=float))
+    return np.nan_to_num(np.square(strength, dtype=float) * np.maximum(coherence, _VAGUE))
 
 
 def summed(
@@ -46,8 +52,6 @@ def angle_sums(
     fields: Sequence[np.ndarray], regions: np.ndarray | int = 0, count: int = 1, bins: int = 1
 ) -> np.ndarray:
     """(count, sums) for `summarised`. `regions` gives each pixel's row."""
-    if not isinstance(bins, int | np.integer) or not 1 <= bins <= 3600:
-        raise ValueError(f"bins must be a whole number from 1 to 3600, not {bins!r}")
     weights = weights_of(fields[2], fields[3])
     counted = weights > 0
     angle, wavelength, _, coherence, weights, rows = (
@@ -57,7 +61,7 @@ def angle_sums(
     places = rows * fine + (angle * np.float64(fine / np.pi)).astype(int) % fine
     known = weights * np.isfinite(wavelength)
     moments = weights * np.cos(2 * angle), weights * np.sin(2 * angle)
-    moments += known, known * np.nan_to_num(wavelength), weights**2, weights**2 / coherence
+    moments += known, known * np.nan_to_num(wavelength), weights**2, weights**2 / np.maximum(coherence, 0.01)
     counts = np.bincount(places, weights, count * fine).reshape(count, fine)
     return np.column_stack([*(np.bincount(rows, values, count) for values in moments), counts])
 
@@ -67,14 +71,16 @@ def summarised(sums: np.ndarray, bins: int = 1) -> Summary:
     """Each pixel has one angle, so where fibres overlap the commoner direction wins too often.
 
     That sharpens the histogram much as raising it to a power would, and a root undoes it. The
-    root is chosen so that the order falls by the share of power which had no single direction.
+    root is chosen so that the order falls as far as the pixels' coherence calls for.
     """
     (x, y, known, lengths, squares, mixed), counts = sums[:, :6].T, sums[:, 6:]
     turns = np.exp(2j * np.pi * (np.arange(counts.shape[1]) + 0.5) / counts.shape[1])
     coherence = squares / mixed
     orders = np.array([abs((root := counts**power) @ turns) / root.sum(1) for power in _EXPONENTS])
-    # A lone fibre has a coherence of 0.92. Even total overlap lowers the order by a known limit.
-    wanted = np.maximum(orders[0] * np.minimum(coherence / 0.92, 1), orders[0] ** 3.5)
+    # The constants are fitted to drawn fibres. A lone one has a coherence of 0.96, and the limit is
+    # what complete overlap does; beyond it, blobs and noise must have lowered the coherence.
+    limit = np.maximum(orders[0] ** 2.7, 0.55)
+    wanted = orders[0] * np.clip((coherence / 0.96) ** 2, limit, 1)
     falling = np.minimum.accumulate(orders)[::-1].T
     powers = [np.interp(goal, own, _EXPONENTS[::-1]) for goal, own in zip(wanted, falling, strict=True)]
     shares = counts ** np.nan_to_num(powers, nan=1)[:, None]

@@ -36,10 +36,10 @@ def fit_waves(
                     energy += value.real * value.real + value.imag * value.imag
                 by_chance = tuning.chance[scale] * (noise[y, x] * tuning.noise_gains[scale]) ** 2
                 energy = max(energy - 3 * by_chance, 0.05 * energy)
-                if energy > strongest:
-                    best, strongest = scale, energy
                 # Of two scales with equal energy, the finer tells neighbouring fibres apart.
                 weight = energy * energy / tuning.wavelengths[scale]
+                if weight > strongest:
+                    best, strongest = scale, weight
                 two, four, six = two + weight * own[0], four + weight * own[1], six + weight * own[2]
                 total += weight * series[scale, 0, y, x]
                 gain += weight * tuning.noise_gains[scale]
@@ -54,6 +54,7 @@ def fit_waves(
             wavelength, power = _between_scales(heights, best, tuning)
             if best == count - 1 and abs(own[1]) < tuning.bluntness * abs(own[0]):
                 wavelength = np.nan  # A far longer wave stirs the filters of all angles.
+            power = max(power, 0.1 * abs(two) / weights)  # The scales may disagree on the angle.
             white = gain * noise[y, x]
             out[X, y, x], out[Y, y, x] = power * turn.real, -power * turn.imag
             out[COHERENCE, y, x] = min(abs(two) / max(total - white, white), 1.0)
@@ -78,7 +79,8 @@ def _peak(two: complex, four: complex, six: complex, heights: np.ndarray) -> com
         if before < own >= after:
             # Peaks are compared by their tops, or those that lie on a sample would win too often.
             shift = (after - before) / (2 * (2 * own - before - after))
-            if (top := own + shift * (after - before) / 4) > highest:
+            top = own + shift * (after - before) / 4
+            if top > highest:
                 place, highest = at + shift, top
     turn = cmath.rect(1.0, -2 * math.pi * place / TURNS)
     two, four, six = two * turn, four * turn * turn, six * turn * turn * turn
@@ -92,7 +94,8 @@ def _between_scales(peaks: np.ndarray, best: int, tuning: Tuning) -> tuple[float
     last = len(tuning.wavelengths) - 1
     if last == 0:
         return tuning.wavelengths[0], 2 * peaks[0] / tuning.sums[0, tuning.sums.shape[1] // 2]
-    pair = best - 1 if best == last or (best and peaks[best - 1] > peaks[best + 1]) else best
+    # The longer neighbour holds less noise and changes faster, so it serves even when it is weak.
+    pair = best - 1 if best == last or (best and peaks[best - 1] > 4 * peaks[best + 1]) else best
     shorter, longer = max(peaks[pair], 1e-100), max(peaks[pair + 1], 1e-100)
     ratios, ratio, at = tuning.ratios[pair], math.log(longer / shorter), 0
     while at < len(ratios) - 2 and ratios[at + 1] < ratio:

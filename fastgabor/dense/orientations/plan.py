@@ -14,7 +14,7 @@ from fastgabor.dense.maps.plan import check_smooth, slice_axes
 from fastgabor.dense.maps.scales import require_wavelengths
 from fastgabor.dense.orientations import detail, peaks
 from fastgabor.dense.orientations.harmonics import averaged, by_rows, series_of
-from fastgabor.dense.orientations.tuning import BLUR, DEFAULT_BANK, TERMS, design
+from fastgabor.dense.orientations.tuning import BLUR, TERMS, bank_for, design
 from fastgabor.filters.bank import GaborBank, require_bank
 from fastgabor.filters.blocks import grown, within
 from fastgabor.filters.fft.borders import Border, check_border
@@ -46,7 +46,7 @@ class FieldPlan:
     ) -> None:
         require_one_band(raster)
         check_border(border)
-        chosen, rank = DEFAULT_BANK if bank is None else require_bank(bank), len(raster.shape)
+        chosen, rank = bank_for() if bank is None else require_bank(bank), len(raster.shape)
         require_wavelengths(chosen, "orientation")
         self.adapts, self.border, self.wraps = smooth is None, border, border == "wrap"
         check_smooth(smooth := _WIDEST if smooth is None else smooth, chosen)

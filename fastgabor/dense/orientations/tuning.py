@@ -20,9 +20,6 @@ BLUR = 0.6  # The deviation of the blur before an image is shrunk, in the new pi
 _REACH = 3.5  # Of a filter, in deviations.
 _MARGIN = 1.12  # A wavelength is still read at this factor beyond the bank's first and last.
 _SAMPLES = 48  # In the table from the ratio of two scales to a wavelength.
-_WAVELENGTHS = np.array([3.3, 4.8, 7.9, 13, 21.6, 36])
-
-DEFAULT_BANK = GaborBank(_WAVELENGTHS, sigma=0.47 * _WAVELENGTHS, aspect_ratio=1)
 
 
 class Filters(NamedTuple):
@@ -52,6 +49,11 @@ class Tuning(NamedTuple):
     ratios: np.ndarray  # For each of them, the log ratio of the two scales' peaks.
     sums: np.ndarray  # The sum of those peaks.
     bluntness: float  # 4θ over 2θ at the last scale is below this for waves far beyond it.
+
+
+@cached_table
+def bank_for(wavelengths: tuple[float, ...] = (3.3, 4.9, 7.4, 11, 16.3, 24.2, 36)) -> GaborBank:
+    return GaborBank(wavelengths, sigma=0.47 * np.array(wavelengths), aspect_ratio=1)
 
 
 @cached_table

@@ -12,7 +12,7 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
 from fastgabor.dense.maps.plan import ROUNDING, MapPlan
-from fastgabor.dense.maps.scales import gain_of, scales_of
+from fastgabor.dense.maps.scales import gain_of, require_wavelengths, scales_of
 from fastgabor.dense.orientations.harmonics import by_rows
 from fastgabor.dense.orientations.histograms import summed, weights_of
 from fastgabor.dense.orientations.plan import Spacing, require_one_band
@@ -26,7 +26,6 @@ Vector = tuple[float, float, float]
 Tensor = tuple[float, float, float, float, float, float]  # zz, yy, xx, zy, zx, yx
 
 _ROWS, _COLUMNS = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)
-_WAVELENGTHS = np.array([4, 7, 12])
 
 
 class VolumeOrientation(NamedTuple):
@@ -54,7 +53,7 @@ class VolumeOrientation(NamedTuple):
 
     @property
     def mean_axis(self) -> np.ndarray:
-        """The fibres' main direction, with weights of (strength × coherence)²."""
+        """The fibres' main direction, with weights of strength² × coherence."""
         return self._summary()[0][0]
 
     @property
@@ -106,7 +105,7 @@ class VolumePlan:
         border: Border,
     ) -> None:
         require_one_band(raster)
-        default = GaborBank.volume(_WAVELENGTHS, 21, sigma=0.35 * _WAVELENGTHS, zero_mean=True)
+        default = volume_bank_for()
         weights, self.gains = _calibration(default if bank is None else bank)
         self.tensors = tensors = MapPlan(
             raster,
@@ -127,6 +126,37 @@ class VolumePlan:
         floor = max(1e-37, float(ROUNDING * raster.contrasts[0]) ** 2)
         maps, fields = tensors.reshape(len(self.gains), 6, -1), out.reshape(self.count, -1)
         by_rows(_decompose, (out[0].size, 1), threads, maps, self.gains, floor, fields)
+
+
+@cached_table
+def volume_bank_for(wavelengths: tuple[float, ...] = (4, 7, 12)) -> GaborBank:
+    sigmas = 0.35 * np.array(wavelengths)
+    return GaborBank.volume(wavelengths, directions=21, sigma=sigmas, zero_mean=True)
+
+
+@cached_table
+def _calibration(bank: GaborBank) -> tuple[tuple[tuple[float, ...], ...], np.ndarray]:
+    """Weights (6, direction) that turn a scale's powers into its tensor, and each scale's gain.
+
+    No set of directions is quite even. So the weights are fitted, to give a wave from any direction
+    d a tensor as near to d dᵀ as they can.
+    """
+    require_wavelengths(bank, "orientation")
+    scales = scales_of(bank, False)
+    directions, (wavelength, _, sigma, *_) = scales[0].bank.directions, bank.parameters[0]
+    alike = all(np.array_equal(scale.bank.directions, directions) for scale in scales)
+    spanned = np.linalg.matrix_rank(directions[:, _ROWS] * directions[:, _COLUMNS], 0.05)
+    if not (bank.is_complex and alike and spanned == 6):
+        raise ValueError(
+            "orientation needs complex filters in six or more well spread directions: "
+            "GaborBank.volume([4, 8], directions=21, bandwidth=1.7, zero_mean=True)"
+        )
+    heights, turns = np.linspace(0, 1, 500), np.arange(500) * np.pi * (3 - 5**0.5)
+    waves = np.c_[heights, np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(turns), np.sin(turns)]]
+    sharpness, cosines = (2 * np.pi * sigma / wavelength) ** 2, waves @ directions.T
+    powers = np.exp(2 * sharpness * (cosines - 1)) + np.exp(-2 * sharpness * (cosines + 1))
+    weights = np.linalg.lstsq(powers, waves[:, _ROWS] * waves[:, _COLUMNS], rcond=1e-3)[0]
+    return tuple(map(tuple, weights.T.tolist())), scales
 
 
 @kernel

@@ -13,14 +13,16 @@ from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.cores import thread_count
 from artmap_nb.runtime.vectors import LANES, fma, load, padded, pointer_to, total
 from fastgabor.dense.labels import masked
+from fastgabor.dense.maps.plan import Spacing
 from fastgabor.dense.maps.smoothing import smoothed
 from fastgabor.dense.orientations import peaks
 from fastgabor.dense.orientations.harmonics import by_rows
-from fastgabor.dense.orientations.plan import FieldPlan, Spacing
+from fastgabor.dense.orientations.plan import FieldPlan
 from fastgabor.filters import blocks
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.reading import read_block
 from fastgabor.images.raster import Box, Raster, open_raster, slices_of
+from fastgabor.io.arrays import COLOURS
 from fastgabor.io.errors import ImageError
 from fastgabor.numerics.lanes import constant
 from fastgabor.numerics.pointers import Pointer
@@ -71,7 +73,9 @@ def enhance(
     >>> bool(np.mean((ridges > 0) == (stripes > 0)) > 0.95)
     True
     """
-    raster = masked(open_raster(image, channel_axis), mask)
+    shape = getattr(image, "shape", ())
+    volume = len(shape) == 3 and channel_axis is None and shape[2] not in COLOURS  # Refused below.
+    raster = masked(open_raster(image, channel_axis, volume=volume), mask)
     plan = RidgePlan(raster, bank, spacing, smooth, thread_count(n_jobs))
     return blocks.run(plan, raster, None, n_jobs)[0]
 

@@ -5,12 +5,12 @@ results are then enlarged step by step, and each step adds the detail of its own
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from artmap_nb.runtime.vectors import padded
-from fastgabor.dense.maps.plan import check_smooth, slice_axes
+from fastgabor.dense.maps.plan import Spacing, check_smooth, slice_axes
 from fastgabor.dense.maps.scales import require_wavelengths
 from fastgabor.dense.orientations import detail, peaks
 from fastgabor.dense.orientations.harmonics import averaged, by_rows, series_of
@@ -21,8 +21,6 @@ from fastgabor.filters.fft.borders import Border, check_border
 from fastgabor.filters.reading import margin_for, read_block
 from fastgabor.images.raster import Box, Raster, slices_of
 from fastgabor.io.errors import ImageError
-
-Spacing = float | Sequence[float] | str | None
 
 _WIDEST = 1.1  # The window that adapts, in wavelengths.
 _NOISE_WINDOW = 8.0  # In pixels.

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
-from fastgabor.dense.maps.plan import ROUNDING, MapPlan
-from fastgabor.dense.maps.scales import gain_of, require_wavelengths, scales_of
+from fastgabor.dense.maps.plan import ROUNDING, MapPlan, Spacing
+from fastgabor.dense.maps.scales import bank_for, require_wavelengths, scales_of
 from fastgabor.dense.orientations.harmonics import by_rows
 from fastgabor.dense.orientations.histograms import summed, weights_of
-from fastgabor.dense.orientations.plan import Spacing, require_one_band
+from fastgabor.dense.orientations.plan import require_one_band
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import Border
 from fastgabor.filters.reductions import Reduction
@@ -106,7 +106,7 @@ class VolumePlan:
     ) -> None:
         require_one_band(raster)
         default = volume_bank_for()
-        weights, self.gains = _calibration(default if bank is None else bank)
+        weights = _tensor_weights(bank_for(default if bank is None else bank, True))
         self.tensors = tensors = MapPlan(
             raster,
             bank,
@@ -117,6 +117,7 @@ class VolumePlan:
             smooth=0.5 if smooth is None else smooth,
             reductions=[Reduction("power", weights)],
         )
+        self.gains = np.array([(2 / part.gain) ** 2 for part in tensors.slicings[0].parts])
         self.halo, self.margin, self.stride = tensors.halo, tensors.margin, tensors.stride
         self.wraps, self.spare_bytes = tensors.wraps, tensors.spare_bytes + 4 * tensors.count
 
@@ -135,8 +136,8 @@ def volume_bank_for(wavelengths: tuple[float, ...] = (4, 7, 12)) -> GaborBank:
 
 
 @cached_table
-def _calibration(bank: GaborBank) -> tuple[tuple[tuple[float, ...], ...], np.ndarray]:
-    """Weights (6, direction) that turn a scale's powers into its tensor, and each scale's gain.
+def _tensor_weights(bank: GaborBank) -> tuple[tuple[float, ...], ...]:
+    """The weights, (6, direction), that turn a scale's powers into its tensor.
 
     No set of directions is quite even. So the weights are fitted, to give a wave from any direction
     d a tensor as near to d dᵀ as they can.
@@ -156,7 +157,7 @@ def _calibration(bank: GaborBank) -> tuple[tuple[tuple[float, ...], ...], np.nda
     sharpness, cosines = (2 * np.pi * sigma / wavelength) ** 2, waves @ directions.T
     powers = np.exp(2 * sharpness * (cosines - 1)) + np.exp(-2 * sharpness * (cosines + 1))
     weights = np.linalg.lstsq(powers, waves[:, _ROWS] * waves[:, _COLUMNS], rcond=1e-3)[0]
-    return tuple(map(tuple, weights.T.tolist())), scales
+    return tuple(map(tuple, weights.T.tolist()))
 
 
 @kernel

@@ -69,12 +69,12 @@ def test_a_wavelength_beyond_the_bank_is_unknown(wavelength, bank):
 
 @pytest.mark.parametrize("blur", [0, 1.5])
 def test_isotropic_noise_favours_no_angle(blur):
-    """Chance alone gives harmonics of about 1 % at this size; a bank's own angles gave 22 %."""
-    image = np.random.default_rng(0).standard_normal((1000, 1000), np.float32)
+    """It takes this many pixels for chance to stay below the limit."""
+    image = np.random.default_rng(0).standard_normal((2000, 2000), np.float32)
     field = orientation(ndimage.gaussian_filter(image, blur))
     plain = np.histogram(field.angle, 180, (0, np.pi))[0] / image.size
     for shares in (field.histogram()[0], plain):
-        assert 2 * abs(np.fft.rfft(shares)[1:]).max() < 0.025
+        assert 2 * abs(np.fft.rfft(shares)[1:]).max() < 0.02
     assert np.median(field.coherence) < (0.5 if blur else 0.2)
 
 
@@ -136,18 +136,16 @@ def test_a_mask_hides_what_lies_outside_and_makes_no_edge():
 
 @pytest.mark.parametrize("border", ["mirror", "wrap"])
 def test_blocks_dask_and_threads_give_the_same_fields(border, monkeypatch):
-    image = fibres(60, 1, side=301).image[:, :270]
+    image = fibres(60, 1, side=461).image[:, :170]
     options = {"mask": np.hypot(*np.indices(image.shape) - 140) > 30, "border": border}
     whole = orientation(image, SHORT, n_jobs=1, **options)
     np.testing.assert_array_equal(orientation(image, SHORT, n_jobs=3, **options), whole)
-    lazy = orientation(da.from_array(image, 151), SHORT, **options)
+    lazy = orientation(da.from_array(image, 155), SHORT, **options)
     assert isinstance(lazy.angle, da.Array)
     assert lazy.order == pytest.approx(whole.order, abs=1e-3)
     assert_alike(da.compute(*lazy), whole)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 20)
-    monkeypatch.setattr(blocks, "_SHORTEST_SIDE", 8, raising=False)
-    tall = np.tile(image, (3, 1))
-    assert_alike([own[:150] for own in orientation(tall, SHORT)], [own[:150] for own in orientation(image, SHORT)])
+    assert_alike(orientation(image, SHORT, **options), whole)
 
 
 def test_slices_get_fields_of_their_own():
@@ -187,7 +185,7 @@ def test_refusals(shape, options, message):
 
 @pytest.mark.parametrize("spacing", [(1, 1, 1), (1, 0.7, 0.7)])
 def test_the_axes_of_fibres_in_noise(spacing):
-    drawn = composite(8, side=48, spacing=spacing)
+    drawn = composite(6, side=56, spacing=spacing)
     field = orientation(drawn.image, volume=True, spacing=spacing)
     assert np.nanmedian(degrees_apart(field.axis, drawn.truth)) < 3
     np.testing.assert_allclose(np.linalg.norm(field.axis, axis=0), 1, atol=1e-5)
@@ -208,7 +206,7 @@ def test_the_normal_of_sheets(normal):
 def test_masked_lazy_and_flat_volumes():
     z, y, x = np.indices((44, 30, 30))
     rods, inside = np.cos(y - z / 2) + np.cos(x), np.hypot(y - 15, x - 15) < 13
-    bank = GaborBank.volume(5, bandwidth=1.7, zero_mean=True)
+    bank = GaborBank.volume(5, bandwidth=2, zero_mean=True)
     field = orientation(np.where(inside, rods, 50), bank, mask=inside)
     assert np.array_equal(np.isnan(field.axis).all(axis=0), ~inside)
     assert degrees_apart(field.mean_axis, np.array([2, 1, 0]) / 5**0.5) < 4

@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--maps", metavar="NAME", help="a file or folder for the fields at each pixel")
     add("--format", choices=rasters.FORMATS, help="of maps in a folder (default: tif)")
     add("--slice-axis", type=int, metavar="A", help="measure a volume's slices across this axis")
-    rasters.add_volume(parser)
+    add("--volume", action="store_true", help="read volumes, and find directions in 3-D")
     add_ridge_options(parser)
 
 

@@ -17,7 +17,7 @@ from fastgabor.dense.maps.plan import Spacing
 from fastgabor.dense.maps.smoothing import smoothed
 from fastgabor.dense.orientations import peaks
 from fastgabor.dense.orientations.harmonics import by_rows
-from fastgabor.dense.orientations.plan import FieldPlan
+from fastgabor.dense.orientations.plan import FieldPlan, widened
 from fastgabor.filters import blocks
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.reading import read_block
@@ -115,7 +115,7 @@ class RidgePlan:
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
         read = blocks.grown(box, self.halo, raster.shape)
         block = read_block(raster, read, (0, 0))
-        around = blocks.grown(box, self.halo, raster.shape, wraps=True)  # It may reach past the image.
+        around = widened(box, self.halo)
         planes = np.zeros((2, len(around[0]), len(around[1]) + LANES), np.float32)
         pixels, valid = planes[:, *slices_of(blocks.within(read, around))]
         pixels[:] = raster.planes(block.pixels[None], threads).stack()[0]

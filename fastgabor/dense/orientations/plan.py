@@ -5,7 +5,7 @@ results are then enlarged step by step, and each step adds the detail of its own
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -136,7 +136,7 @@ class FieldPlan:
         self, raster: Raster, box: Box, threads: int
     ) -> tuple[np.ndarray, np.ndarray | None, Box]:
         """Grey pixels around a box, from a corner on the grid; the valid ones; the box's place."""
-        read = list(grown(box, self.halo, raster.shape, self.wraps))
+        read = list(widened(box, self.halo) if self.wraps else grown(box, self.halo, raster.shape))
         for axis in self.axes:
             read[axis] = range(padded(read[axis].start, self.grid), read[axis].stop)
         spacing = np.ones(len(box))
@@ -151,6 +151,11 @@ class FieldPlan:
 def require_one_band(raster: Raster) -> None:
     if raster.bands > 1:
         raise ImageError(f"the image has {raster.bands} bands; pass the one that shows the ridges")
+
+
+def widened(box: Box, halo: Sequence[int]) -> Box:
+    """A box with all of its halo, even where that reaches past the image."""
+    return tuple(range(a.start - n, a.stop + n) for a, n in zip(box, halo, strict=True))
 
 
 def _shrunk(box: Box, step: int) -> Box:

@@ -19,6 +19,7 @@ BLUR = 0.6  # The deviation of the blur before an image is shrunk, in the new pi
 
 _REACH = 3.5  # Of a filter, in deviations.
 _MARGIN = 1.12  # A wavelength is still read at this factor beyond the bank's first and last.
+_WIDEST = 100_000  # The largest deviation of a window, in pixels.
 _SAMPLES = 48  # In the table from the ratio of two scales to a wavelength.
 
 
@@ -64,7 +65,10 @@ def design(
     wavelengths, firsts = np.unique(bank.parameters.wavelength, return_index=True)
     sigmas, pixel = bank.parameters.sigma[firsts], max(spacing)
     GaborBank(wavelengths, sigma=sigmas, aspect_ratio=1).sampled(spacing)  # They must fit.
-    grid = _power_of_two(1.2 * np.hypot(sigmas, smooth * wavelengths).min() / pixel)
+    if smooth * wavelengths[-1] / min(spacing) > _WIDEST:
+        raise ValueError(f"smooth={smooth:g} wavelengths is more than {_WIDEST:,} pixels")
+    # The grid must be fine enough for the narrowest window, and `enhance` needs a node to a ridge.
+    grid = _power_of_two(1.3 * np.hypot(sigmas, min(smooth, 1.5) * wavelengths).min() / pixel)
     scales = []
     for wavelength, sigma in zip(wavelengths.tolist(), sigmas.tolist(), strict=True):
         highest = 1 / wavelength + 2.5 / (2 * math.pi * sigma)  # The top of the filters' band.

@@ -114,10 +114,12 @@ class VolumePlan:
             volume=True,
             spacing=spacing,
             border=border,
-            smooth=0.5 if smooth is None else smooth,
+            smooth=0.45 if smooth is None else smooth,
             reductions=[Reduction("power", weights)],
         )
-        self.gains = np.array([(2 / part.gain) ** 2 for part in tensors.slicings[0].parts])
+        parts = tensors.slicings[0].parts
+        self.gains = np.array([(2 / part.gain) ** 2 for part in parts])
+        self.preferences = np.array([part.bank.parameters.wavelength[0] ** -2 for part in parts])
         self.halo, self.margin, self.stride = tensors.halo, tensors.margin, tensors.stride
         self.wraps, self.spare_bytes = tensors.wraps, tensors.spare_bytes + 4 * tensors.count
 
@@ -126,12 +128,12 @@ class VolumePlan:
         self.tensors.fill(raster, box, tensors, threads)
         floor = max(1e-37, float(ROUNDING * raster.contrasts[0]) ** 2)
         maps, fields = tensors.reshape(len(self.gains), 6, -1), out.reshape(self.count, -1)
-        by_rows(_decompose, (out[0].size, 1), threads, maps, self.gains, floor, fields)
+        by_rows(_decompose, (out[0].size, 1), threads, maps, self.gains, self.preferences, floor, fields)
 
 
 @cached_table
 def volume_bank_for(wavelengths: tuple[float, ...] = (4, 7, 12)) -> GaborBank:
-    sigmas = 0.35 * np.array(wavelengths)
+    sigmas = 0.3 * np.array(wavelengths)
     return GaborBank.volume(wavelengths, directions=21, sigma=sigmas, zero_mean=True)
 
 
@@ -150,7 +152,7 @@ def _tensor_weights(bank: GaborBank) -> tuple[tuple[float, ...], ...]:
     if not (bank.is_complex and alike and spanned == 6):
         raise ValueError(
             "orientation needs complex filters in six or more well spread directions: "
-            "GaborBank.volume([4, 8], directions=21, bandwidth=1.7, zero_mean=True)"
+            "GaborBank.volume([4, 8], directions=21, bandwidth=2, zero_mean=True)"
         )
     heights, turns = np.linspace(0, 1, 500), np.arange(500) * np.pi * (3 - 5**0.5)
     waves = np.c_[heights, np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(turns), np.sin(turns)]]
@@ -167,26 +169,29 @@ def _decompose(
     _: np.ndarray,
     tensors: np.ndarray,
     gains: np.ndarray,
+    preferences: np.ndarray,
     floor: float,
     out: np.ndarray,
 ) -> None:
     """From `tensors`, (scale, 6, voxel), to the fields `out`, (8, voxel)."""
     for at in range(first, last):
-        zz = yy = xx = zy = zx = yx = mean = weights = 0.0
+        zz = yy = xx = zy = zx = yx = mean = strongest = 0.0
         for scale in range(len(tensors)):
             own, gain = tensors[scale, :, at], gains[scale]
             third = (np.float64(own[0]) + own[1] + own[2]) * gain / 3
-            # Noise adds alike to all directions, so the scales count by what is left without it.
+            # Noise adds alike to all directions, so the trace is taken off.
             a, b, c = own[0] * gain - third, own[1] * gain - third, own[2] * gain - third
             d, e, f = own[3] * gain, own[4] * gain, own[5] * gain
-            weight = a * a + b * b + c * c + 2 * (d * d + e * e + f * f)
+            energy = a * a + b * b + c * c + 2 * (d * d + e * e + f * f)
+            # The clearest scale counts most, and then the finest, which parts neighbouring fibres.
+            weight = min(energy / (third * third + floor * floor), 2.0) ** 8 * preferences[scale]
             zz, yy, xx = zz + weight * a, yy + weight * b, xx + weight * c
             zy, zx, yx = zy + weight * d, zx + weight * e, yx + weight * f
-            mean, weights = mean + weight * third, weights + weight
+            mean, strongest = mean + weight * third, max(strongest, energy)
         size = math.sqrt((zz * zz + yy * yy + xx * xx + 2 * (zy * zy + zx * zx + yx * yx)) / 6)
-        if not size > floor * weights:  # Flat or, if NaN, masked.
+        if not (size > 0 and strongest > floor * floor):  # Flat or, if NaN, masked.
             for field in range(8):
-                out[field, at] = 0 if field > 5 and weights >= 0 else np.nan
+                out[field, at] = 0 if field > 5 and size >= 0 else np.nan
             continue
         # The eigenvalues of a tensor with no trace, by Smith's formula, in units of `size`.
         unit = 1 / size
@@ -198,7 +203,7 @@ def _decompose(
         for start, value in ((0, least), (3, greatest)):
             vector = _eigenvector(tensor, value)
             out[start, at], out[start + 1, at], out[start + 2, at] = vector
-        out[6, at] = math.sqrt(-3 * least * size / weights)
+        out[6, at] = math.sqrt(math.sqrt(1.5 * strongest))
         out[7, at] = min((greatest - least) / abs(greatest + least + 2 * mean * unit), 1.0)
 
 

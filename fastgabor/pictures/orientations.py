@@ -51,7 +51,7 @@ def draw_angles(sample: np.ndarray, summary: Summary, title: str) -> Image.Image
 
 
 def draw_ridges(ridges: np.ndarray) -> Image.Image:
-    """The result of `enhance` in grey. 128 stands for 0, and for nothing else but missing pixels."""
+    """The result of `enhance` in grey. Only the background and missing pixels are 128."""
     ridges = np.nan_to_num(ridges)
     largest = np.quantile(abs(ridges[ridges != 0]), 0.98) if ridges.any() else 1
     steps = np.ceil(127 * np.minimum(abs(ridges) / largest, 1))

@@ -24,7 +24,23 @@ def images(tmp_path, monkeypatch):
 
 
 def test_rows_histograms_and_pictures_of_a_folder():
-    assert main(["orientation", "in", "-o", "t.parquet", "--histograms", "h.csv", "--bins", "18", "--pictures", "out/"]) == 0
+    assert (
+        main(
+            [
+                "orientation",
+                "in",
+                "-o",
+                "t.parquet",
+                "--histograms",
+                "h.csv",
+                "--bins",
+                "18",
+                "--pictures",
+                "out/",
+            ]
+        )
+        == 0
+    )
     flat, rising = pd.read_parquet("t.parquet").itertuples()
     assert (rising.ridge_degrees, rising.wavelength) == pytest.approx((25, 8), abs=0.3)
     assert rising.order == pytest.approx(fastgabor.orientation("in/rising.png").order)
@@ -57,7 +73,11 @@ def test_regions_by_blocks_equal_the_library(monkeypatch, capfdbinary):
 def test_maps_keep_their_place_and_missing_pixels(command):
     pixels = (500 + 100 * grating(1, 8, side=80)).astype(np.uint16)
     pixels[:10] = 0
-    place = {"crs": "EPSG:32618", "transform": rasterio.Affine(30, 0, 5e5, 0, -30, 4e6), "nodata": 0}
+    place = {
+        "crs": "EPSG:32618",
+        "transform": rasterio.Affine(30, 0, 5e5, 0, -30, 4e6),
+        "nodata": 0,
+    }
     with rasterio.open("s.tif", "w", "GTiff", 80, 80, 1, dtype="uint16", **place) as scene:
         scene.write(pixels, 1)
     assert main([*command, "m.tif", "s.tif", "--spacing", "file"]) == 0
@@ -75,7 +95,10 @@ def test_volumes_in_three_dimensions_and_by_slices():
     assert main(["orientation", "v.tif", "--volume", "-o", "a.csv", "--maps", "m.npy"]) == 0
     assert pd.read_csv("a.csv").loc[0, ["axis_x", "order"]].min() > 0.98
     assert np.load("m.npy").shape == (8, *x.shape)
-    assert main(["orientation", "v.tif", "--slice-axis", "0", "-o", "b.csv", "--pictures", "p.png"]) == 0
+    assert (
+        main(["orientation", "v.tif", "--slice-axis", "0", "-o", "b.csv", "--pictures", "p.png"])
+        == 0
+    )
     assert pd.read_csv("b.csv").ridge_degrees[0] == pytest.approx(0, abs=0.1)
 
 

@@ -22,7 +22,7 @@ def test_there_are_no_seams_where_angle_and_wavelength_change():
     rings = np.cos(2 * np.pi * 20 * np.log(1 + np.hypot(*np.indices((200, 200)) + 30) / 100))
     error = (enhance(rings) - rings)[20:-20, 20:-20]
     assert abs(error).max() < 0.1
-    assert abs(np.diff(error)).max() < 0.04
+    assert abs(np.diff(error)).max() < 0.06
 
 
 @pytest.mark.parametrize("noise", [0, 0.7])

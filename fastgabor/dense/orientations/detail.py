@@ -21,7 +21,9 @@ _TINY = 1e-30
 
 
 @kernel
-def enlarge(first: int, last: int, line: np.ndarray, maps: np.ndarray, width: int, out: np.ndarray) -> None:
+def enlarge(
+    first: int, last: int, line: np.ndarray, maps: np.ndarray, width: int, out: np.ndarray
+) -> None:
     """Interpolate `maps`, of which `width` columns count, at every half row and column."""
     height, half = maps.shape[1], constant(0.5)
     for number in range(len(maps)):
@@ -65,7 +67,9 @@ def add_scale(
 
 
 @kernel
-def finish(first: int, last: int, _: np.ndarray, maps: np.ndarray, unit: float, gain: float) -> None:
+def finish(
+    first: int, last: int, _: np.ndarray, maps: np.ndarray, unit: float, gain: float
+) -> None:
     """Replace the first four maps by the angle, wavelength, strength and coherence."""
     size, zero, one, tiny = maps[0].size, constant(0), constant(1), constant(_TINY)
     for at in range(first * maps.shape[2], last * maps.shape[2], LANES):

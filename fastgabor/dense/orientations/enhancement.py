@@ -232,7 +232,11 @@ def _measure(
         for y in range(2 * high + 1):
             valid = load(planes, size + start + y * pitch + x, LANES)
             values = (load(planes, start + y * pitch + x, LANES) - middle) * valid
-            own, cos, sin = constant(down[y]), constant(down[room + y]), constant(down[2 * room + y])
+            own, cos, sin = (
+                constant(down[y]),
+                constant(down[room + y]),
+                constant(down[2 * room + y]),
+            )
             a, b, c = fma(cos, values, a), fma(sin, values, b), fma(own, values, c)
             d, e, f = fma(cos, valid, d), fma(sin, valid, e), fma(own, valid, f)
             g = fma(own * values, values, g)

@@ -6,7 +6,13 @@ import numpy as np
 
 from fastgabor.dense.labels import masked
 from fastgabor.dense.maps.plan import Spacing
-from fastgabor.dense.orientations.histograms import Summary, angle_sums, check_bins, summarised, summed
+from fastgabor.dense.orientations.histograms import (
+    Summary,
+    angle_sums,
+    check_bins,
+    summarised,
+    summed,
+)
 from fastgabor.dense.orientations.plan import FieldPlan
 from fastgabor.dense.orientations.volumes import VolumeOrientation, VolumePlan
 from fastgabor.filters import blocks

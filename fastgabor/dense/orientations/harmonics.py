@@ -32,7 +32,9 @@ def by_rows(
     """
     height, width = shape[-2:]
     spans = runs(height, max(8, _SHARED_PIXELS // width, min(height // (4 * threads), 256)))
-    thread_map(lambda at: work(at.start, min(at.stop, height), _spare(spare), *more), spans, threads)
+    thread_map(
+        lambda at: work(at.start, min(at.stop, height), _spare(spare), *more), spans, threads
+    )
 
 
 def series_of(
@@ -93,13 +95,21 @@ def _filter_rows(
         for left in range(0, width, WIDTH):
             for pair in range(len(down)):
                 at, to = 2 * pair * pitch + left, 4 * pair * WIDTH
-                both, results = (lines, at, 1, at + pitch, 1), (parts, to, WIDTH, to + _DOUBLE, WIDTH)
-                multiply_block(2, WIDTH, length, (along, 2 * pair * length, 2), both, results, False)
+                both, results = (
+                    (lines, at, 1, at + pitch, 1),
+                    (parts, to, WIDTH, to + _DOUBLE, WIDTH),
+                )
+                multiply_block(
+                    2, WIDTH, length, (along, 2 * pair * length, 2), both, results, False
+                )
             for x in range(0, WIDTH, LANES):
                 mean = load(parts, x, LANES)
                 total = cos2 = sin2 = cos4 = sin4 = cos6 = sin6 = zero = constant(0)
                 for pair in range(1, len(down)):
-                    own, weights = pointer_to(parts, 4 * pair * WIDTH + x), pointer_to(mixing, pair * TERMS)
+                    own, weights = (
+                        pointer_to(parts, 4 * pair * WIDTH + x),
+                        pointer_to(mixing, pair * TERMS),
+                    )
                     even = load(own, 0, LANES) - constant(leaks[pair]) * mean
                     odd_along, odd_down = load(own, WIDTH, LANES), load(own, 2 * WIDTH, LANES)
                     odd = load(own, 3 * WIDTH, LANES)

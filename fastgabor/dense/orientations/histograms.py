@@ -41,7 +41,9 @@ def summed(
     if is_dask_array(fields[0]):
         import dask
 
-        parts = zip(*(own.rechunk(fields[0].chunks).to_delayed().flat for own in fields), strict=True)  # type: ignore[attr-defined]
+        parts = zip(
+            *(own.rechunk(fields[0].chunks).to_delayed().flat for own in fields), strict=True
+        )  # type: ignore[attr-defined]
         return np.asarray(dask.delayed(sum)(list(map(dask.delayed(sums_of), parts))).compute())
     shape = np.shape(fields[0])
     boxes = cut(tuple(map(range, shape)), [round(_AT_ONCE ** (1 / len(shape)))] * len(shape))
@@ -61,7 +63,12 @@ def angle_sums(
     places = rows * fine + (angle * np.float64(fine / np.pi)).astype(int) % fine
     known = weights * np.isfinite(wavelength)
     moments = weights * np.cos(2 * angle), weights * np.sin(2 * angle)
-    moments += known, known * np.nan_to_num(wavelength), weights**2, weights**2 / np.maximum(coherence, 0.01)
+    moments += (
+        known,
+        known * np.nan_to_num(wavelength),
+        weights**2,
+        weights**2 / np.maximum(coherence, 0.01),
+    )
     counts = np.bincount(places, weights, count * fine).reshape(count, fine)
     return np.column_stack([*(np.bincount(rows, values, count) for values in moments), counts])
 
@@ -82,7 +89,9 @@ def summarised(sums: np.ndarray, bins: int = 1) -> Summary:
     limit = np.maximum(orders[0] ** 2.7, 0.55)
     wanted = orders[0] * np.clip((coherence / 0.96) ** 2, limit, 1)
     falling = np.minimum.accumulate(orders)[::-1].T
-    powers = [np.interp(goal, own, _EXPONENTS[::-1]) for goal, own in zip(wanted, falling, strict=True)]
+    powers = [
+        np.interp(goal, own, _EXPONENTS[::-1]) for goal, own in zip(wanted, falling, strict=True)
+    ]
     shares = counts ** np.nan_to_num(powers, nan=1)[:, None]
     shares /= shares.sum(axis=1, keepdims=True)
     mean_angle = np.where(squares > 0, np.arctan2(y, x) / 2 % np.pi % np.pi, np.nan)

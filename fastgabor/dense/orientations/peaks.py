@@ -8,7 +8,8 @@ import numpy as np
 from artmap_nb.runtime.compiler import inlined, kernel, routine
 from fastgabor.dense.orientations.tuning import Tuning
 
-# The maps of a wave. X and Y are its squared amplitude times the cosine and sine of twice its angle.
+# The maps of a wave. X + iY is its squared amplitude times exp(2iθ). NOISE is the white noise's
+# power at the wave's scale.
 X, Y, COHERENCE, WAVELENGTH, NOISE = range(5)
 
 TURNS = 24  # The angles at which the series is sampled.
@@ -17,7 +18,13 @@ _TURNED = np.exp(-2j * np.pi * np.outer(np.arange(-1, TURNS + 1) / TURNS, [1, 2,
 
 @kernel
 def fit_waves(
-    first: int, last: int, heights: np.ndarray, series: np.ndarray, noise: np.ndarray, tuning: Tuning, out: np.ndarray
+    first: int,
+    last: int,
+    heights: np.ndarray,
+    series: np.ndarray,
+    noise: np.ndarray,
+    tuning: Tuning,
+    out: np.ndarray,
 ) -> None:
     """From `series`, (scale, TERMS, H, W), and the variance of the `noise`, to the maps above.
 
@@ -40,7 +47,11 @@ def fit_waves(
                 weight = energy * energy / tuning.wavelengths[scale]
                 if weight > strongest:
                     best, strongest = scale, weight
-                two, four, six = two + weight * own[0], four + weight * own[1], six + weight * own[2]
+                two, four, six = (
+                    two + weight * own[0],
+                    four + weight * own[1],
+                    six + weight * own[2],
+                )
                 total += weight * series[scale, 0, y, x]
                 gain += weight * tuning.noise_gains[scale]
                 weights += weight

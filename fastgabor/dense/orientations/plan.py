@@ -85,7 +85,9 @@ class FieldPlan:
         pixels, inside, wanted = self._read(raster, box, threads)
         # Cubes of powers must fit float32. A power of two changes no digits.
         gain = 2.0 ** (math.frexp(max(float(pixels.max()), -float(pixels.min())))[1] - 15)
-        levels = {1: (pixels * np.float32(1 / gain), None if inside is None else inside.astype("f4"))}
+        levels = {
+            1: (pixels * np.float32(1 / gain), None if inside is None else inside.astype("f4"))
+        }
         core = tuple(
             range(span.start - span.start % self.grid, min(padded(span.stop, self.grid) + 1, side))
             for span, side in zip(wanted, pixels.shape, strict=True)
@@ -121,7 +123,15 @@ class FieldPlan:
                 return maps, gain, _shrunk(within(wanted, core), step), inside
             step //= 2
             larger = _new_maps(len(maps), _shrunk(core, step))
-            by_rows(detail.enlarge, larger.shape, threads, maps, width, larger, spare=2 * larger.shape[2])
+            by_rows(
+                detail.enlarge,
+                larger.shape,
+                threads,
+                maps,
+                width,
+                larger,
+                spare=2 * larger.shape[2],
+            )
             maps, width = larger, len(_shrunk(core, step)[1])
 
     def _slices(self, box: Box, out: np.ndarray) -> Iterator[tuple[Box, np.ndarray]]:

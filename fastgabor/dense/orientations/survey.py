@@ -28,7 +28,12 @@ class Survey:
         sample: bool,
     ) -> None:
         self.plan, self.regions, self.bins = plan, labels, bins
-        self.count, self.dtype, self.halo, self.stride = plan.count, plan.dtype, plan.halo, plan.stride
+        self.count, self.dtype, self.halo, self.stride = (
+            plan.count,
+            plan.dtype,
+            plan.halo,
+            plan.stride,
+        )
         self.margin, self.wraps, self.spare_bytes = plan.margin, plan.wraps, plan.spare_bytes
         self.writes_in_place = self.proportional = False
         boxes = cut(raster.whole, [128] * 3 if len(raster.shape) == 3 else [1024] * 2)
@@ -60,11 +65,15 @@ class Survey:
         areas = np.bincount(rows, minlength=len(self.labels))
         present = np.flatnonzero(areas)
         self.areas += areas
-        self.sums[present] += self._sums(out[:, counted], np.searchsorted(present, rows), len(present))
+        self.sums[present] += self._sums(
+            out[:, counted], np.searchsorted(present, rows), len(present)
+        )
 
         pairs = list(zip(self._sampled, box, strict=True))
         places = [np.flatnonzero((kept >= span.start) & (kept < span.stop)) for kept, span in pairs]
-        own = np.ix_(*(kept[at] - span.start for (kept, span), at in zip(pairs, places, strict=True)))
+        own = np.ix_(
+            *(kept[at] - span.start for (kept, span), at in zip(pairs, places, strict=True))
+        )
         if self._sample[0].size > 1:
             grey = raster.read(box)[own][..., :3].mean(axis=-1)
             self._sample[:, *np.ix_(*places)] = grey, out[0][own], out[3][own] * counted[own]

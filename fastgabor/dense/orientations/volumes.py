@@ -72,7 +72,8 @@ def axis_sums(
     weights = weights_of(fields[-2], fields[-1])
     counted = weights > 0
     *axis, weights, rows = (
-        np.broadcast_to(values, counted.shape)[counted] for values in (*fields[:3], weights, regions)
+        np.broadcast_to(values, counted.shape)[counted]
+        for values in (*fields[:3], weights, regions)
     )
     products = (weights * axis[a] * axis[b] for a, b in zip(_ROWS, _COLUMNS, strict=True))
     return np.column_stack([np.bincount(rows, values, count) for values in products])
@@ -128,7 +129,9 @@ class VolumePlan:
         self.tensors.fill(raster, box, tensors, threads)
         floor = max(1e-37, float(ROUNDING * raster.contrasts[0]) ** 2)
         maps, fields = tensors.reshape(len(self.gains), 6, -1), out.reshape(self.count, -1)
-        by_rows(_decompose, (out[0].size, 1), threads, maps, self.gains, self.preferences, floor, fields)
+        by_rows(
+            _decompose, (out[0].size, 1), threads, maps, self.gains, self.preferences, floor, fields
+        )
 
 
 @cached_table

@@ -241,13 +241,13 @@ def transpose_tile(
             )
 
         rows = [builder.load(row(slice(0, 3), number), align=1) for number in range(LANES)]
-        half = LANES // 2
-        zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
-        for _ in range(half.bit_length()):  # log2(LANES) perfect shuffles make a transpose.
+        for bit in (1 << power for power in range(LANES.bit_length() - 1)):
+            # Exchange one bit of the row's number with the same bit of the lane's.
+            low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
+            high = [lane + LANES if lane & bit else lane + bit for lane in range(LANES)]
             rows = [
-                emit_shuffle(builder, rows[number], rows[number + half], picks)
-                for number in range(half)
-                for picks in (zipped[:LANES], zipped[LANES:])
+                emit_shuffle(builder, rows[at & ~bit], rows[at | bit], high if at & bit else low)
+                for at in range(LANES)
             ]
         for number, value in enumerate(rows):
             builder.store(value, row(slice(3, 6), number), align=1)

@@ -22,12 +22,11 @@ def multiply_block(
 
     Each matrix is (float32 array or pointer, first offset, step from row to row). `right` and
     `out` may go on with a second offset and step, for a second product with the same `left`.
-    `width`, the number of columns, is a constant. So is `rows`, or else it varies from 1 to 6.
+    `rows` and `width`, the number of columns, are constants.
     If `depth` is (count, pointer to integers), those are the rows of `right` that are read.
     """
-    if not isinstance(width, types.IntegerLiteral):
+    if not isinstance(rows, types.IntegerLiteral) or not isinstance(width, types.IntegerLiteral):
         return None
-    choices = [rows.literal_value] if isinstance(rows, types.IntegerLiteral) else range(1, 7)
     matrices = [types.Tuple((m[0], *[types.intp] * (len(m) - 1))) for m in (left, right, out)]
     picked = isinstance(depth, types.BaseTuple)
     lanes = min(LANES, width.literal_value)
@@ -64,23 +63,18 @@ def multiply_block(
                 terms = [weight(row), values(strip), builder.load(total)]
                 builder.store(emit_call(builder, "fmuladd", vector, terms), total)
 
-        def emit(count: int) -> None:
-            places = list(itertools.product(range(count), strips))
-            if count < len(strips):  # Only the shorter side fits the registers beside the sums.
-                places.sort(key=lambda place: place[1])
-            targets = [address(2, number(row), *strip) for row, strip in places]
-            sums = {place: cgutils.alloca_once_value(builder, vector(None)) for place in places}
-            with builder.if_then(args[6]):
-                for total, target in zip(sums.values(), targets, strict=True):
-                    builder.store(builder.load(target, align=4), total)
-            with cgutils.for_range(builder, count_of_rows) as loop:
-                add_products(sums, loop.index)
+        places = list(itertools.product(range(rows.literal_value), strips))
+        if rows.literal_value < len(strips):  # Only the shorter side fits beside the sums.
+            places.sort(key=lambda place: place[1])
+        targets = [address(2, number(row), *strip) for row, strip in places]
+        sums = {place: cgutils.alloca_once_value(builder, vector(None)) for place in places}
+        with builder.if_then(args[6]):
             for total, target in zip(sums.values(), targets, strict=True):
-                builder.store(builder.load(total), target, align=4)
-
-        for count in choices:
-            with builder.if_then(builder.icmp_signed("==", args[0], args[0].type(count))):
-                emit(count)
+                builder.store(builder.load(target, align=4), total)
+        with cgutils.for_range(builder, count_of_rows) as loop:
+            add_products(sums, loop.index)
+        for total, target in zip(sums.values(), targets, strict=True):
+            builder.store(builder.load(total), target, align=4)
 
     depth = depth if picked else types.intp
-    return types.void(types.intp, width, depth, *matrices, types.boolean), generate
+    return types.void(rows, width, depth, *matrices, types.boolean), generate

@@ -4,7 +4,6 @@ import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import carray
 
 from artmap_nb.runtime.compiler import inlined, kernel, python_and_kernels, routine
 from artmap_nb.runtime.threads import thread_map
@@ -23,16 +22,16 @@ from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fused.operators import (
     BLOCK,
     STRIP,
-    Operators,
     fused_cost,
     operators_for,
     shifts_for,
 )
-from fastgabor.filters.fused.terms import GROUP, Terms, separable_terms
+from fastgabor.filters.fused.terms import GROUP, HALF_GROUP, Terms, separable_terms
 from fastgabor.images.planes import Planes
 from fastgabor.images.resize import Shape
-from fastgabor.numerics.banded import ROWS, Banded, banded_at, multiply
+from fastgabor.numerics.banded import ROWS, addresses_of, banded_at, multiply
 from fastgabor.numerics.block import WIDTH, multiply_block
+from fastgabor.numerics.lanes import constant
 from fastgabor.numerics.pointers import Pointer, integer_record, pointer_at, register_space
 from fastgabor.numerics.scratch import Scratch
 
@@ -41,9 +40,10 @@ _LINE = 16  # Values in a cache line.
 # Multiply-adds in one call: enough to be worth a thread, and few enough for Ctrl-C.
 _SHORTEST_CALL, _LONGEST_CALL = 2e7, 4e9
 
-# The addresses and sides of a shape's `Shifts` and `Operators`, and the sizes of its `_Work`.
 _PLAN = integer_record(
-    "weights spans rows operators starts columns blocks depth resized rows_of_strip parts"
+    "weights spans blocks depth shifted",  # The addresses and sides of a shape's `Shifts`,
+    "operators starts bands band_count",  # and of its `Operators`.
+    "rows parts sums ready",  # Where each field of `_Work` starts, after the first.
 )
 
 _memory = Scratch()
@@ -52,10 +52,11 @@ _memory = Scratch()
 class _Work(NamedTuple):
     """What each step leaves for the next."""
 
-    resized: np.ndarray  # (distinct shifted row, column)
-    rows: np.ndarray  # (folded shift or mixed term, column, STRIP)
-    parts: np.ndarray  # (part, half, grid column from that end, STRIP)
-    sums: np.ndarray  # (grid column, STRIP)
+    resized: Pointer  # (distinct shifted row, column)
+    rows: Pointer  # (folded shift or mixed term, column, STRIP)
+    parts: Pointer  # (part, half, grid column from that end, STRIP)
+    sums: Pointer  # (grid column, STRIP)
+    ready: Pointer  # For each block of `resized`, whether it is filled.
 
 
 class FusedPlan:
@@ -66,15 +67,19 @@ class FusedPlan:
         self.turned, self.terms = turned, separable_terms(bank, turned)
         self.shifts = shifts = shifts_for(height, rows, self.terms.shifts - 1)
         self.operators = operators = operators_for(bank, self.terms.turned, width, columns)
-        blocks, depth, _ = shifts.matrix.weights.shape
-        sizes = (
-            blocks * ROWS * padded(width),
-            self.terms.rows * _pitch(width) * STRIP,
-            self.terms.parts * 2 * len(operators.spans) * BLOCK * STRIP,
+        blocks, bands = len(shifts.matrix.spans), len(operators.spans)
+        *starts, self.size = itertools.accumulate(
+            [
+                blocks * ROWS * padded(width),
+                self.terms.rows * _pitch(width) * STRIP,
+                self.terms.parts * 2 * bands * BLOCK * STRIP,
+                columns * STRIP,
+                blocks,
+            ]
         )
-        addresses = [array.ctypes.data for array in (*shifts.matrix, shifts.rows, *operators)]
-        self.record = np.array([*addresses, blocks, depth, *sizes], np.int64).tobytes()
-        self.size = sum(sizes) + columns * STRIP
+        addresses = [array.ctypes.data for array in (shifts.rows, *operators)]
+        fields = [*addresses_of(shifts.matrix), *addresses, bands, *starts]
+        self.record = np.array(fields, np.int64).tobytes()
         self.cost = fused_cost((width, height) if turned else (height, width), bank, grid)
 
 
@@ -87,13 +92,14 @@ def fused_maps(
     column); a complex filter has two channels.
     """
     records = np.frombuffer(b"".join([plan.record for plan in plans]), _PLAN)
-    terms = {plan.turned: plan.terms for plan in plans}
-    upright, turned = terms.get(False, plans[0].terms), terms.get(True, plans[0].terms)
+    terms_by_turn = {plan.turned: plan.terms for plan in plans}
     size, cost = max([plan.size for plan in plans]), max([plan.cost for plan in plans])
     strips = -(-max(out.shape[2:]) // STRIP)
+    constants = planes.values, planes.layout, which, records, out, strips
 
     def call(span: Shape) -> None:
-        _all_steps(planes, which, records, upright, turned, _memory(size), strips, span, out)
+        for turned, terms in terms_by_turn.items():
+            _all_steps(*constants, span, turned, terms, _memory(size))
 
     count, cost = len(which) * strips, cost * len(which)
     calls = min(count, int(max(1 + cost // _LONGEST_CALL, min(threads, cost // _SHORTEST_CALL))))
@@ -108,99 +114,73 @@ def _pitch(width: int) -> int:
 
 @kernel
 def _all_steps(
-    planes: Planes,
+    values: np.ndarray,
+    layout: np.ndarray,
     which: np.ndarray,
     plans: np.ndarray,
-    upright: Terms,
-    turned: Terms,
-    memory: np.ndarray,
+    out: np.ndarray,
     strips: int,
     span: Shape,
-    out: np.ndarray,
+    turned: bool,
+    terms: Terms,
+    memory: np.ndarray,
 ) -> None:
-    """`fused_maps` for a `span` of the strips, of which each plane has `strips`."""
-    for index in range(span[0] // strips, -(-span[1] // strips)):
-        if which[index] < 0:
+    """`fused_maps` for a `span` of the strips, in those planes that are `turned` or are not."""
+    _, channels, height, width = out.shape
+    grid, size = (width, height) if turned else (height, width), channels * height * width
+    for at in range(span[0], span[1]):
+        index, first = at // strips, at % strips * STRIP
+        plane = layout[index]
+        if which[index] < 0 or plane.turned != turned or first >= grid[0]:
             continue
-        plane, plan, maps = planes.layout[index], plans[which[index]], out[index]
-        terms = turned if plane.turned else upright
-        rows, columns = (
-            (maps.shape[2], maps.shape[1]) if plane.turned else (maps.shape[1], maps.shape[2])
-        )
-        shifts, pitch = terms.shifts, _pitch(plane.width)
-        blocks = padded((columns + 1) // 2, BLOCK) // BLOCK
-        matrix = banded_at(plan.weights, plan.spans, plan.blocks, plan.depth)
-        shifted = carray(pointer_at(plan.rows, np.int64), (shifts, 2, padded(rows, STRIP)))
-        starts = carray(pointer_at(plan.starts, np.int64), len(terms.groups) + 1)
-        operators = Operators(
-            carray(pointer_at(plan.operators, np.float32), starts[-1]),
-            starts,
-            carray(pointer_at(plan.columns, np.int64), (blocks, 2 * BLOCK)),
-        )
-        lines = pointer_to(memory, plan.resized)
-        parts = pointer_to(lines, plan.rows_of_strip)
-        sums = pointer_to(parts, plan.parts)
+        plan, maps = plans[which[index]], pointer_to(out, index * size)
         work = _Work(
-            carray(pointer_to(memory, 0), (plan.blocks * ROWS, plane.pitch)),
-            carray(lines, (terms.rows, pitch, STRIP)),
-            carray(parts, (terms.parts, 2, blocks * BLOCK, STRIP)),
-            carray(sums, (columns, STRIP)),
+            pointer_to(memory, 0),
+            pointer_to(memory, plan.rows),
+            pointer_to(memory, plan.parts),
+            pointer_to(memory, plan.sums),
+            pointer_to(memory, plan.ready),
         )
-        source, ready = (
-            (pointer_to(planes.values, plane.start), plane.pitch),
-            np.zeros(plan.blocks, np.uint8),
-        )
-        low, high = max(span[0] - index * strips, 0), min(span[1] - index * strips, strips)
-        for first in range(low * STRIP, min(high * STRIP, rows), STRIP):
-            _resize_shifts(
-                matrix, shifted, first, source, (plane.height, plane.width), ready, work.resized
-            )
-            _apply_terms(plane.width, terms, shifted, first, operators, work, maps)
-            _add_parts(work.parts, terms, plane.turned != 0, first, work.sums, maps)
+        for block in range(plan.blocks if first == 0 or at == span[0] else 0):
+            work.ready[block] = 0
+        shifted = pointer_to(pointer_at(plan.shifted, np.int64), first), padded(grid[0], STRIP)
+        _resize_shifts(plan, plane, pointer_to(values, plane.start), shifted, terms.shifts, work)
+        _apply_terms(plan, plane, terms, shifted, work, maps, size)
+        _add_parts(terms, plan.band_count * BLOCK, turned, grid, first, work, maps)
 
 
 @routine
 def _resize_shifts(
-    matrix: Banded,
-    rows: np.ndarray,
-    first: int,
-    source: tuple[Pointer, int],
-    shape: Shape,
-    ready: np.ndarray,
-    resized: np.ndarray,
+    plan: np.record,
+    plane: np.record,
+    values: Pointer,
+    shifted: tuple[Pointer, int],
+    shifts: int,
+    work: _Work,
 ) -> None:
-    """Fill the blocks of `resized` that a strip of `rows`, (shift, 2, grid row), still needs."""
-    for shift in range(len(rows)):
-        for side in range(2):
-            for row in range(first, first + STRIP):
-                block = rows[shift, side, row] // ROWS
-                if not ready[block]:
-                    ready[block], pitch = 1, resized.shape[1]
-                    out = pointer_to(resized, block * ROWS * pitch), pitch
-                    multiply(
-                        matrix,
-                        (block, block + 1),
-                        (0, shape[0]),
-                        source,
-                        out,
-                        shape[1],
-                        False,
-                    )
+    """Fill the blocks of `work.resized` that a strip of `Shifts.rows` still needs."""
+    matrix, pitch = banded_at(plan.weights, plan.spans, plan.blocks, plan.depth), plane.pitch
+    for at in range(2 * shifts * STRIP):
+        block = shifted[0][at // STRIP * shifted[1] + at % STRIP] // ROWS
+        if not work.ready[block]:
+            work.ready[block], out = 1, (pointer_to(work.resized, block * ROWS * pitch), pitch)
+            blocks, columns = (block, block + 1), (0, plane.height)
+            multiply(matrix, blocks, columns, (values, pitch), out, plane.width, False)
 
 
 @routine
-def _fold(shifted: np.ndarray, shift: int, first: int, work: _Work) -> None:
-    """`work.rows[2 × shift + odd, x, i]` = grid row `first + i` at +shift, ± the same at −shift."""
-    resized, tile, pitch = work.resized, register_space(_TILE), work.rows.shape[1]
+def _fold(plane: np.record, shifted: tuple[Pointer, int], shift: int, work: _Work) -> None:
+    """`work.rows[2 × shift + odd, x, i]` = the strip's row i at +shift, ± the same at −shift."""
+    tile, pitch = register_space(_TILE), _pitch(plane.width)
     for lane in range(0, STRIP, LANES):
-        plus = pointer_to(shifted[shift, 0], first + lane)
-        minus = pointer_to(shifted[shift, 1], first + lane)
+        plus = pointer_to(shifted[0], 2 * shift * shifted[1] + lane)
+        minus = pointer_to(plus, shifted[1])
         for odd in range(2 if shift else 1):
-            sign = splat(np.float32(-1 if odd else 1), LANES)
+            sign = constant(-1.0 if odd else 1.0)
             for x in range(0, pitch - 1, LANES):
                 for row in range(LANES):
-                    a = load(resized, plus[row] * resized.shape[1] + x, LANES)
-                    b = load(resized, minus[row] * resized.shape[1] + x, LANES)
+                    a = load(work.resized, plus[row] * plane.pitch + x, LANES)
+                    b = load(work.resized, minus[row] * plane.pitch + x, LANES)
                     store(tile, row * LANES, fma(sign, b, a))
                 start = ((2 * shift + odd) * pitch + x) * STRIP + lane
                 transpose_tile(tile, 0, LANES, work.rows, start, STRIP)
@@ -208,57 +188,60 @@ def _fold(shifted: np.ndarray, shift: int, first: int, work: _Work) -> None:
 
 @routine
 def _apply_terms(
-    width: int,
+    plan: np.record,
+    plane: np.record,
     terms: Terms,
-    shifted: np.ndarray,
-    first: int,
-    operators: Operators,
+    shifted: tuple[Pointer, int],
     work: _Work,
-    out: np.ndarray,
+    out: Pointer,
+    out_size: int,
 ) -> None:
-    """`work.parts`, the sum of each part's terms, for the strip of grid rows from `first` on.
+    """`work.parts`, the sum of each part's terms, for one strip of grid rows.
 
     The weights and `out` are seldom in the cache, so they are fetched while the arithmetic runs.
     """
-    (weights, starts, spans), rows, parts = operators, work.rows, work.parts
-    pitch, half = rows.shape[1] * STRIP, parts.shape[2] * STRIP
+    weights, starts = pointer_at(plan.operators, np.float32), pointer_at(plan.starts, np.int64)
+    rows, width, blocks = work.rows, plane.width, plan.band_count
+    pitch, half = _pitch(width) * STRIP, blocks * BLOCK * STRIP
     folded = next_out = 0
     for index in range(len(terms.groups)):
-        group, next_weight = terms.groups[index], starts[index]
+        group, own = terms.groups[index], pointer_to(weights, starts[index])
         while folded <= group.radius_down:  # No sooner than needed, so that it is in the cache.
-            _fold(shifted, folded, first, work)
+            _fold(plane, shifted, folded, work)
             folded += 1
-        left = terms.down[index], 0, GROUP
-        sources = group.depth, pointer_to(terms.sources[index], 0)
+        left = terms.down, index * terms.down.shape[1] * GROUP, GROUP
+        sources = group.depth, pointer_to(terms.sources, index * terms.sources.shape[1])
         for at in range(0, width * STRIP, WIDTH):
-            for _ in range(4):
-                prefetch(weights, next_weight)
-                next_weight = min(next_weight + _LINE, starts[index + 1])
-            target = (rows, group.row * pitch + at, pitch)
-            multiply_block(group.count, WIDTH, sources, left, (rows, at, pitch), target, False)
+            for line in range(0, WIDTH, _LINE):
+                prefetch(own, at + line)
+            right, target = (rows, at, pitch), (rows, group.row * pitch + at, pitch)
+            if group.count > HALF_GROUP:
+                multiply_block(GROUP, WIDTH, sources, left, right, target, False)
+            else:
+                multiply_block(HALF_GROUP, WIDTH, sources, left, right, target, False)
 
-        term_size = (starts[index + 1] - starts[index]) // group.count
-        block_size = (term_size - WIDTH) // len(spans)
+        term_size = (starts[index + 1] - starts[index]) // padded(group.count, HALF_GROUP)
+        block_size = (term_size - WIDTH) // blocks
         for term in range(group.count):
             number, radius = group.first + term, group.radius_along
             part = terms.part_of_term[number]
             add = number > 0 and part == terms.part_of_term[number - 1]
-            for block in range(len(spans)):
-                for _ in range(5):
-                    prefetch(out, next_out)
-                    next_out = min(next_out + _LINE, out.size)
-                at = starts[index] + term * term_size + block * block_size
-                taps = pointer_to(weights, at - (spans[block, 0] - radius) * BLOCK)
+            for block in range(blocks):
+                for line in range(0, 5 * _LINE, _LINE):
+                    prefetch(out, next_out + line)
+                next_out = min(next_out + 5 * _LINE, out_size)
+                span = pointer_to(pointer_at(plan.bands, np.int64), 2 * BLOCK * block)
+                at = term * term_size + block * block_size - (span[0] - radius) * BLOCK
                 for lane in range(0, STRIP, WIDTH):
                     row = pointer_to(rows, (group.row + term) * pitch + lane)
-                    sums = pointer_to(parts, 2 * part * half + block * BLOCK * STRIP + lane)
-                    _apply_block(taps, spans[block], radius, row, width, (sums, half), add)
+                    sums = pointer_to(work.parts, 2 * part * half + block * BLOCK * STRIP + lane)
+                    _apply(pointer_to(own, at), span, radius, row, width, (sums, half), add)
 
 
 @inlined
 def _apply_block(
     taps: Pointer,
-    span: np.ndarray,
+    span: Pointer,
     radius: int,
     row: Pointer,
     width: int,
@@ -267,15 +250,27 @@ def _apply_block(
 ) -> None:
     """BLOCK grid columns at each end of `out`, from a mixed `row` and `taps`, (column, BLOCK).
 
-    `span` says where each one's band starts and then where each stops. Their zeros are skipped.
+    `span` says where each one's band starts, and then where each stops.
     """
+    first, last = max(span[0] - radius, 0), min(span[5] + radius, width)
+    left, target = (taps, BLOCK * first, BLOCK), (out[0], 0, STRIP, out[1], STRIP)
+    right = row, first * STRIP, STRIP, (width - 1 - first) * STRIP, -STRIP
+    multiply_block(BLOCK, WIDTH, last - first, left, right, target, add)
+
+
+@inlined
+def _apply_bands(
+    taps: Pointer,
+    span: Pointer,
+    radius: int,
+    row: Pointer,
+    width: int,
+    out: tuple[Pointer, int],
+    add: bool,
+) -> None:
+    """As `_apply_block`, but skipping the zeros outside each column's own band."""
     (sums, half), zero = out, splat(np.float32(0), WIDTH)
     first, last = max(span[0] - radius, 0), min(span[5] + radius, width)
-    if LANES < 16:  # Narrower processors lack the registers to carry the sums from loop to loop.
-        left, target = (taps, BLOCK * first, BLOCK), (sums, 0, STRIP, half, STRIP)
-        right = row, first * STRIP, STRIP, (width - 1 - first) * STRIP, -STRIP
-        multiply_block(BLOCK, WIDTH, last - first, left, right, target, add)
-        return
     a = b = c = zero, zero
     if add:
         a = load(sums, 0, WIDTH), load(sums, half, WIDTH)
@@ -305,6 +300,10 @@ def _apply_block(
         store(sums, end * half + 2 * STRIP, c[end])
 
 
+# Only AVX-512 has the registers to carry the sums from one loop to the next.
+_apply = _apply_bands if LANES == 16 else _apply_block
+
+
 @inlined
 def _columns(ends: tuple[Pointer, Pointer], x: int) -> tuple[Any, Any]:
     """The columns that are `x` from each end of a row."""
@@ -320,45 +319,38 @@ def _raised(sums: tuple[Any, Any], tap: np.float32, values: tuple[Any, Any]) -> 
 
 @routine
 def _add_parts(
-    parts: np.ndarray,
-    terms: Terms,
-    turned: bool,
-    first: int,
-    sums: np.ndarray,
-    out: np.ndarray,
+    terms: Terms, columns: int, turned: bool, grid: Shape, first: int, work: _Work, out: Pointer
 ) -> None:
-    """Sum each channel's `parts` into its map in `out`, (channel, row, column).
+    """Sum each channel's parts, which have room for `columns` in each half, into its map in `out`.
 
-    The strip from `first` on is of rows, or if the image was `turned` of columns.
+    The strip is of the grid's rows from `first` on. They are a map's columns if it is `turned`.
     """
-    (_, height, width), parts_of_channel, weights = out.shape, terms.parts_of_channel, terms.weights
-    lines = height if turned else width
-    lanes = min(STRIP, (width if turned else height) - first)
-    for index in range(len(out)):
+    (rows, lines), sums, weights = grid, work.sums, terms.weights
+    lanes = min(STRIP, rows - first)
+    lane_step, line_step = (1, rows) if turned else (lines, 1)
+    for index in range(len(weights)):
+        target = pointer_to(out, index * rows * lines + first * lane_step)
         for line in range(lines):
             half, column = (0, line) if 2 * line < lines else (1, lines - 1 - line)
             total = splat(np.float32(0), STRIP)
             for place in range(4):
                 if weights[index, place, 0] == 0:
                     break
-                at = ((2 * parts_of_channel[index, place] + half) * parts.shape[2] + column) * STRIP
-                total += splat(weights[index, place, half], STRIP) * load(parts, at, STRIP)
+                at = ((2 * terms.parts_of_channel[index, place] + half) * columns + column) * STRIP
+                total += splat(weights[index, place, half], STRIP) * load(work.parts, at, STRIP)
             store(sums, line * STRIP, total)
         if min(lines, lanes) < LANES:
-            for line in range(lines):
-                for lane in range(lanes):
-                    y, x = (line, first + lane) if turned else (first + lane, line)
-                    out[index, y, x] = sums[line, lane]
+            for at in range(lines * lanes):
+                line, lane = at // lanes, at % lanes
+                target[lane * lane_step + line * line_step] = sums[line * STRIP + lane]
             continue
         # The last tile of each axis overlaps the one before, and so stays inside the map.
         for lane_tile in range(0, lanes, LANES):
             lane = min(lane_tile, lanes - LANES)
             if turned:
                 for line in range(lines):
-                    values = load(sums, line * STRIP + lane, LANES)
-                    store(out, (index * height + line) * width + first + lane, values)
+                    store(target, line * rows + lane, load(sums, line * STRIP + lane, LANES))
                 continue
             for line_tile in range(0, lines, LANES):
                 line = min(line_tile, lines - LANES)
-                start = (index * height + first + lane) * width + line
-                transpose_tile(sums, line * STRIP + lane, STRIP, out, start, width)
+                transpose_tile(sums, line * STRIP + lane, STRIP, target, lane * lines + line, lines)

@@ -7,7 +7,7 @@ import numpy as np
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import LANES, padded
 from fastgabor.filters.bank import GaborBank
-from fastgabor.filters.fused.terms import GROUP, separable_terms
+from fastgabor.filters.fused.terms import GROUP, HALF_GROUP, separable_terms
 from fastgabor.images.resize import Shape, resize_taps
 from fastgabor.numerics.banded import ROWS, Banded, banded
 from fastgabor.numerics.block import WIDTH, multiply_block
@@ -61,7 +61,7 @@ def operators_for(bank: GaborBank, turned: bool, width: int, grid_columns: int) 
     margin = terms.along.shape[1] - 1
     source = np.zeros((blocks, span + 2 * margin + WIDTH, BLOCK), np.float32)
     source[:, margin : margin + span] = resize.weights
-    sizes = terms.groups["count"] * (
+    sizes = padded(terms.groups["count"], HALF_GROUP) * (
         blocks * (span + 2 * terms.groups["radius_along"]) * BLOCK + WIDTH
     )
     starts = np.concatenate([[0], np.cumsum(sizes)])
@@ -90,13 +90,14 @@ def _convolve_rows(
     Each term ends in WIDTH spare values, for the last store to spill into.
     """
     for group in range(len(groups)):
-        count, radius = groups[group].count, groups[group].radius_along
+        count, radius = padded(groups[group].count, HALF_GROUP), groups[group].radius_along
         term_size = (starts[group + 1] - starts[group]) // count
         block_size = (term_size - WIDTH) // len(resize)
-        left = (along, group * along.shape[1] * GROUP, GROUP)
-        for block in range(len(resize)):
-            origin = (block * resize.shape[1] + margin - 2 * radius) * BLOCK
-            for at in range(0, block_size, WIDTH):
-                right = (resize, origin + at, BLOCK)
-                target = (out, starts[group] + block * block_size + at, term_size)
-                multiply_block(count, WIDTH, 2 * radius + 1, left, right, target, False)
+        for term in range(0, count, HALF_GROUP):
+            left = (along, group * along.shape[1] * GROUP + term, GROUP)
+            for block in range(len(resize)):
+                origin = (block * resize.shape[1] + margin - 2 * radius) * BLOCK
+                start = starts[group] + term * term_size + block * block_size
+                for at in range(0, block_size, WIDTH):
+                    right, target = (resize, origin + at, BLOCK), (out, start + at, term_size)
+                    multiply_block(HALF_GROUP, WIDTH, 2 * radius + 1, left, right, target, False)

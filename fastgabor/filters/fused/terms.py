@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from artmap_nb.runtime.vectors import padded
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fused.chains import Term, chain, smoothness, unfolded
 from fastgabor.filters.parts import Part, parts_of
 from fastgabor.numerics.pointers import integer_record
 from fastgabor.numerics.table_cache import cached_table
 
-GROUP = 6  # Terms that are mixed at once.
+GROUP = 6  # Terms that are mixed at once. A smaller group is padded to half of that, or all.
+HALF_GROUP = GROUP // 2
 _TOLERANCE = 7e-7
 
 # `count` terms from `first` on, which are mixed from `depth` rows into those from `row` on.
@@ -138,16 +140,16 @@ def _grouped(terms: list[Term]) -> tuple[Any, ...]:
         latest = kept[odd]
         earlier, first_shift, weights, made = chain(group, list(latest.values()))
         rows = list(latest)[:earlier] + [2 * shift + odd for shift in range(first_shift, length)]
-        taken = kept[0].keys() | kept[1].keys()
+        taken, room = kept[0].keys() | kept[1].keys(), padded(count, HALF_GROUP)
         row = next(
-            at for at in itertools.count(2 * shifts) if taken.isdisjoint(range(at, at + count))
+            at for at in itertools.count(2 * shifts) if taken.isdisjoint(range(at, at + room))
         )
         kept[odd] = dict([*latest.items(), *enumerate(made, row)][-GROUP:])
         groups[index] = first, count, len(rows), row, length - 1, width // 2
         sources[index, : len(rows)], down[index, : len(rows), :count] = rows, weights.T
         along[index, :width, :count] = np.transpose([term.along for term in group])
         first += count
-    all_rows = int((groups["row"] + groups["count"]).max(initial=2 * shifts))
+    all_rows = int((groups["row"] + padded(groups["count"], HALF_GROUP)).max(initial=2 * shifts))
     return (
         shifts,
         all_rows,

@@ -13,7 +13,7 @@ from fastgabor.numerics.banded import ROWS, Banded, banded
 from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.table_cache import cached_table, table_space
 
-STRIP = 4 * min(LANES, 8)  # Grid rows that are worked on at once.
+STRIP = max(WIDTH, 16)  # Grid rows that are worked on at once.
 BLOCK = 3  # Grid columns that share a pass over a term's mixed rows.
 
 
@@ -37,7 +37,8 @@ def fused_cost(shape: Shape, bank: GaborBank, grid: Shape) -> float:
     count, depth, along = (terms.groups[name] for name in ("count", "depth", "radius_along"))
     band = np.minimum(width, (3 + BLOCK) * max(1, width / columns) + 2 * along)
     shifting = 2 * terms.shifts * width * (4 * height / rows + 10)
-    return padded(rows, STRIP) * float(shifting + count @ ((depth + 2) * width + band * columns))
+    # Not padded to STRIP, or the choice of engine would depend on the processor.
+    return padded(rows, 32) * float(shifting + count @ ((depth + 2) * width + band * columns))
 
 
 @cached_table

@@ -9,21 +9,26 @@ import math
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
-from artmap_nb.runtime.compiler import python_and_kernels, routine
+from artmap_nb.runtime.compiler import inlined, python_and_kernels, routine
 from artmap_nb.runtime.vectors import (
     LANES,
+    Vector,
     converted,
+    emit_shuffle,
     fma,
     largest,
     load,
+    pointer_to,
     prefetch,
     select,
     splat,
     store,
     total,
 )
-from fastgabor.numerics.lanes import every
 from fastgabor.numerics.pointers import Pointer, address_of, pointer_at
 
 # Grey, as MATLAB weighs it; red against green; and yellow against blue.
@@ -47,7 +52,6 @@ FAULTS = {
 }
 
 _AHEAD = 8  # Rows that are fetched before they are needed.
-_THREE, _FOUR = 3 * LANES, 4 * LANES
 
 
 @python_and_kernels
@@ -150,29 +154,67 @@ def mix(
     opaque, grey = converted(splat(levels[2], LANES), real), red + blue + green
     white, one = fma(opaque, gain, shift) * grey, opaque / opaque
     channels, last = view.channels, max(0, width - LANES)
+    factors = red, green, blue, gain, shift
     for y in range(height):
         values = _packed_row(view, address + y * view.row_step, width, sample, line)
         ahead = pointer_at(address_of(values) + _AHEAD * view.row_step, sample)
-        for start in range(0, width, LANES):
-            x = start if start < last else last  # The last vector overlaps the one before it.
-            prefetch(ahead, x * channels)
-            if channels == 1:
-                value = fma(converted(load(values, x, LANES), real), gain, shift) * grey
-            else:
-                if channels == 3:
-                    three = load(values, 3 * x, _THREE)
-                    r, g, b, a = every(three, 0, 3), every(three, 1, 3), every(three, 2, 3), opaque
-                else:
-                    four = load(values, 4 * x, _FOUR)
-                    r, g, b = every(four, 0, 4), every(four, 1, 4), every(four, 2, 4)
-                    a = converted(every(four, 3, 4), real)
-                # Green comes last, so that swapping red and blue changes no bit.
-                value = fma(converted(r, real), gain, shift) * red
-                value += fma(converted(b, real), gain, shift) * blue
-                value = fma(fma(converted(g, real), gain, shift), green, value)
-                if channels == 4:
-                    value = value * (a / opaque) + white * (one - a / opaque)
-            store(out[0], y * out[1] + x, converted(value, np.float32(0)))
+        target = pointer_to(out[0], y * out[1])
+        # The last vector of a row overlaps the one before it.
+        for start in range(0, width if channels == 1 else 0, LANES):
+            x = start if start < last else last
+            prefetch(ahead, x)
+            value = fma(converted(load(values, x, LANES), real), gain, shift) * grey
+            store(target, x, converted(value, np.float32(0)))
+        for start in range(0, width if channels == 3 else 0, LANES):
+            x = start if start < last else last
+            prefetch(ahead, 3 * x)
+            value = _weighed(_channels(pointer_to(values, 3 * x), 3), factors, real)
+            store(target, x, converted(value, np.float32(0)))
+        for start in range(0, width if channels == 4 else 0, LANES):
+            x = start if start < last else last
+            prefetch(ahead, 4 * x)
+            pixels = _channels(pointer_to(values, 4 * x), 4)
+            alpha = converted(pixels[3], real) / opaque
+            value = _weighed(pixels, factors, real) * alpha + white * (one - alpha)
+            store(target, x, converted(value, np.float32(0)))
+
+
+@inlined
+def _weighed(channels: tuple[Any, ...], factors: tuple[Any, ...], real: float) -> Any:
+    """The sum of the first three channels. Green comes last, so that BGR gives RGB's bits."""
+    red, green, blue, gain, shift = factors
+    value = fma(converted(channels[0], real), gain, shift) * red
+    value += fma(converted(channels[2], real), gain, shift) * blue
+    return fma(fma(converted(channels[1], real), gain, shift), green, value)
+
+
+@intrinsic(prefer_literal=True)
+def _channels(typing: Any, pixels: Any, count: Any) -> Any:
+    """A vector for each of the `count` channels of LANES pixels. Integers are widened to int32.
+
+    Each half of the pixels has a load of its own, and zeros are picked along with each value. A
+    channel then takes one shuffle within the halves of a register, where it would take four.
+    """
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    step, is_float = count.literal_value, isinstance(pixels.dtype, types.Float)
+    channel = Vector(pixels.dtype if is_float else types.int32, LANES)
+    overlap = (4 - step) * LANES  # Of the two loads, which together cover the pixels exactly.
+    starts = [step * pixel + overlap * (2 * pixel >= LANES) for pixel in range(LANES)]
+    zeros = [] if is_float else [4 * LANES] * (32 // pixels.dtype.bitwidth - 1)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        half = context.get_value_type(Vector(pixels.dtype, 2 * LANES)).as_pointer()
+        places = args[0], builder.gep(args[0], [ir.IntType(32)(2 * LANES - overlap)])
+        low, high = (builder.load(builder.bitcast(place, half), align=1) for place in places)
+        both, vectors = emit_shuffle(builder, low, high, range(4 * LANES)), []
+        for first in range(step):
+            picks = [pick for start in starts for pick in (start + first, *zeros)]
+            picked = emit_shuffle(builder, both, both.type(None), picks)
+            vectors.append(builder.bitcast(picked, context.get_value_type(channel)))
+        return context.make_tuple(builder, signature.return_type, vectors)
+
+    return types.UniTuple(channel, step)(pixels, count), generate
 
 
 @routine

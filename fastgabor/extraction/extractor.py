@@ -181,6 +181,8 @@ class Extractor(Generic[AnyKind]):
     ) -> Errors:
         """Share a chunk among the threads, a run at a time. The errors come back in order."""
         plan = schedule(len(chunk), seconds_an_image(chunk, self.features), self.n_jobs)
+        if relay is None and len(plan.runs) == 1:
+            return self._fill_run(chunk.fetched(), rows, plan.threads_an_image, advance, None)
         stop, free_threads, start_next_chunk = relay or _Relay(threading.Event())
         runs, in_order = chunk.fetch_runs(plan.runs), threading.Lock()
         errors: Errors = {}
@@ -210,14 +212,15 @@ class Extractor(Generic[AnyKind]):
         rows: np.ndarray,
         threads: int,
         advance: Advance | None,
-        stop: threading.Event,
+        stop: threading.Event | None,
     ) -> Errors:
         """Decode a run and fill its rows. If its images turn out large, it is done in parts."""
-        reader, done, errors = self.features.reader, 0, dict[int, ImageError]()
+        reader, done = self.features.reader, 0
+        errors: Errors = {}
         if run.masks is not None:  # A mask fits only the image at its full size.
             reader = dataclasses.replace(reader, draft=None)
         while done < len(rows) and not self.stops_at(errors):
-            if stop.is_set():
+            if stop and stop.is_set():
                 raise CancelledError
             images, failed = reader.read_some(run.images[done:])
             part = slice(done, done + len(images))
@@ -230,7 +233,7 @@ class Extractor(Generic[AnyKind]):
                 refused = self.features.fill_rows(images, good_rows, masks, threads)
                 failed |= {good[index]: error for index, error in refused.items()}
                 rows[part][good] = good_rows
-            errors |= {done + index: error for index, error in failed.items()}
+            errors |= {done + index: failed[index] for index in sorted(failed)}
             if advance:
                 advance(part.stop - done)
             done = part.stop

@@ -34,8 +34,10 @@ def standardise(planes: Planes, widest: int, parts: int) -> None:
     run = functools.partial(
         _standardise, planes.values, planes.layout, planes.masks, planes.channels, moments
     )
-    for steps in [(_SUM, _SCALE)] if parts == 1 else [(_SUM, _SUM), (_SCALE, _SCALE)]:
-        thread_map(functools.partial(run, steps), [(part, parts) for part in range(parts)], parts)
+    if parts == 1:
+        return run((_SUM, _SCALE), (0, 1))
+    for step in _SUM, _SCALE:
+        thread_map(functools.partial(run, (step, step)), [(i, parts) for i in range(parts)], parts)
 
 
 @kernel

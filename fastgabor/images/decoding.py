@@ -13,7 +13,7 @@ from fastgabor.images.alpha import require_alpha
 from fastgabor.images.formats import common, jpeg, png
 from fastgabor.io.errors import ImageError, MissingImageError
 from fastgabor.io.folders import file_and_page
-from fastgabor.io.items import Item
+from fastgabor.io.items import Item, is_path
 
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
@@ -90,27 +90,26 @@ def opened(source: Item, page: int | None) -> Iterator[tuple[IO[bytes] | None, i
     Whatever a decoder raises inside the block becomes an `ImageError`.
     """
     try:
-        with contextlib.ExitStack() as stack:
-            file = source
-            if isinstance(source, bytes | bytearray | memoryview):
-                file = io.BytesIO(source)
-            elif isinstance(source, str | os.PathLike):
-                name, page = (
-                    (source, page) if page is not None else file_and_page(os.fspath(source))
-                )
-                file = stack.enter_context(_open(name))
-            else:
-                stack.enter_context(_locks[id(source) % len(_locks)])
+        if is_path(source):
+            name, page = (source, page) if page is not None else file_and_page(os.fspath(source))
+            with _open(name) as file:
+                yield _seekable(file), page
+        elif isinstance(source, bytes | bytearray | memoryview):
+            yield io.BytesIO(source), page
+        else:
+            with _locks[id(source) % len(_locks)]:
                 if hasattr(source, "getexif"):  # A Pillow image keeps its file until it is loaded.
-                    file = (getattr(source, "tile", None) and getattr(source, "fp", None)) or None
                     page = source.tell() or (None if _starts_reduced(source) else 0)
-            if file is not None and not (hasattr(file, "seekable") and file.seekable()):
-                file = io.BytesIO(file.read())
-            yield file, page
+                    source = (getattr(source, "tile", None) and getattr(source, "fp", None)) or None
+                yield None if source is None else _seekable(source), page
     except (ImageError, MemoryError):
         raise
     except Exception as error:  # Decoders raise many types.
         raise ImageError(f"cannot be decoded: {str(error) or 'its file is closed'}") from error
+
+
+def _seekable(file: IO[bytes]) -> IO[bytes]:
+    return file if hasattr(file, "seekable") and file.seekable() else io.BytesIO(file.read())
 
 
 def _starts_reduced(image: Item) -> bool:
@@ -120,7 +119,7 @@ def _starts_reduced(image: Item) -> bool:
 
 def _open(name: str | os.PathLike[str]) -> IO[bytes]:
     try:
-        return open(name, "rb")  # noqa: PTH123
+        return open(name, "rb", buffering=4096)  # noqa: PTH123 (a stated size saves a system call)
     except FileNotFoundError as error:
         raise MissingImageError("no such file") from error
     except OSError as error:

@@ -5,7 +5,6 @@ it is in the cache. The result is then transposed, so that its rows can be resiz
 """
 
 import enum
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,24 +12,13 @@ from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.vectors import padded, pointer_to
 from fastgabor.images import grey
 from fastgabor.images.grey import LINE, OUT_OF_RANGE, PANEL
-from fastgabor.images.pixel_table import Form
 from fastgabor.images.planes import BAND, part_of
-from fastgabor.images.resize import Shape, fitted_shape, resize_matrix
-from fastgabor.numerics.banded import Banded, addresses_of, banded_at, multiply, transpose
+from fastgabor.images.resize import Shape
+from fastgabor.numerics.banded import banded_at, multiply, transpose
 from fastgabor.numerics.block import WIDTH
-from fastgabor.numerics.pointers import Pointer, integer_record
-from fastgabor.numerics.table_cache import cached_table
+from fastgabor.numerics.pointers import Pointer
 
 MEASURE, MIX, RESIZE_ROWS = range(3)  # The steps. Only float pixels need the first.
-
-PLAN = integer_record(
-    grey.VIEW,
-    "offset whole_offset whole_height whole_width",  # Of the view, and of it with its margin.
-    "rows columns flip resizes",  # The new shape, which is written transposed if `flip`.
-    "half_pitch half_size",  # Of a channel that has been resized down the columns only.
-    "down down_spans down_blocks down_depth",  # The two resize matrices, by address.
-    "along along_spans along_blocks along_depth",
-)
 
 
 class Contrast(enum.IntEnum):
@@ -42,51 +30,6 @@ class Contrast(enum.IntEnum):
 
 
 _STANDARD, _UNCHANGED = int(Contrast.STANDARD), int(Contrast.UNCHANGED)
-_cached_matrix = cached_table(resize_matrix)
-
-
-class Resampling(NamedTuple):
-    """The plan for one form of image."""
-
-    record: bytes  # Of PLAN.
-    matrices: tuple[Banded, ...]  # The record points to them.
-    plane: tuple[int, ...]  # A record of PLANE, with the plane's length in place of its start.
-    half_size: int
-    work_size: int
-    pixels: int  # Of the image or of its plane, whichever has more.
-
-
-@cached_table
-def resampling_for(form: Form, size: int | Shape | None, margin: int, tall: bool) -> Resampling:
-    """The plan for images of this form, with the settings of `prepare`."""
-    dtype, sides, steps = form
-    (height, width, channels), (down, along, deep) = (*sides, 1)[:3], (*steps, 0)[:3]
-    top, left = (height // margin, width // margin) if margin else (0, 0)
-    whole, shape = (height, width), (height - 2 * top, width - 2 * left)
-    new = upright = fitted_shape(shape, size)
-    blue_first = channels == 3 and deep < 0
-    whole_offset = 2 * deep * blue_first
-    offset = whole_offset + top * down + left * along
-    deep = dtype.itemsize if channels == 1 else -deep if blue_first else deep
-    if transposed := abs(down) < abs(along):
-        whole, shape, new, down, along = whole[::-1], shape[::-1], new[::-1], along, down
-    turned, resizes = tall and upright[0] < upright[1], new != shape
-    matrices = tuple(map(_cached_matrix, shape, new)) if resizes else ()
-    half_size = padded(new[0], BAND) * padded(shape[1]) * resizes
-    fields = [dtype.itemsize, *shape, channels, down, along, deep, blue_first]
-    fields += [offset, whole_offset, *whole, *new, transposed != turned, resizes]
-    fields += [padded(shape[1]), half_size]
-    for matrix in matrices:
-        fields += addresses_of(matrix)
-    height, width = upright[::-1] if turned else upright
-    return Resampling(
-        np.array(fields, np.int64).tobytes().ljust(PLAN.itemsize, b"\0"),
-        matrices,
-        (padded(height, BAND) * padded(width), height, width, padded(width), turned, -1, 0),
-        half_size,
-        LINE + BAND * max(PANEL, (padded(shape[1]) + padded(new[1])) * resizes),
-        max(shape[0] * shape[1], height * width),
-    )
 
 
 @kernel
@@ -105,9 +48,9 @@ def resample(
 ) -> None:
     """Take `images` through the first to the last of `steps`, doing one `share` of each step.
 
-    `settings` are the item size of the images to take, the number of channels and the contrast.
-    The kernel is compiled for each type of pixel as it is needed. `extremes` is (part, 4) for
-    floats, and None for integers, whose code then lacks the measuring.
+    `plans` are records of PLAN. `settings` are the item size of the images to take, the number
+    of channels and the contrast. The kernel is compiled for each type of pixel as it is needed.
+    `extremes` is (part, 4) for floats, and None for integers, whose code then lacks the measuring.
 
     Every part of a step must be done before the next step. Their number changes no bit.
     """

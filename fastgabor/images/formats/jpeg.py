@@ -22,8 +22,8 @@ _DRAFT_MARGIN = 2  # A draft keeps so many pixels each way for each pixel of the
 _FEW = 8  # So many stray bytes before a marker are harmless. Webcams leave them in sound files.
 
 _SCAN, _JFIF, _EXIF_OR_XMP, _ADOBE = 0xDA, 0xE0, 0xE1, 0xEE
-_SEQUENTIAL, _PROGRESSIVE = {0xC0, 0xC1, 0xC9}, {0xC2, 0xCA}
-_FRAMES = {*_SEQUENTIAL, *_PROGRESSIVE, 0xC3, 0xCB}  # The last two are lossless.
+_SEQUENTIAL, _PROGRESSIVE, _LOSSLESS = {0xC0, 0xC1, 0xC9}, {0xC2, 0xCA}, {0xC3, 0xCB}
+_FRAMES = _SEQUENTIAL | _PROGRESSIVE | _LOSSLESS  # The markers of the segment with the size.
 _SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]..", re.DOTALL)
 _MARKER_AFTER_DATA = re.compile(rb"(?<!\xff)\xff++([\xc4\xd0-\xd7\xda])")
 _JUNK = b"\x55\xaa" * 8
@@ -32,15 +32,14 @@ _TRUNCATED, _DAMAGED = "is a truncated JPEG", "is a damaged JPEG"
 
 def read(content: bytes, draft: Draft | None = None) -> np.ndarray:
     """The upright (H, W, 1 or 3) pixels, reduced as far as `draft` allows."""
-    segments, data = _segments(content)
-    frame = next((segment for segment in segments if segment[1] in _FRAMES), b"")
-    if len(frame) < 10:
+    markers, starts = _header(content)
+    if (kind := min(_FRAMES.intersection(markers), default=None)) is None:
         raise ImageError(f"{_DAMAGED}: it does not state its size")
-    height, width, channels = struct.unpack_from(">HHB", frame, 5)
+    height, width, channels = struct.unpack_from(">HHB", content, starts[markers.index(kind)] + 5)
     common.require_within_limit(height * width)
     factor, reduced = 1, (height, width)
     # libjpeg cannot reduce a lossless JPEG, and would write past the end of the smaller array.
-    if draft and height * width > _DRAFT_PIXELS and frame[1] & 3 != 3 and channels < 4:
+    if draft and height * width > _DRAFT_PIXELS and kind not in _LOSSLESS and channels < 4:
         factor, reduced = _reduction((height, width), draft)
     decode = functools.partial(
         simplejpeg.decode_jpeg,
@@ -48,7 +47,10 @@ def read(content: bytes, draft: Draft | None = None) -> np.ndarray:
         min_height=-(-height // factor),
         min_width=-(-width // factor),
     )
-    pixels = _decoded(decode, segments, data, frame[1] in _SEQUENTIAL)
+    try:
+        pixels = decode(content, strict=True)
+    except ValueError:
+        pixels = _despite_complaint(decode, content, starts, kind in _SEQUENTIAL)
     if factor > 1 and (height % factor or width % factor) and pixels.shape[:2] != (height, width):
         from PIL import Image
 
@@ -56,7 +58,7 @@ def read(content: bytes, draft: Draft | None = None) -> np.ndarray:
         image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
         box = 0, 0, width / factor, height / factor
         pixels = np.atleast_3d(np.asarray(image.resize(reduced[::-1], box=box)))
-    if channels == 4 or any(segment[1] == _EXIF_OR_XMP for segment in segments):
+    if channels == 4 or _EXIF_OR_XMP in markers:
         from fastgabor.images.formats import pillow
 
         orientation, profile = pillow.annotations(content, "JPEG")
@@ -65,43 +67,47 @@ def read(content: bytes, draft: Draft | None = None) -> np.ndarray:
     return pixels
 
 
-def _segments(content: bytes) -> tuple[list[bytes], memoryview]:
-    """The header's segments, each with its marker, and the data that follows them."""
-    segments, end = [], 2
+def _header(content: bytes) -> tuple[list[int], list[int]]:
+    """The markers of the header's segments, up to the first scan's, and where each starts."""
+    markers, starts, end = [], [], 2
     while match := _SEGMENT.search(content, end):
         start = match.start()
         if start > end + _FEW and len({*content[end:start].rstrip(b"\xff")}) > 1:
             raise ImageError(f"{_DAMAGED}: a part of its header is lost")
-        end = start + 2 + int.from_bytes(match[0][2:])
-        segments.append(content[start:end])
-        if content[start + 1] == _SCAN and end < len(content):
-            return segments, memoryview(content)[end:]
+        _, marker, high, low = match[0]
+        markers.append(marker)
+        starts.append(start)
+        end = start + 2 + 256 * high + low
+        if marker == _SCAN and end < len(content):
+            return markers, starts
     raise ImageError(_TRUNCATED)
 
 
-def _decoded(
-    decode: Callable[..., np.ndarray], segments: list[bytes], data: memoryview, sequential: bool
+def _despite_complaint(
+    decode: Callable[..., np.ndarray], content: bytes, starts: list[int], sequential: bool
 ) -> np.ndarray:
-    """The pixels as they are stored, unless libjpeg has a complaint that means damage."""
+    """The pixels of a JPEG that libjpeg complains of, unless the complaint means damage."""
     # libjpeg reports only its first complaint, so the header is rid of harmless oddities:
     # unknown versions of JFIF, broken profiles, and the scan parameters that some phones omit.
     parts = [b"\xff\xd8"]
-    for segment in segments:
+    for start in starts:
+        end = start + 2 + int.from_bytes(content[start + 2 : start + 4])
+        segment = content[start:end]
         if segment[1] == _JFIF and segment[4:9] == b"JFIF\0":
             parts += segment[:9], b"\1", segment[10:]
         elif segment[1] == _SCAN and sequential:
             parts += segment[:-3], b"\0\x3f\0"
         elif segment[1] < _JFIF or segment[1] == _ADOBE:
             parts.append(segment)
-    header = b"".join(parts)
+    header, data = b"".join(parts), content[end:]
     try:
         return decode(header + data, strict=True)
     except ValueError as error:
         complaint = str(error)
     if "memory" in complaint:
         raise MemoryError(complaint)
-    scans, end, _ = bytes(data).partition(b"\xff\xd9")
-    if not end:
+    scans, ending, _ = data.partition(b"\xff\xd9")
+    if not ending:
         raise ImageError(_TRUNCATED)
     strays = re.search(r"(\d+) extraneous bytes", complaint)
     if not strays and not re.search("subsampling|Adobe", complaint):

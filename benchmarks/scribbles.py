@@ -65,7 +65,9 @@ class Forest:
         X = np.vstack([own[marks > 0][::step] for own, marks in zip(images, labels, strict=True)])
         y = np.concatenate([marks[marks > 0][::step] for marks in labels])
         forest = RandomForestClassifier(30, max_depth=14, random_state=0).fit(X, y)
-        return lambda own: forest.predict_proba(own.reshape(-1, X.shape[1])).reshape(*own.shape[:-1], -1)
+        return lambda own: forest.predict_proba(own.reshape(-1, X.shape[1])).reshape(
+            *own.shape[:-1], -1
+        )
 
 
 def retina(number: int) -> mosaics.Mosaic:
@@ -103,7 +105,9 @@ def rounds(learner: Ours | Forest, case: mosaics.Mosaic, seed: int) -> tuple[flo
 
 def labelled_vessels(kind: type) -> list:
     learner, cases = kind(), list(map(retina, range(21, 41)))
-    predict = learner.fit([learner.describe(own.image) for own in cases], [own.truth for own in cases])
+    predict = learner.fit(
+        [learner.describe(own.image) for own in cases], [own.truth for own in cases]
+    )
     tests = map(retina, range(1, 11))
     return [score(predict(learner.describe(image)), truth) for image, truth in tests]
 
@@ -118,7 +122,9 @@ def membranes(kind: type) -> list:
 
 def land_cover(kind: type) -> list:
     """Accuracy and mean recall, with half of each class's polygons held out."""
-    scene, truth = (tifffile.imread(data_folder("landsat") / f"{n}.tif") for n in ("scene", "polygons"))
+    scene, truth = (
+        tifffile.imread(data_folder("landsat") / f"{n}.tif") for n in ("scene", "polygons")
+    )
     learner, scores = kind(channel_axis=-1), []
     image = learner.describe(scene[..., :7])
     for seed in range(100, 120):
@@ -128,7 +134,9 @@ def land_cover(kind: type) -> list:
             marks[np.isin(polygons, 1 + rng.permutation(count)[: (count + 1) // 2])] = label
         held_out = (truth > 0) & (marks == 0)
         found = learner.fit([image], [marks])(image)[held_out].argmax(axis=1) + 1
-        scores.append([np.mean(found == truth[held_out]), balanced_accuracy_score(truth[held_out], found)])
+        scores.append(
+            [np.mean(found == truth[held_out]), balanced_accuracy_score(truth[held_out], found)]
+        )
     return scores
 
 
@@ -145,7 +153,10 @@ def tumour(kind: type, whole_slices: bool) -> list:
     for seed, slices in enumerate([(11, 13, 16), (12, 14, 16), (13, 15, 17)], 100):
         marks, others = np.zeros_like(truth), truth.copy()
         for at in slices:
-            marks[at], others[at] = truth[at] if whole_slices else strokes_on(truth[at], seed + at), 0
+            marks[at], others[at] = (
+                truth[at] if whole_slices else strokes_on(truth[at], seed + at),
+                0,
+            )
         scores.append(score(learner.fit([image], [marks])(image), others))
     return scores
 

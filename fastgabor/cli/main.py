@@ -24,6 +24,7 @@ COMMANDS = (
     "evaluate",
     "reproduce",
     "show",
+    "compile",
 )
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED, TERMINATED = 1, 2, 130, 141, 143
 _STATUSES = """Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,

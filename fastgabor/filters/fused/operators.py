@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, padded
+from artmap_nb.runtime.vectors import padded
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fused.terms import GROUP, HALF_GROUP, separable_terms
 from fastgabor.images.resize import Shape, resize_taps

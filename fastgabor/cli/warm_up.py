@@ -1,0 +1,52 @@
+"""Small jobs that between them call every kernel, with every type that it is compiled for."""
+
+import numpy as np
+
+import artmap_nb
+import fastgabor
+
+
+def _noise(*shape: int) -> np.ndarray:
+    return 255 * np.random.default_rng(0).random(shape)
+
+
+def features() -> None:
+    for dtype in ("uint8", "uint16", "float32", "float64"):
+        fastgabor.extract([_noise(40, 50).astype(dtype)])
+    for kind in ("energy", "edges", "c1", "texture"):
+        fastgabor.extract([_noise(40, 50)], kind=kind)
+
+
+def maps() -> None:
+    image = _noise(64, 64)
+    fastgabor.convolve(image, fastgabor.GaborBank.energy())
+    fastgabor.feature_maps(image, pool="mean", smooth=1)
+    fastgabor.region_features(image, image > 99)
+    fastgabor.orientation(image)
+
+
+def segmentation() -> None:
+    image, strokes = _noise(96, 96), np.zeros((96, 96), int)
+    image[:, 48:] = image[::4, 48:].repeat(4, axis=0)
+    strokes[20:70, 20], strokes[20:70, 70] = 1, 2
+    fastgabor.segment(image, 2)
+    for smooth in ("regions", 1.0):
+        fastgabor.PixelClassifier(smooth=smooth).fit(image, strokes).predict(image)
+
+
+def recognizers() -> None:
+    images, labels = _noise(80, 16, 16), np.arange(80) % 2
+    for kind in (fastgabor.Recognizer, fastgabor.ArtmapRecognizer, fastgabor.ExpertRecognizer):
+        model = kind().fit(images[2:], labels[2:])
+        model.partial_fit(images[:2], labels[:2]).predict(images)
+    fastgabor.Recognizer().fit(images[:8]).familiarity(images[:8])
+
+
+def tables() -> None:
+    labels = np.arange(300) % 3
+    for dtype in ("float32", "float64"):
+        for rows in (_noise(300, 2).astype(dtype), _noise(300, 200).astype(dtype)):
+            artmap_nb.FuzzyART().fit(rows).predict(rows)
+            for model in (artmap_nb.FuzzyARTMAP(), artmap_nb.NearestSubspaceMatcher()):
+                model.fit(rows, labels).predict(rows)
+        artmap_nb.FuzzyARTMAP().fit(rows[:, :2], rows[:, 0] > 99).predict(rows[:, :2])

@@ -1,5 +1,7 @@
 """Small jobs that between them call every kernel, with every type that it is compiled for."""
 
+import copy
+
 import numpy as np
 
 import artmap_nb
@@ -47,6 +49,6 @@ def tables() -> None:
     for dtype in ("float32", "float64"):
         for rows in (_noise(300, 2).astype(dtype), _noise(300, 200).astype(dtype)):
             artmap_nb.FuzzyART().fit(rows).predict(rows)
-            for model in (artmap_nb.FuzzyARTMAP(), artmap_nb.NearestSubspaceMatcher()):
-                model.fit(rows, labels).predict(rows)
+            artmap_nb.NearestSubspaceMatcher().fit(rows, labels).add(rows, labels).predict(rows)
+            copy.deepcopy(artmap_nb.FuzzyARTMAP().fit(rows, labels)).predict(rows)
         artmap_nb.FuzzyARTMAP().fit(rows[:, :2], rows[:, 0] > 99).predict(rows[:, :2])

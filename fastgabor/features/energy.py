@@ -6,7 +6,7 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
 from fastgabor.features.base import Axes, Features, as_shape, grid_axes, wavelength_runs
-from fastgabor.features.normalising import centre_to_unit_length, divide_by_contrast
+from fastgabor.features.normalising import centre_rows, divide_by_contrast
 from fastgabor.features.pooling import pool_to_grid
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.pixel_table import Pixels
@@ -30,16 +30,16 @@ class Energy(Features):
         maps = rows.reshape(len(planes.layout), len(self.bank), *as_shape(self.grid))
         pool_to_grid(planes, self.bank, "mirror", True, maps, threads)
         ends = np.array([0, *(scale.stop for scale in wavelength_runs(self.bank))])
-        _normalise(rows, rows.reshape(len(rows), planes.channels, len(self.bank), -1), ends)
+        by_image = rows.reshape(len(rows), planes.channels, len(self.bank), -1)
+        _normalise(by_image, ends, np.empty(by_image.shape[3], np.float32))
+        centre_rows(rows, rows.shape[1])
         return planes.errors()
 
 
 @kernel
-def _normalise(rows: np.ndarray, maps: np.ndarray, ends: np.ndarray) -> None:
-    """`maps` is `rows` as (image, channel, filter, place), and scales lie between `ends`."""
-    contrast = np.empty(maps.shape[3], np.float32)
-    for image in range(len(rows)):
+def _normalise(maps: np.ndarray, ends: np.ndarray, contrast: np.ndarray) -> None:
+    """`maps` is (image, channel, filter, place), and each scale lies between two `ends`."""
+    for image in range(len(maps)):
         for scale in range(len(ends) - 1):
-            # Over the channels too, so that faint colour stays faint.
+            # The channels are divided together, so that faint colour stays faint.
             divide_by_contrast(maps[image], (ends[scale], ends[scale + 1]), 1e-30, contrast)
-        centre_to_unit_length(rows[image])

@@ -15,19 +15,14 @@ _RUN = 16 * WIDTH  # Values that are summed in float32 before the sum goes on in
 
 @kernel
 def centre_rows(rows: np.ndarray, length: int) -> None:
-    """`centre_to_unit_length` of the first `length` values of each of `rows`, (image, feature)."""
-    for index in range(len(rows)):
-        centre_to_unit_length(rows[index, :length])
-
-
-@kernel
-def centre_to_unit_length(values: np.ndarray) -> None:
-    """Give a contiguous float32 vector zero mean and unit norm. A constant one becomes zeros."""
-    mean = np.float32(_sums(values, values[0])[0] / len(values) + values[0])
-    length = math.sqrt(_sums(values, mean)[1])
-    gain = np.float32(1 / length if length > 1e-6 else 0)
-    for index in range(len(values)):
-        values[index] = (values[index] - mean) * gain
+    """Give the first `length` values of each row zero mean and unit norm, or zeros if constant."""
+    for row in range(len(rows)):
+        values = rows[row, :length]
+        mean = np.float32(_sums(values, values[0])[0] / length + values[0])
+        norm = math.sqrt(_sums(values, mean)[1])
+        gain = np.float32(1 / norm if norm > 1e-6 else 0)
+        for index in range(length):
+            values[index] = (values[index] - mean) * gain
 
 
 @routine

@@ -9,7 +9,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import carray
 
 from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.threads import runs, thread_map
@@ -46,7 +45,7 @@ from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.resize import Shape
 from fastgabor.io.errors import Errors
 from fastgabor.numerics.lanes import constant
-from fastgabor.numerics.pointers import Pointer
+from fastgabor.numerics.pointers import Pointer, address_of, array_at
 from fastgabor.numerics.scratch import Scratch
 
 _SIZE, _SCALES, _ANGLES = 160, 3, 6
@@ -195,7 +194,7 @@ class Signature(Features):
 
         errors = thread_map(describe, range(2), threads)[0]
         thread_map(root, _matrices(2 * count, threads), threads)
-        _mean_of_views(views, rows)
+        views.clip(-1, 1, out=views).mean(axis=0, out=rows)
         return errors
 
 
@@ -237,7 +236,7 @@ def _describe(
     `energy` and `edges` are (image, filter, row, column), and `pooling` is (_GRID, _MAP).
     """
     maps, rest, area = pointer_to(memory, 0), pointer_to(memory, SLOTS * _EDGE_MAP**2), _MAP**2
-    contrast = np.empty(_GRID**2, np.float32)
+    contrast = array_at(address_of(rest), np.float32, (_GRID**2,))
     for image in range(len(rows)):
         magnitudes, signed = pointer_to(energy[image], 0), pointer_to(edges[image], 0)
         middle = pointer_to(magnitudes, _ANGLES * area)
@@ -261,7 +260,9 @@ def _describe(
             second_moments(maps, tables, rest, pointer_to(rows[image], start))
             start += POOLINGS * (3 * tables.maps * (3 * tables.maps + 1) // 2)
         _pool_layout(energy[image], pooling, maps, pointer_to(rows[image], start))
-        grids = carray(pointer_to(rows[image], start), (1, energy.shape[1], _GRID**2))
+        grids = array_at(
+            address_of(pointer_to(rows[image], start)), np.float32, (1, energy.shape[1], _GRID**2)
+        )
         for first in range(0, energy.shape[1], _ANGLES):
             divide_by_contrast(grids, (first, first + _ANGLES), 1e-6, contrast)
 
@@ -317,16 +318,6 @@ def _pool_layout(energy: np.ndarray, pooling: np.ndarray, memory: Pointer, out: 
                 for x in range(0, _MAP, 8):
                     sums = fma(load(memory, x, 8), load(pooling, j * _MAP + x, 8), sums)
                 out[(index * _GRID + i) * _GRID + j] = total(sums)
-
-
-@kernel
-def _mean_of_views(views: np.ndarray, rows: np.ndarray) -> None:
-    """`rows`, (image, feature), from `views`, (2, image, feature), each cut to lie from −1 to 1."""
-    one = np.float32(1)
-    for image in range(len(rows)):
-        whole, closer, out = views[0, image], views[1, image], rows[image]
-        for at in range(len(out)):
-            out[at] = (min(max(whole[at], -one), one) + min(max(closer[at], -one), one)) / 2
 
 
 @functools.cache

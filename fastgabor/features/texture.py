@@ -1,7 +1,6 @@
 """Texture: the mean and deviation of each filter's magnitude."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -79,8 +78,15 @@ class Texture(Features):
         filtering = Filtering(planes, self.bank, "mirror", magnitude=True, threads=threads)
         sums = np.zeros((len(filtering.tiles), len(self.bank), 3))
         filtering.run(_sum_moments, sums)
-        turns = filters_per_scale(self.bank, "rotation_invariant") if self.rotation_invariant else 0
-        _statistics(filtering.tiles, sums, turns, rows.reshape(len(planes.layout), -1, 2))
+        first_tiles = filtering.tiles["plane"].searchsorted(np.arange(len(planes.layout)))
+        count, first, second = np.add.reduceat(sums, first_tiles).transpose(2, 0, 1)
+        mean = first / count
+        statistics = np.stack([mean, np.sqrt((second / count - mean**2).clip(0))], axis=-1)
+        if self.rotation_invariant:
+            # Turning the image shifts the orientations round, which changes only the phases.
+            turns = filters_per_scale(self.bank, "rotation_invariant")
+            statistics = abs(np.fft.rfft(statistics.reshape(-1, turns, 2), axis=1)) / turns
+        rows[:] = statistics.reshape(rows.shape)
         return planes.errors()
 
 
@@ -120,31 +126,3 @@ def _sum_moments(
                 sums[index, at, 0] += count
                 sums[index, at, 1] += gap + count * origin
                 sums[index, at, 2] += total(seconds) + (2 * gap + count * origin) * origin
-
-
-@kernel
-def _statistics(tiles: np.ndarray, sums: np.ndarray, turns: int, out: np.ndarray) -> None:
-    """`out`, (plane, filter, 2), from tiles' `sums`; or the harmonics of each `turns` filters."""
-    found, start = np.empty((sums.shape[1], 2)), 0
-    for plane in range(len(out)):
-        stop = start
-        while stop < len(tiles) and tiles[stop].plane == plane:
-            stop += 1
-        for index in range(len(found)):
-            count = first = second = 0.0
-            for tile in range(start, stop):
-                count, first = count + sums[tile, index, 0], first + sums[tile, index, 1]
-                second += sums[tile, index, 2]
-            found[index, 0] = mean = first / count
-            found[index, 1] = math.sqrt(max(0.0, second / count - mean * mean))
-        start = stop
-        for index in range(out.shape[1]):
-            # Turning the image shifts the orientations round, which changes only the phases.
-            scale, harmonic = divmod(index, turns // 2 + 1)
-            for statistic in range(2):
-                value = 0j if turns else found[index, statistic] + 0j
-                for turn in range(turns):
-                    angle = 2 * math.pi * harmonic * turn / turns
-                    wave = complex(math.cos(angle), math.sin(angle))
-                    value += found[scale * turns + turn, statistic] * wave / turns
-                out[plane, index, statistic] = abs(value) if turns else value.real

@@ -160,9 +160,9 @@ def test_a_filled_cache_is_used_where_nothing_can_be_written(toy, tmp_path, monk
 
 SMALL_JOB = """
     import numpy as np
-    from fastgabor.features.normalising import centre_to_unit_length as centre
-    centre(values := np.arange(4, dtype="f4") % 2)
-    print(values[1], len(centre.stats.cache_hits))
+    from fastgabor.features.normalising import centre_rows as centre
+    centre(values := np.array([[0, 1, 0, 1]], "f4"), 4)
+    print(values[0, 1], len(centre.stats.cache_hits))
 """
 
 

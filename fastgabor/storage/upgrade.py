@@ -89,8 +89,9 @@ def _pixel_classifier(state: State) -> State:
     (old, output), blurs = state["arrays_"], 6 * len(matrix)
     bank = GaborBank([5, 10, 20], orientations=6, bandwidth=2, phase=0, zero_mean=True)
     gains = np.array([[gain_of(bank.subset([first]))] for first in (0, 6, 12)])
-    hidden = np.zeros((blurs + 24 + len(matrix) + 1, old.shape[1]), np.float32)
-    bright, texture = blurs + 5 + 5 * np.arange(3), blurs + 20
+    pooled = blurs + 5 * len(matrix)  # Where the bank's five maps for each wavelength start.
+    hidden = np.zeros((pooled + 15 + 4 + len(matrix) + 1, old.shape[1]), np.float32)
+    bright, texture = pooled + 5 * np.arange(3), pooled + 15
     hidden[:blurs], hidden[-1] = old[:blurs], old[-1]
     hidden[bright], hidden[bright + 1] = old[blurs:-2:2] / gains, -old[blurs + 1 : -2 : 2] / gains
     hidden[texture], hidden[texture + 1] = old[-2] / gains[0], -old[-2] / gains[0]

@@ -1,7 +1,9 @@
 import pickle
 
+import dask.array as da
 import numpy as np
 import pytest
+import tifffile
 import zarr
 from PIL import Image
 from scipy import ndimage
@@ -11,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import fastgabor
 from fastgabor import GaborBank, ImageError, PixelClassifier
-from fastgabor.dense.segmentation import classifier
+from fastgabor.dense.segmentation import classifier, pixel_features
 from tests.dense.mosaics import mosaic, strokes, tiles
 from tests.pictures import noise
 
@@ -77,6 +79,7 @@ def test_probabilities_agree_with_labels_for_any_threads_and_blocks(smooth, monk
     np.testing.assert_array_equal(shares.argmax(axis=2) + 1, labels)
     np.testing.assert_array_equal(two.predict_proba(image), shares)
     monkeypatch.setattr(classifier, "_BLOCK", 110)
+    monkeypatch.setattr(pixel_features, "_BLOCK_VALUES", 500_000)
     assert (one.predict(zarr.array(image)) == labels).mean() > 0.999
 
 
@@ -163,3 +166,153 @@ def test_floats_to_1_and_to_255_are_not_mixed_up():
     assert model.predict(image / 25500).shape == TRUTH.shape  # A dark frame.
     with pytest.raises(ImageError, match="bring it to their scale"):
         model.predict(image)
+
+
+@pytest.mark.parametrize("smooth", ["regions", 0])
+def test_a_large_offset_changes_nothing(smooth):
+    image, other = mosaic(TRUTH) / 300, mosaic(OTHER, 1) / 300
+    plain, raised = (
+        PixelClassifier(smooth=smooth).fit(image + level, strokes(TRUTH)).predict(other + level)
+        for level in (0, 101_325)
+    )
+    assert (plain == raised).mean() > 0.99
+    assert (raised == OTHER).mean() > 0.7
+
+
+@pytest.mark.parametrize(
+    ("learnt", "given"),
+    [((16, 0), (256, 0)), ((256, 0), (16, 0)), ((16, 0), (16, 32768)), ((16, 32768), (16, 0))],
+)
+def test_values_far_from_the_learnt_ones_are_refused(learnt, given):
+    image, _, scribbles = cracks(0)
+    first, second = ((image.clip(0, 255) * a + b).astype("u2") for a, b in (learnt, given))
+    model = PixelClassifier(smooth=0).fit(first, scribbles)
+    with pytest.raises(ImageError, match="far from the .* of the scribbled images"):
+        model.predict(second)
+    first[:10, :10] = 65535  # Neither a glint nor a slightly brighter exposure is another scale.
+    assert model.predict(first + (first < 60000) * np.uint16(100)).all()
+
+
+def test_named_bands_are_matched_by_name(tmp_path):
+    truth = tiles([[1, 2]], (60, 80))
+    bands = {"DAPI": 90 * truth + noise(60, 80) // 4, "GFP": 270 - 90 * truth, "RFP": 0 * truth}
+
+    def saved(*names):
+        path, metadata = tmp_path / f"{''.join(names)}.ome.tif", {"Channel": {"Name": names}}
+        values = np.array([bands[name] for name in names], "u2")
+        tifffile.imwrite(path, values, metadata=metadata | {"axes": "CYX"})
+        return path
+
+    images = [saved("DAPI", "GFP"), saved("GFP", "DAPI")]
+    model = PixelClassifier().fit(images, [strokes(truth)] * 2)
+    first, second = model.predict(images)
+    np.testing.assert_array_equal(first, second)
+    assert (first == truth).mean() > 0.97
+    with pytest.raises(ImageError, match="RFP"):
+        model.predict(saved("DAPI", "RFP"))
+
+
+@pytest.mark.parametrize("smooth", ["regions", 2])
+def test_nothing_outside_the_mask_counts(smooth):
+    inside = np.hypot(*(np.indices(TRUTH.shape) - 105)) < 95
+    image, found = mosaic(TRUTH), []
+    for outside, mask in (0, inside), (1e4 * noise(*TRUTH.shape), inside), (np.nan, None):
+        changed = np.where(inside, image, outside).astype("f4")
+        model = PixelClassifier(smooth=smooth).fit(changed, strokes(TRUTH), mask)
+        found.append(model.predict_proba(changed, mask))
+        np.testing.assert_array_equal(found[-1], found[0])
+    np.testing.assert_array_equal(np.isnan(found[0]).all(axis=2), ~inside)
+    labels = model.predict(da.from_array(image, 70), da.from_array(inside, 90))
+    np.testing.assert_array_equal(labels, (found[0].argmax(axis=2) + 1) * inside)
+    assert (labels == TRUTH)[inside].mean() > (0.96 if smooth == "regions" else 0.8)
+
+
+def test_class_weights_move_the_boundary_as_in_scikit_learn():
+    image, truth, scribbles = cracks(0, deviation=60)
+    rare = np.mean(scribbles[scribbles > 0] == 2)
+    areas = [
+        np.mean(PixelClassifier(smooth=0, class_weight=w).fit(image, scribbles).predict(image) == 2)
+        for w in ({2: 0}, None, {1: 3, 2: 3}, "balanced", {1: rare, 2: 1 - rare})
+    ]
+    assert 0 == areas[0] < areas[1] == pytest.approx(areas[2], abs=1e-3)
+    assert areas[1] < 1.2 * np.mean(truth == 2) < areas[3] == pytest.approx(areas[4], abs=1e-3)
+    for wrong in "even", {1: -1}, {7: 1}:
+        with pytest.raises(ValueError, match="class_weight"):
+            PixelClassifier(class_weight=wrong).fit(image, scribbles)
+
+
+def test_more_labels_are_better_up_to_whole_images():
+    cases, (other, truth, _) = [cracks(seed, 50) for seed in range(3)], cracks(9, 50)
+    images, truths, scribbles = map(list, zip(*cases, strict=True))
+    errors = [
+        np.mean(PixelClassifier().fit(*examples).predict(other) != truth)
+        for examples in [(images[0], scribbles[0]), (images[0], truths[0]), (images, truths)]
+    ]
+    assert errors[0] > errors[1] > errors[2]
+
+
+def test_auto_keeps_its_own_strokes_on_small_things_among_textures():
+    y, x = np.indices((200, 230))
+    specks = np.hypot(y % 40 - 20, x % 40 - 20) < 2.5
+    truth = np.where(specks, 3, tiles([[1, 2]], specks.shape))
+    image = np.where(specks, 255, mosaic(tiles([[1, 2]], specks.shape)))
+    scribbles = np.where(specks, 3 * (y < 80), strokes(tiles([[1, 2]], specks.shape)))
+    found = PixelClassifier().fit(image, scribbles).predict(image)
+    assert (found == scribbles)[scribbles > 0].mean() > 0.95
+    assert (found[truth == 3] == 3).mean() > 0.9
+
+
+def test_the_model_of_pixels_uses_a_given_bank():
+    y, x = np.indices((120, 160))
+    image, truth = np.where(x < 80, np.sin(x), np.sin(y)), 1 + (x >= 80)
+    scribbles, banks = truth * (y % 30 == 9), [GaborBank(6, orientations=[0])]
+    for bank in [*banks, GaborBank.from_kernels([banks[0].kernel(0)])]:
+        model = PixelClassifier(bank, smooth=0).fit(image, scribbles)
+        assert (model.predict(image) == truth).mean() > 0.97
+
+
+def blobs(seed, spacing=(2, 1, 1)):
+    """Balls, and discs that look the same within a slice but lie in no other."""
+    z, y, x = np.indices((24, 72, 72)) * np.reshape(spacing, (3, 1, 1, 1))
+    round_ = np.hypot(y % 24 - 12, x % 24 - 12)
+    is_ball = (y // 24 + x // 24 + seed) % 2 == 0
+    balls = is_ball & (np.hypot(round_, z % 24 - 12) < 7)
+    discs = ~is_ball & (round_ < 7) & (z % 24 == 12)
+    return 60.0 * (balls | discs) + np.random.default_rng(seed).normal(0, 8, z.shape), 1 + balls
+
+
+def test_strokes_on_a_few_slices_segment_a_volume_in_3d(tmp_path, monkeypatch):
+    (volume, truth), (other, expected) = blobs(0), blobs(1)
+    scribbles = truth * np.isin(np.arange(24), [4, 6, 9, 10])[:, None, None]
+    model = PixelClassifier(volume=True, spacing=(2, 1, 1)).fit(volume, scribbles)
+    fastgabor.save(model, tmp_path / "a.model")
+    found = fastgabor.load(tmp_path / "a.model").predict(other)
+    assert 2 * np.sum((found == 2) & (expected == 2)) / np.sum([found == 2, expected == 2]) > 0.9
+    assert (found[18] == expected[18]).mean() > 0.98  # A slice through both balls and discs.
+    monkeypatch.setattr(pixel_features, "_BLOCK_VALUES", 3_000_000)
+    assert (model.predict(zarr.array(other)) == found).mean() > 0.9999
+    with pytest.raises(ImageError, match="volume"):
+        model.predict(other[0])
+    with pytest.raises(ValueError, match="needs 2-D filters"):
+        model.set_params(smooth="regions").fit(volume, scribbles)
+
+
+def test_lengths_follow_the_spacing():
+    image, truth, scribbles = cracks(0, deviation=10)
+    model = PixelClassifier(smooth=0, spacing=0.5).fit(image, scribbles)
+    finer = ndimage.zoom(image, (3, 1), order=1, grid_mode=True, mode="nearest")
+    found = model.set_params(spacing=(0.5 / 3, 0.5)).predict(finer)[1::3]
+    assert (found == model.set_params(spacing=0.5).predict(image)).mean() > 0.99
+    assert (found == truth).mean() > 0.96
+
+
+def test_a_medical_file_is_taken_slice_by_slice(tmp_path):
+    itk = pytest.importorskip("SimpleITK")
+    truths = [tiles([[1, 2]], (90, 100)), tiles([[2], [1]], (90, 100))]
+    image = itk.GetImageFromArray(np.stack(list(map(mosaic, truths)), axis=1))
+    image.SetSpacing((0.5, 4, 0.5))
+    itk.WriteImage(image, path := tmp_path / "a.nrrd")
+    model = PixelClassifier().fit(path, np.stack([strokes(truths[0], 20), 0 * truths[0]], axis=1))
+    assert (model.predict(path) == np.stack(truths, axis=1)).mean() > 0.9
+    with pytest.raises(ImageError, match=r"volume=True"):
+        fastgabor.segment(path, 2)

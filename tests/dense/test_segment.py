@@ -94,6 +94,42 @@ def test_an_impossible_n(n):
         segment(noise(10, 10), n)
 
 
+def test_a_large_offset_changes_nothing():
+    image = mosaic(tiles(SCATTERED, (240, 240))) / 300
+    assert agreement(segment(image + 101_325, 3), segment(image, 3)) > 0.999
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_nothing_outside_the_mask_counts(plain):
+    truth = tiles(SCATTERED, (300, 320))
+    radius = np.hypot(*(np.indices(truth.shape) - 150))
+    image, inside = 60.0 * truth if plain else mosaic(truth), (radius < 140) & (radius > 20)
+    labels = segment(image, 3, mask=inside)
+    np.testing.assert_array_equal(labels > 0, inside)
+    assert agreement(labels[inside], truth[inside]) > 0.95
+    np.testing.assert_array_equal(segment(np.where(inside, image, np.nan), 3), labels)
+    np.testing.assert_array_equal(segment(np.where(inside, image, 1e6), 3, mask=inside), labels)
+
+
+@given(seed=st.integers(0, 99), share=st.sampled_from([0, 0.02, 0.5, 0.98]), n=st.integers(1, 3))
+def test_any_mask_gets_exactly_n_classes(seed, share, n):
+    inside = np.random.default_rng(seed).random((70, 90)) < share
+    labels = segment(np.where(inside, noise(70, 90), np.nan), n)
+    assert not labels[~inside].any()
+    assert np.unique(labels[inside]).tolist() == list(range(1, n + 1)) * bool(share)
+
+
+def test_a_bank_may_be_in_the_units_of_the_spacing():
+    image = mosaic(tiles([[1, 2]], (100, 120)))
+    found = segment(image, 2, GaborBank([0.75, 2], orientations=6), spacing=0.25)
+    np.testing.assert_array_equal(found, segment(image, 2, GaborBank([3, 8], orientations=6)))
+
+
+def test_a_volume_is_refused_with_the_way_out():
+    with pytest.raises(ValueError, match=r"give it one slice.*PixelClassifier\(volume=True\)"):
+        segment(np.zeros((9, 30, 30)), 2)
+
+
 def test_costs_are_those_of_students_t():
     rng = np.random.default_rng(0)
     maps, labels = (

@@ -48,7 +48,7 @@ def train(lesson: Lesson, subsets: np.ndarray, steps: int) -> list[Perceptron]:
     """One network for each boolean row of `subsets`, all trained at once by Adam."""
     rng, classes, evidence = np.random.RandomState(0), len(lesson.shares), lesson.evidence
     batch, width = (size * (3 if evidence >= _PLENTY else 1) for size in (_BATCH, _UNITS))
-    rarity = (2 / classes) ** 2  # With more classes each pulls less, and is more easily lost.
+    caution = (2 / classes) ** 4 / evidence  # Among many classes, a rare one is easily lost.
     extra = batch // 2 if evidence < _PLENTY and classes <= 4 else 0
     limits, mean, scale = _input_scaling(lesson)
     rows = np.ones((len(lesson.samples) + len(lesson.unlabelled), len(mean) + 1), np.float32)
@@ -69,7 +69,7 @@ def train(lesson: Lesson, subsets: np.ndarray, steps: int) -> list[Perceptron]:
     output, output_gradient, output_decay = state[:3, :, cut:].reshape(3, len(subsets), classes, -1)
     hidden[:, :-1] = rng.standard_normal((len(mean), width)) / math.sqrt(len(mean))
     output[..., -1] = np.log(lesson.shares + 1e-9)
-    hidden_decay[:, :-1] = output_decay[..., :-1] = _DECAY * rarity / evidence
+    hidden_decay[:, :-1] = output_decay[..., :-1] = _DECAY * caution
     for step, chosen in enumerate(np.concatenate([picks, free, free], axis=2)):
         inputs, start = rows.take(chosen, axis=0), rng.randint(_NOISE_ROWS - noisy)
         inputs[:, :noisy] += noise[start : start + noisy]
@@ -82,7 +82,7 @@ def train(lesson: Lesson, subsets: np.ndarray, steps: int) -> list[Perceptron]:
             surer = answers[..., noisy:] ** 2
             errors[..., batch:] -= surer / surer.sum(axis=1, keepdims=True)
             trust = min(1, 2 * step / steps)  # At first its own answers mean nothing.
-            errors[..., batch:] *= trust * _SELF_TRAINING * rarity**2 / evidence / extra
+            errors[..., batch:] *= trust * _SELF_TRAINING * caution / extra
         output_gradient[..., :-1], output_gradient[..., -1] = errors @ units, errors.sum(axis=2)
         hidden_gradient[:] = inputs.mT @ (errors.mT @ output[..., :-1] * (units > 0))
         gradient += decay * weights

@@ -31,7 +31,8 @@ REDUCTIONS = (
 )
 
 # A wide blur barely changes along a stroke, so a few strokes easily mislead about it.
-_DOUBTS, _TEXTURE_DOUBT = (1, 1, 1, 1.5, 2, 2), 2.5
+_DOUBTS = (1, 1, 1, 1.5, 2, 2)
+_MINOR_DOUBT = 2.5  # For texture, and for the details of channels other than the first.
 _TEXTURE_SIGMA, _TEXTURE_SCALES = 4, 2
 _BLOCK_VALUES = 1 << 26
 
@@ -40,7 +41,7 @@ class PixelFeatures(NamedTuple):
     """The features come in this order:
 
     1. Each channel's blurs.
-    2. The differences of the first channel's successive blurs.
+    2. The differences of each channel's successive blurs.
     3. The first channel's REDUCTIONS for each wavelength.
     4. Texture: the blurred bright and dark ridges of the first two wavelengths, and each channel's
        blurred roughness.
@@ -52,8 +53,11 @@ class PixelFeatures(NamedTuple):
 
     def doubts(self, channels: int) -> np.ndarray:
         """For each feature, how much evidence it needs before it counts."""
-        sharp, texture = len(SIGMAS) - 1 + self._pooled_count, len(self._ridges) + channels
-        return np.r_[np.tile(_DOUBTS, channels), np.ones(sharp), np.full(texture, _TEXTURE_DOUBT)]
+        details = np.repeat([1] + [_MINOR_DOUBT] * (channels - 1), len(SIGMAS) - 1)
+        texture = np.full(len(self._ridges) + channels, _MINOR_DOUBT)
+        # Where there are more bands than colours, they mostly say more than any shape does.
+        pooled = np.full(self._pooled_count, 2 if channels > 4 else 1)
+        return np.r_[np.tile(_DOUBTS, channels), details, pooled, texture]
 
     def steps(self, spacing: Sequence[float]) -> np.ndarray:
         """The pixels in one unit along each axis."""
@@ -80,7 +84,7 @@ class PixelFeatures(NamedTuple):
         steps, shape, blurs = self.steps(spacing), channels.shape[1:], len(SIGMAS)
         wide = grown(box, np.ceil(REACH * _TEXTURE_SIGMA * steps).astype(int).tolist(), shape)
         out = np.empty((len(self.doubts(len(channels))), *map(len, wide)), np.float32)
-        ends = np.cumsum([len(channels) * blurs, blurs - 1, self._pooled_count])
+        ends = np.cumsum([len(channels) * blurs, len(channels) * (blurs - 1), self._pooled_count])
         levels, details, pooled, texture = np.split(out, ends)
 
         def blur(number: int) -> None:
@@ -88,7 +92,8 @@ class PixelFeatures(NamedTuple):
             levels[number] = smoothed(channel.copy(), [sigma * steps])[0, *slices_of(wide)]
 
         thread_map(blur, range(len(levels)), threads)
-        np.subtract(levels[: blurs - 1], levels[1:blurs], out=details)
+        each = levels.reshape(len(channels), blurs, -1)
+        np.subtract(each[:, :-1], each[:, 1:], out=details.reshape(len(channels), blurs - 1, -1))
         raster = Raster(channels[0], shape)
         MapPlan(raster, self.bank, spacing=spacing, reductions=REDUCTIONS).fill(
             raster, wide, pooled, threads

@@ -107,7 +107,7 @@ def segment_raster(
 ) -> np.ndarray:
     """`segment` for an image that is open."""
     if len(raster.shape) == 3:
-        raise ImageError(f"{raster.name} is a volume, but {_FOR_VOLUMES}")
+        raise raster.error(f"is a volume, but {_FOR_VOLUMES}")
     _check_count(n, math.prod(raster.shape), f"an image of {raster.shape}")
     steps, reach = raster.spacing(spacing), HALO * cell_side(raster.shape)
     image = read_planes(raster, raster.whole, (reach, reach), None, threads)

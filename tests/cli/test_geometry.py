@@ -368,3 +368,16 @@ def test_a_flat_image_is_no_volume(capsys):
     for name in (geotiff("a.tif", noise(3, 24, 30)), "colour.npy"):
         assert run(f"maps {name} --volume -o m.tif") == 1
         assert "is a 2-D image" in capsys.readouterr().err
+
+
+def test_scribbles_that_lie_another_way_round_segment_a_volume():
+    truth = np.broadcast_to(np.where(np.arange(30) < 12, 1, 2), VOLUME.shape).astype("u1")
+    strokes = truth * (np.arange(24) % 8 == 0)[:, None] * (np.arange(6) == 1)[:, None, None]
+    turned = nibabel.load(nifti("s.nii", strokes)).as_reoriented([[0, -1], [2, 1], [1, -1]])
+    nibabel.save(turned, "turned.nii")
+    image = nifti("a.nii", VOLUME + np.int16(2000) * truth)
+    assert run(f"segment {image} --scribbles turned.nii -o out/") == 0
+    labels = nibabel.load("out/a.nii.gz")
+    assert_allclose(labels.affine, OBLIQUE, atol=1e-4)
+    assert (truth == labels.get_fdata().T).mean() > 0.95
+    assert Path("out/a.overlay.jpg").exists()

@@ -47,7 +47,7 @@ def with_inputs(
     extractor: Extractor, images: Images, mask: Images | None
 ) -> tuple[Extractor, Inputs]:
     """The extractor with its number of bands settled, and the inputs."""
-    features, inputs = open_inputs(images, extractor.features, mask)
+    features, inputs = open_inputs(images, extractor.features, mask, extractor.on_error == "skip")
     _check_projection(extractor := dataclasses.replace(extractor, features=features))
     return extractor, inputs
 

@@ -42,11 +42,14 @@ _CHUNK_SECONDS = 0.05  # Each thread gets this much work, so that handing over a
 
 
 def open_inputs(
-    images: Images, features: Configurable, mask: Images | None = None
+    images: Images, features: Configurable, mask: Images | None = None, skip_missing: bool = False
 ) -> tuple[Configurable, Inputs]:
-    """The features with their number of bands settled by the first image, and the inputs."""
+    """The features with their bands settled by the first image, and the inputs.
+
+    With `skip_missing`, an image that has no mask of its name fails alone.
+    """
     features.check_mask(mask)
-    return features.fitted_to(features.reader.open(images, mask))
+    return features.fitted_to(features.reader.open(images, mask, skip_missing))
 
 
 class _Relay(NamedTuple):

@@ -5,12 +5,13 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from fastgabor.filters.bank import GaborBank, check_bank
+from fastgabor.images.formats.jpeg import Draft
 from fastgabor.images.pixel_table import Decoded, Pixels, pixels_of
 from fastgabor.images.reader import ImageReader
 from fastgabor.images.resize import Shape, fitted_shape
@@ -38,6 +39,7 @@ class Features(abc.ABC):
     size: int | Shape | None
     color: bool | Literal["bands"] = False
     bands: int = 0  # How many each image has, with color="bands"; 0 until one has been seen.
+    band_names: tuple[str, ...] = ()  # Those of the first image, if its file names them.
     # How images are read:
     channel_axis: int | None = None
     alpha: bool = False
@@ -58,6 +60,9 @@ class Features(abc.ABC):
             raise ValueError(f"bands must be a whole number, not {self.bands!r}")
         if self.bands and self.color != "bands":
             raise ValueError("bands applies only to color='bands'")
+        object.__setattr__(self, "band_names", names := tuple(self.band_names))
+        if len(names) not in (0, self.bands) or not all(isinstance(name, str) for name in names):
+            raise ValueError(f"band_names must name each of the {self.bands} bands")
         if self.channel_axis is not None and not isinstance(self.channel_axis, int | np.integer):
             raise ValueError(f"channel_axis must be a whole number, not {self.channel_axis!r}")
         self.check()
@@ -76,13 +81,16 @@ class Features(abc.ABC):
     def reader(self) -> ImageReader:
         """What decodes images as these options ask."""
         draft = self.input_shape if self.draft else None
-        return _reader(self.channel_axis, self.color == "bands", self.alpha, draft, self.bands)
+        bands = self.color == "bands", self.bands, self.band_names
+        return _reader(self.channel_axis, self.alpha, draft, *bands)
 
     def fitted_to(self, inputs: Inputs) -> tuple[Self, Inputs]:
         """These features for the first image's bands, and the inputs to use from now on."""
-        bands, inputs = (0, inputs) if self.bands else self.reader.first_bands(inputs)
+        bands, names, inputs = (0, (), inputs) if self.bands else self.reader.first_bands(inputs)
+        if not bands:
+            return self, inputs
         try:
-            return dataclasses.replace(self, color="bands", bands=bands) if bands else self, inputs
+            return dataclasses.replace(self, color="bands", bands=bands, band_names=names), inputs
         except ValueError as error:
             way = "alpha=True if the last is an alpha, or else " * (bands == 4)
             raise ImageError(
@@ -165,6 +173,7 @@ class Features(abc.ABC):
     def options(self) -> dict[str, Any]:
         """The keywords that make `extract` give these features."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        del fields["band_names"]  # The images settle them.
         return {"kind": self.kind, **fields}
 
     def index(self) -> np.recarray:
@@ -191,9 +200,14 @@ class Features(abc.ABC):
 
 @functools.lru_cache(16, typed=True)
 def _reader(
-    axis: int | None, bands: bool, alpha: bool, draft: Callable[[Shape], Shape] | None, count: int
+    axis: int | None,
+    alpha: bool,
+    draft: Draft | None,
+    bands: bool,
+    count: int,
+    names: tuple[str, ...],
 ) -> ImageReader:
-    return ImageReader(Layout(axis, bands), alpha, draft, count)
+    return ImageReader(Layout(axis, bands), alpha, draft, count, names)
 
 
 def described_filters(bank: GaborBank, filters: np.ndarray) -> dict[str, np.ndarray]:

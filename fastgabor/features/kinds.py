@@ -32,7 +32,7 @@ def make_features(kind: str | None = None, **options: Any) -> Features:
 def _made(kind: str | None, **options: Any) -> Features:
     if (kind := "linear" if kind is None else kind) not in KINDS:
         raise ValueError(f"kind must be one of {', '.join(KINDS)}; not {kind!r}")
-    for name in options.keys() - OPTIONS.keys() - {"bands"}:
+    for name in options.keys() - OPTIONS.keys() - {"bands", "band_names"}:
         raise TypeError(f"there is no option {name!r}; features have {', '.join(OPTIONS)}")
     given = given_options(options)
     for name in given.keys() - KINDS[kind].__dataclass_fields__.keys():
@@ -45,6 +45,7 @@ def features_of(estimator: Any) -> Features:
     options = {name: getattr(estimator, name) for name in OPTIONS}
     if bands := vars(estimator).get("bands_"):
         options |= {"color": "bands", "bands": bands}
+        options["band_names"] = tuple(vars(estimator).get("band_names_", ()))
     return make_features(**options)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from fastgabor.extraction.extractor import Extractor, open_inputs
+from fastgabor.features.base import Features
 from fastgabor.features.kinds import feature_names, features_of
 from fastgabor.features.options import FeatureOptions, documents_options
 from fastgabor.io.inputs import Images
@@ -44,7 +45,7 @@ class GaborFeatures(FeatureOptions, TransformerMixin, BaseEstimator):
     progress: bool = False
 
     def fit(self, X: Images, y: Any = None) -> Self:
-        """Check the parameters, and note the first image's shape and number of bands."""
+        """Check the parameters, and note the first image's shape and bands."""
         self._fit(None if isinstance(X, Iterator) else X, y)  # A generator is not used up.
         return self
 
@@ -65,13 +66,13 @@ class GaborFeatures(FeatureOptions, TransformerMixin, BaseEstimator):
         """Names such as `wavelength5.1_angle45_mean`. With bands, they need `fit` first."""
         return feature_names(features_of(self))
 
-    def _fit(self, images: Images | None, y: Any) -> tuple[Any, Any]:
-        self.bands_, self.image_shape_ = 0, None
+    def _fit(self, images: Images | None, y: Any) -> tuple[Features, Any]:
+        self.bands_, self.band_names_, self.image_shape_ = 0, list[str](), None
         features, inputs = features_of(self), None
         if images is not None:
             check_not_flattened(images, y)
             features, inputs = open_inputs(images, features)
-            self.bands_ = features.bands
+            self.bands_, self.band_names_ = features.bands, list(features.band_names)
             self.image_shape_ = None if inputs.single else first_shape(inputs)
         return features, inputs
 

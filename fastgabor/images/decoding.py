@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import threading
 from collections.abc import Iterator
 from typing import IO
@@ -11,12 +12,13 @@ import numpy as np
 
 from fastgabor.images.alpha import require_alpha
 from fastgabor.images.formats import common, jpeg, png
-from fastgabor.io.errors import ImageError, MissingImageError
+from fastgabor.io.errors import ImageError, MissingImageError, raise_if_system_failure
 from fastgabor.io.folders import file_and_page
 from fastgabor.io.items import Item, is_path
 
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
+_NO_MEMORY = re.compile("(out of|insufficient|not enough) memory", re.IGNORECASE)  # In C codecs.
 
 # An open file or Pillow image may stand in a list twice, but it has only one position to read at.
 # Each takes one of these locks, chosen by its identity.
@@ -68,26 +70,12 @@ def decode(
     return pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 and not bands else pixels
 
 
-def decode_stack(
-    source: Item, *, mask: bool = False, bands: bool = False, alpha: bool = False
-) -> np.ndarray:
-    """All pages or slices of a TIFF as (n, H, W, C). Any other image is a stack of one."""
-    with opened(source, None) as (file, page):
-        if file is not None and is_tiff(file) and not page:
-            from fastgabor.images.formats import tiff
-
-            with contextlib.suppress(NotImplementedError):
-                return tiff.read(file, page, True, mask=mask, bands=bands, alpha=alpha)
-        if isinstance(file, io.BytesIO) and not page:  # A pipe can be read only once.
-            source = file.getvalue()
-    return decode(source, mask=mask, bands=bands, alpha=alpha)[None]
-
-
 @contextlib.contextmanager
 def opened(source: Item, page: int | None) -> Iterator[tuple[IO[bytes] | None, int | None]]:
     """A file that can seek, and the page to read. There is no file for a loaded Pillow image.
 
-    Whatever a decoder raises inside the block becomes an `ImageError`.
+    Whatever a decoder raises inside the block becomes an `ImageError`, unless it is a failure of
+    the system, which says nothing about the image.
     """
     try:
         if is_path(source):
@@ -102,9 +90,12 @@ def opened(source: Item, page: int | None) -> Iterator[tuple[IO[bytes] | None, i
                     page = source.tell() or (None if _starts_reduced(source) else 0)
                     source = (getattr(source, "tile", None) and getattr(source, "fp", None)) or None
                 yield None if source is None else _seekable(source), page
-    except (ImageError, MemoryError):
-        raise
     except Exception as error:  # Decoders raise many types.
+        raise_if_system_failure(error, source)
+        if _NO_MEMORY.search(str(error)):
+            raise MemoryError(str(error)) from error
+        if isinstance(error, ImageError):
+            raise
         raise ImageError(f"cannot be decoded: {str(error) or 'its file is closed'}") from error
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from fastgabor.images.alpha import require_alpha
 from fastgabor.images.arrays import as_image
+from fastgabor.images.bands import band_names_of, band_order
+from fastgabor.images.decoding import decode
 from fastgabor.images.pixel_table import Decoded
 from fastgabor.images.resize import Shape
 from fastgabor.images.snapshots import DecodedSnapshot, with_snapshots
@@ -15,7 +17,7 @@ from fastgabor.io.arrays import COLOURS, PLAIN, Layout
 from fastgabor.io.errors import Errors, ImageError, named, naming
 from fastgabor.io.inputs import Column, Images, Inputs
 from fastgabor.io.items import Item, Source, content_of, is_encoded, name_of
-from fastgabor.io.masks import is_shared, pair_masks
+from fastgabor.io.masks import is_shared, pair_masks, turn_hint
 from fastgabor.io.resolve import resolve
 
 _BYTES_AT_ONCE = 32 << 20  # One thread holds this many bytes of pixels, or else one image.
@@ -30,13 +32,16 @@ class ImageReader:
     alpha: bool = False  # A fourth channel is an alpha, whatever it looks like.
     draft: Callable[[Shape], Shape] | None = None  # From an image's shape to its working shape.
     band_count: int = 0  # If it is not 0, an image with another number of bands is refused.
+    band_names: tuple[str, ...] = ()  # A file that names its bands gives them in this order.
 
     @property
     def bands(self) -> bool:
         return self.layout.bands
 
-    def open(self, images: Images, mask: Images | None = None) -> Inputs:
-        """The images, undecoded, each with its mask."""
+    def open(
+        self, images: Images, mask: Images | None = None, skip_missing: bool = False
+    ) -> Inputs:
+        """The images, undecoded, each with its mask. See `pair_masks` for `skip_missing`."""
         if not isinstance(inputs := images, Inputs):
             reader = self if mask is None else dataclasses.replace(self, draft=None)
             inputs = with_snapshots(resolve(images, self.layout), reader.read)
@@ -50,15 +55,15 @@ class ImageReader:
             with naming(f"the mask ({name})"):
                 one = DecodedSnapshot(name, np.array(read_stored(masks.images[0]), order="C"))
             masks = Inputs([one], single=True)
-        return pair_masks(inputs, mask, masks)
+        return pair_masks(inputs, mask, masks, skip_missing)
 
     def read(self, item: Item) -> np.ndarray:
         """One item as an (H, W, C) array of real numbers. C is 1, 3 or 4, unless it has bands."""
-        pixels = content_of(item)
-        if not isinstance(pixels, np.ndarray) and is_encoded(pixels):
-            from fastgabor.images.decoding import decode  # Arrays need no decoders.
-
-            pixels = decode(pixels, bands=self.bands, alpha=self.alpha, draft=self.draft)
+        pixels = content = content_of(item)
+        if not isinstance(content, np.ndarray) and is_encoded(content):
+            pixels = decode(content, bands=self.bands, alpha=self.alpha, draft=self.draft)
+            if self.band_names and (order := band_order(band_names_of(content), self.band_names)):
+                pixels = pixels[..., order] if len(order) == pixels.shape[2] else pixels
         elif not isinstance(item, DecodedSnapshot):
             self._check_channels(pixels := as_image(pixels))
         if self.band_count and pixels.shape[2] != self.band_count:
@@ -86,14 +91,14 @@ class ImageReader:
                 break
         return images, errors
 
-    def first_bands(self, inputs: Inputs) -> tuple[int, Inputs]:
-        """The first readable image's number of bands, or 0 if the images are not read as bands.
+    def first_bands(self, inputs: Inputs) -> tuple[int, tuple[str, ...], Inputs]:
+        """The number and names of the first readable image's bands; 0 if it is not read as bands.
 
         A `channel_axis` implies bands, unless it holds grey or colours. This advances a
         generator, so use the inputs that come back.
         """
         if not self.bands and self.layout.channel_axis is None:
-            return 0, inputs
+            return 0, (), inputs
         images = inputs.images
         if isinstance(images, Iterator):
             images, again = itertools.tee(images)
@@ -102,19 +107,20 @@ class ImageReader:
         first_error = None
         for index, item in enumerate(images):
             try:
-                if not self.bands and (
-                    isinstance(item, DecodedSnapshot) or is_encoded(content_of(item))
-                ):
-                    return 0, inputs  # A file says for itself what its channels are.
+                is_file = isinstance(item, DecodedSnapshot) or is_encoded(content_of(item))
+                if is_file and not self.bands:
+                    return 0, (), inputs  # A file says for itself what its channels are.
                 count = reader.read(item).shape[2]
+                names = band_names_of(content_of(item)) if is_file else ()
             except ImageError as error:
                 first_error = first_error or named(error, name_of(item, index))
                 continue
             colours = count in (1, 3) or (count == 4 and self.alpha)
-            return (0 if colours and not self.bands else count), inputs
+            count = 0 if colours and not self.bands else count
+            return count, names if len(names) == count else (), inputs
         if self.bands:
             raise first_error or ImageError("there are no images to tell the number of bands")
-        return 0, inputs
+        return 0, (), inputs
 
     def _check_channels(self, pixels: np.ndarray) -> None:
         if pixels.shape[2] in (1, 3):
@@ -141,7 +147,7 @@ def open_images(
     reader = ImageReader(Layout(channel_axis, bands), alpha)
     inputs = reader.open(images, mask)
     if not bands:
-        count, inputs = reader.first_bands(inputs)
+        count, _, inputs = reader.first_bands(inputs)
         reader = ImageReader(Layout(channel_axis, count > 0), alpha)
     return reader, inputs
 
@@ -155,8 +161,6 @@ def read_stored(item: Item) -> np.ndarray:
     """A mask or label image as (H, W, C): its values as stored, not as a viewer shows them."""
     content = content_of(item)
     if is_encoded(content):
-        from fastgabor.images.decoding import decode
-
         return decode(content, mask=True)
     values = as_image(content)
     return values[0, ..., None] if len(values) == 1 and values.shape[2] not in COLOURS else values
@@ -168,7 +172,7 @@ def read_mask(item: Item, shape: tuple[int, ...]) -> np.ndarray:
         values = read_stored(item)
     if values.shape[:2] != shape[:2] or values.shape[2] not in COLOURS:
         found = values.shape[:2] if values.shape[2] in COLOURS else values.shape
-        raise ImageError(f"is {shape[:2]}, but its mask is {found}")
+        raise ImageError(f"is {shape[:2]}, but its mask is {found}{turn_hint(shape[:2], found)}")
     if values.dtype == bool and values.shape[2] == 1:
         return values[..., 0]
     if values.shape[2] == 4 and values[..., 3].min() < values[..., 3].max():

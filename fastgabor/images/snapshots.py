@@ -5,10 +5,20 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fastgabor.images.arrays import as_image
-from fastgabor.io.errors import ImageError
+from fastgabor.images.decoding import opened
+from fastgabor.io.errors import ImageError, raise_if_system_failure
 from fastgabor.io.folders import file_and_page, file_stamp
 from fastgabor.io.inputs import Inputs
-from fastgabor.io.items import Element, Item, Snapshot, Source, is_encoded, is_path, name_of
+from fastgabor.io.items import (
+    Element,
+    Item,
+    Snapshot,
+    Source,
+    is_encoded,
+    is_path,
+    is_pillow,
+    name_of,
+)
 
 Read = Callable[[Item], np.ndarray]
 
@@ -28,7 +38,8 @@ def path_stamp(path: str) -> tuple[int, int] | None:
     """A value that changes when the file does, or None if there is no such file."""
     try:
         return file_stamp(file_and_page(path)[0])
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        raise_if_system_failure(error, path)
         return None
 
 
@@ -42,8 +53,10 @@ def _snapshots(items: Iterator[Item], read: Read) -> Iterator[Item]:
                 item = bytes(item)
             elif not is_encoded(item):
                 item = as_image(item).copy()
-            elif not is_path(item):
+            elif is_pillow(item):
                 item = DecodedSnapshot(name_of(item, index), np.array(read(item), order="C"))
+            elif not is_path(item):
+                item = Snapshot(name_of(item, index), _bytes_of(item))
         except ImageError as error:
             item = Snapshot(name_of(item, index), error)
         if isinstance(item, str):  # It is read some time after it is named, so it must not change.
@@ -52,3 +65,10 @@ def _snapshots(items: Iterator[Item], read: Read) -> Iterator[Item]:
             if stamps.setdefault(item, stamp := path_stamp(item)) != stamp:
                 raise ImageError(f"{item}: was rewritten and named again; yield its pixels instead")
         yield item
+
+
+def _bytes_of(source: Item) -> bytes:
+    with opened(source, None) as (file, _):
+        assert file is not None
+        file.seek(0)
+        return file.read()

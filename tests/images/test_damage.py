@@ -1,4 +1,4 @@
-"""Damaged JPEGs and PNGs are refused, and files with harmless oddities are not."""
+"""Damaged files are refused, and files with harmless oddities are not."""
 
 import contextlib
 import io
@@ -7,15 +7,17 @@ import struct
 import zlib
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import simplejpeg
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from PIL import Image
+from PIL import Image, ImageFile
 
-from fastgabor import ImageError
+from fastgabor import ImageError, stream
 from fastgabor.images.decoding import decode
 from tests.images.test_files import encoded
 from tests.pictures import grey_photograph, noise, photograph
@@ -149,3 +151,51 @@ def test_a_turn_after_a_pngs_pixels_is_obeyed_or_missed_aloud():
     for end in range(len(plain) - 12, len(content)):
         with pytest.raises(ImageError, match="truncated"):
             decode(content[:end])
+
+
+@pytest.mark.parametrize("lenient", [False, True])
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "JPEG2000"])
+def test_a_cut_file_is_refused_whatever_pillow_is_told(monkeypatch, form, lenient):
+    expected = decode(content := encoded(photograph(40, 56), form))
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", lenient)
+    assert_array_equal(decode(content), expected)
+    for share in 0.5, 0.7, 0.95:
+        with pytest.raises(ImageError):
+            decode(content[: int(share * len(content))])
+
+
+def test_a_gif_that_ends_in_zeros_is_refused():
+    content = encoded(photograph(40, 56), "GIF")
+    assert_array_equal(decode(content + bytes(99)), decode(content))
+    for count in 20, 100, 1000:
+        with pytest.raises(ImageError, match="zeros"):
+            decode(content[:-count] + bytes(count))
+
+
+@pytest.mark.parametrize("tile", [None, (64, 64)])
+def test_a_damaged_jpeg_inside_a_tiff_is_refused(tile):
+    tifffile.imwrite(file := io.BytesIO(), photograph(), compression="jpeg", tile=tile)
+    content = file.getvalue()
+    assert_array_equal(decode(content), tifffile.imread(io.BytesIO(content)))
+    with pytest.raises(ImageError, match="damaged"):
+        decode(content[:-200] + b"\xff\xd3" + content[-198:])
+
+
+@pytest.mark.parametrize(
+    ("form", "library", "function", "error"),
+    [
+        ("JPEG", simplejpeg, "decode_jpeg", ValueError("Insufficient memory (case 4)")),
+        ("JPEG", simplejpeg, "decode_jpeg", MemoryError()),
+        ("PNG", imagecodecs, "png_decode", RuntimeError("Out of memory")),
+        ("BMP", ImageFile.ImageFile, "load", OSError("out of memory when reading image file")),
+        ("WEBP", Image.Image, "getexif", MemoryError()),
+    ],
+)
+def test_a_lack_of_memory_is_no_damage(monkeypatch, form, library, function, error):
+    def fail(*arguments, **options):
+        raise error
+
+    content = encoded(photograph(40, 56), form)
+    monkeypatch.setattr(library, function, fail)
+    with pytest.raises(MemoryError):
+        list(stream([content], on_error="skip"))

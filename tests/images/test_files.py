@@ -307,10 +307,11 @@ def test_an_rgb_profile_is_ignored(form, mode):
     [
         (b"\0\0\0\x18ftypheic" + bytes(99), "HEIC.*pillow-heif"),
         (b"\0\0\0\x18ftypheix" + bytes(99), "HEIC.*pillow-heif"),
-        (bytes(128) + b"DICM" + bytes(99), "DICOM.*pydicom"),
-        (b"II*\0\0\0\0\0" + bytes(120) + b"DICM" + bytes(99), "DICOM.*pydicom"),
-        (b"\x5c\x01" + bytes(342) + b"n+1\0", "NIfTI.*nibabel"),
-        (zlib.compress(bytes(400), wbits=31), "NIfTI.*nibabel"),
+        (bytes(128) + b"DICM" + bytes(99), "DICOM.*feature_maps"),
+        (b"II*\0\0\0\0\0" + bytes(120) + b"DICM" + bytes(99), "DICOM.*feature_maps"),
+        (b"\x5c\x01" + bytes(342) + b"n+1\0", "NIfTI.*feature_maps"),
+        (b"NRRD0004\ntype: short\n", "NRRD.*feature_maps"),
+        (zlib.compress(bytes(400), wbits=31), "NIfTI.*feature_maps"),
     ],
     ids=lambda value: value[:4] if isinstance(value, str) else "",
 )

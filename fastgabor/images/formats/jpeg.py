@@ -104,8 +104,6 @@ def _despite_complaint(
         return decode(header + data, strict=True)
     except ValueError as error:
         complaint = str(error)
-    if "memory" in complaint:
-        raise MemoryError(complaint)
     scans, ending, _ = data.partition(b"\xff\xd9")
     if not ending:
         raise ImageError(_TRUNCATED)

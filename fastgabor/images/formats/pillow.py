@@ -1,26 +1,40 @@
 """Pillow's part: its own images, the rarer formats, and EXIF."""
 
+import contextlib
 import io
+import os
 import re
+from pathlib import Path
 from typing import IO, Any
 
 import imagecodecs
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 from PIL.ExifTags import Base as Tag
 
 from fastgabor.images.formats import common
 from fastgabor.images.formats.palettes import palette_labels
-from fastgabor.io.errors import ImageError
+from fastgabor.io.errors import ImageError, raise_if_system_failure
 
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 _NO_DATA = 42113
+_FORGETFUL = ("PNG", "PPM", "JPEG2000", "WEBP", "TIFF")
+_ENDINGS = {"GIF": b"\0;", "QOI": b"\0\1"}
+_HEADER_BYTES = 1 << 16
+_CODESTREAM = b"\xff\x4f\xff\x51"  # Starts the pixels of a JPEG 2000.
+_PPM_HEADER = re.compile(rb"P[36](?:(?:\s|#.*+)++(\d++)){3}")  # The last number is white.
 _HEIF = "install pillow-heif and call its register_heif_opener(), or convert it to PNG"
+_MEDICAL = (
+    "pass its slices as arrays, or give its path to feature_maps, region_features or the "
+    "commands maps and regions"
+)
 _FOREIGN = {
     rb".{4}ftyp(he[iv][cxms]|m[is]f1)": ("HEIC", _HEIF),
-    rb".{128}DICM": ("DICOM", "read it with pydicom and pass the array"),
-    rb".{344}n[i+]1\0|.{4}n[i+]2\0": ("NIfTI", "read it with nibabel and pass the array"),
-    rb"\x1f\x8b": ("gzip", "unpack it or, if it is NIfTI, read it with nibabel and pass the array"),
+    rb".{128}DICM": ("DICOM", _MEDICAL),
+    rb".{344}n[i+]1\0|.{4}n[i+]2\0": ("NIfTI", _MEDICAL),
+    rb"NRRD000": ("NRRD", _MEDICAL),
+    rb"ObjectType ?=": ("MetaImage", _MEDICAL),
+    rb"\x1f\x8b": ("gzip", f"unpack it or, if it is NIfTI, {_MEDICAL}"),
     rb"SIMPLE  =": ("FITS", "read it with astropy and pass the array"),
     rb"\xff\x0a|.{4}JXL ": ("JPEG XL", "read it with imagecodecs.imread and pass the array"),
     rb"v/1\x01|#\?R[AG]": ("EXR or Radiance", "read it with OpenCV and pass the array as RGB"),
@@ -42,22 +56,29 @@ def read(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray:
         start = file.read(400)
         for magic, (name, advice) in _FOREIGN.items():
             if re.match(magic, start, re.DOTALL):
-                raise ImageError(f"is in {name} format, which fastgabor does not read; {advice}")
+                raise ImageError(f"is in {name} format, which cannot be read here; {advice}")
         raise ImageError("damaged, or not in an image format" if start else "the file is empty")
-    content = file.read() if image.format in ("JPEG2000", "PPM", "WEBP") else b""
+    content = file.read()
+    ending = _ENDINGS.get(image.format, b"")
+    if content.endswith(b"\0\0") and not content.rstrip(b"\0").endswith(ending):
+        raise ImageError(f"is a damaged {image.format}: its end has been replaced by zeros")
     image.seek(page or 0)
     # Pillow would cut the colours of these two formats to 8 bits.
-    if image.format == "JPEG2000" and image.mode in ("LA", "RGB", "RGBA") and _bits(content) > 8:
+    if image.format == "JPEG2000" and _has_deep_colours(image, content):
         return np.asarray(imagecodecs.jpeg2k_decode(content) << 16 - _bits(content))
     if image.format == "PPM" and image.mode == "RGB" and image.tile[0].codec_name != "raw":
         return _as_grey_ppm(image, content).reshape(image.height, image.width, 3)
-    pixels = frame_pixels(image, mask)
-    lossy = image.format == "AVIF" or (image.format == "WEBP" and b"VP8L" not in content)
-    return common.without_ringing(np.atleast_3d(pixels)) if mask and lossy else pixels
+    pixels = frame_pixels(image, mask, content)
+    if ImageFile.LOAD_TRUNCATED_IMAGES:  # Many programs set this, and Pillow then fills any gap.
+        (lengthened := Image.open(io.BytesIO(content + b"\x55\xaa" * 4096))).seek(page or 0)
+        has_end = image.format != "JPEG2000" or b"\xff\xd9" in content
+        if not has_end or lengthened.tobytes() != image.tobytes():
+            raise ImageError(f"is a truncated {image.format}")
+    return pixels
 
 
-def frame_pixels(image: Any, mask: bool) -> np.ndarray:
-    """The current frame of a Pillow image, upright."""
+def frame_pixels(image: Any, mask: bool, content: bytes = b"") -> np.ndarray:
+    """The current frame of a Pillow image, upright. `content` is its file, if that is known."""
     image.load()
     if mask and image.mode in ("P", "PA"):
         palette = np.reshape(image.getpalette(), (-1, 3))
@@ -73,7 +94,8 @@ def frame_pixels(image: Any, mask: bool) -> np.ndarray:
         if key is not None and not mask and not image.mode.endswith("A"):
             white = 255 if pixels.itemsize == 1 else 65535
             pixels = np.where((pixels == key).all(axis=2, keepdims=True), white, pixels)
-    if mask and image.format in ("JPEG", "MPO"):
+    lossy = image.format in ("JPEG", "MPO", "AVIF") or "jpeg" in str(image.info.get("compression"))
+    if mask and (lossy or (image.format == "WEBP" and b"VP8L" not in content)):
         pixels = common.without_ringing(np.atleast_3d(pixels))
     return common.upright(pixels, _orientation(image))
 
@@ -90,20 +112,55 @@ def read_tiff(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray | Non
 
 def read_loaded(image: Image.Image, mask: bool) -> np.ndarray:
     """An image that Pillow has loaded already, unless that may have changed its meaning."""
-    if image.format == "TIFF":
-        _require_tags_obeyed(image, mask)
-    return frame_pixels(image, mask)
+    content, differs = b"", image.format == "TIFF" and _ignores_tags(image, mask)
+    # Pillow forgets some of what a file says, so the file is asked if it is still there.
+    if (name := getattr(image, "filename", "")) and image.format in _FORGETFUL:
+        with contextlib.suppress(FileNotFoundError), Path(os.fsdecode(name)).open("rb") as file:
+            differs |= image.format == "TIFF" and _misreads_page(image, file)
+            content = b"" if image.format == "TIFF" else file.read(_HEADER_BYTES)
+    if differs or _has_deep_colours(image, content):
+        raise ImageError(
+            f"Pillow has loaded this {image.format} without its full depth or all of its tags; "
+            "pass its path, or np.asarray(image) for the pixels as Pillow has them"
+        )
+    return frame_pixels(image, mask, content)
 
 
-def _require_tags_obeyed(image: Any, mask: bool) -> None:
+def _has_deep_colours(image: Image.Image, content: bytes) -> bool:
+    """Whether a file that starts with `content` has more than the 8 bits that Pillow keeps."""
+    if image.mode not in ("LA", "RGB", "RGBA"):
+        return False
+    if image.format == "PPM":
+        header = _PPM_HEADER.match(content)
+        return header is not None and int(header[1]) > 255
+    if image.format == "PNG":
+        return content[24:25] == b"\x10"
+    return image.format == "JPEG2000" and _CODESTREAM in content and _bits(content) > 8
+
+
+def _ignores_tags(image: Any, mask: bool) -> bool:
+    """Whether Pillow's pixels may differ from what a TIFF's tags say."""
     tags = image.tag_v2
     kind, bits = tags.get(Tag.SampleFormat, (1,))[0], tags.get(Tag.BitsPerSample, (1,))[0]
     inverted = tags.get(Tag.PhotometricInterpretation) == 0 and mask == (bits <= 8)
     swapped = kind != 1 and tags.prefix == b"MM" and tags.get(Tag.Compression, 1) != 1
-    lost = tags.get(Tag.SamplesPerPixel, 1) > len(image.getbands())
-    lost |= tags.get(Tag.PlanarConfiguration) == 2 and bits > 8
-    if inverted or swapped or lost or _NO_DATA in tags or (kind, bits) in ((2, 8), (1, 32)):
-        raise ImageError("Pillow does not obey all of this TIFF's tags; pass its path")
+    lost = tags.get(Tag.SamplesPerPixel, 1) > len(image.getbands()) or _NO_DATA in tags
+    lost |= bits > 8 and (len(image.getbands()) > 1 or tags.get(Tag.PlanarConfiguration) == 2)
+    # A microscope's palette may be only for display, and Pillow turns a palette of bytes black.
+    from_microscope = re.search("^ImageJ=|<OME", str(tags.get(Tag.ImageDescription))) is not None
+    repainted = image.mode == "P" and (from_microscope or max(tags[Tag.ColorMap]) < 256)
+    return inverted or swapped or lost or repainted or (kind, bits) in ((2, 8), (1, 32))
+
+
+def _misreads_page(image: Image.Image, file: IO[bytes]) -> bool:
+    """Whether a TIFF has a mask page, or a quarter turn that Pillow has scrambled in loading."""
+    from fastgabor.images.formats import tiff, tiff_metadata
+
+    with common.captured_log(), tiff_metadata.open_tiff(file) as opened:
+        page = opened.pages[image.tell()].aspage()
+        unturned = image.size == (page.imagewidth, page.imagelength) != image.size[::-1]
+        turn = tiff_metadata.orientation_of(page)
+        return bool(tiff.masks_of(page)) or (unturned and turn in (5, 6, 7, 8))
 
 
 def annotations(content: bytes, form: str) -> tuple[int | None, bytes | None]:
@@ -118,15 +175,14 @@ def annotations(content: bytes, form: str) -> tuple[int | None, bytes | None]:
 def _orientation(image: Image.Image) -> int | None:
     try:
         return image.getexif().get(Tag.Orientation)
-    except MemoryError:
-        raise
-    except Exception:  # Viewers show a picture with damaged EXIF as it is stored.
+    except Exception as error:  # Viewers show a picture with damaged EXIF as it is stored.
+        raise_if_system_failure(error)
         return 1
 
 
 def _bits(jpeg2000: bytes) -> int:
     """The first channel's depth, which is stored 42 bytes after the start of the codestream."""
-    return (jpeg2000[jpeg2000.index(b"\xff\x4f\xff\x51") + 42] & 0x7F) + 1
+    return (jpeg2000[jpeg2000.index(_CODESTREAM) + 42] & 0x7F) + 1
 
 
 def _as_grey_ppm(image: Any, content: bytes) -> np.ndarray:

@@ -13,7 +13,7 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from fastgabor.images.alpha import opaque_level, require_alpha
-from fastgabor.images.formats import common
+from fastgabor.images.formats import common, jpeg
 from fastgabor.images.formats.palettes import is_display_table, palette_labels
 from fastgabor.images.formats.tiff_metadata import NO_DATA, open_tiff, orientation_of
 from fastgabor.io.errors import ImageError
@@ -180,6 +180,7 @@ def _samples(page: TiffPage, z: int, decoded: dict[int, np.ndarray]) -> np.ndarr
     if (block := decoded.get(page.offset)) is None:
         common.require_within_limit(page.imagedepth * _area(page), page.samplesperpixel)
         require_readable(page)
+        _refuse_damaged_jpeg(page)
         block = decoded[page.offset] = page.asarray(maxworkers=1)
     if z >= page.imagedepth:  # An unlisted page, which follows the one before it.
         file = page.parent.filehandle
@@ -187,6 +188,16 @@ def _samples(page: TiffPage, z: int, decoded: dict[int, np.ndarray]) -> np.ndarr
         block, z = file.read_array(page.parent.byteorder + block.dtype.char, page.size), 0
     planes = block.reshape(page.shaped)[:, z]
     return np.asarray(planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1))
+
+
+def _refuse_damaged_jpeg(page: TiffPage) -> None:
+    """Check each strip or tile as a JPEG file is checked. tifffile's decoder accepts any damage."""
+    is_jpeg = page.compression == tifffile.COMPRESSION.JPEG and not page.jpegheader
+    if is_jpeg and page.bitspersample == 8 and page.samplesperpixel in (1, 3, 4):
+        tables = (page.jpegtables or b"\xff\xd8").removesuffix(b"\xff\xd9")
+        for data, _ in page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts):
+            if data:
+                jpeg.read(tables + data[2:])
 
 
 def picture(

@@ -40,7 +40,7 @@ class RunPlan(NamedTuple):
     pixels: int  # Of the largest image or plane.
 
 
-@functools.lru_cache(8)  # Calls for one image at a time, as from a camera, repeat their plans.
+@functools.lru_cache(32)  # Calls for one image at a time, as from a camera, repeat their plans.
 def plan_run(
     forms: tuple[Form, ...],
     which: bytes,

@@ -75,7 +75,7 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         features, inputs, labels = self._training_inputs(X, y, self.make_features())
         data = gather(read(inputs, features), labels)
         self.fit_features(data.rows, data.labels)._note_names(data.names)
-        return self
+        return self._with_band_names(features)
 
     def partial_fit_with(
         self, read: Read, X: Images, y: ArrayLike | None = None, **options: Any
@@ -86,7 +86,7 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         features, inputs, labels = self._further_inputs(X, y)
         data = gather(read(inputs, features), labels)
         learn(data.rows, data.labels, **options)._note_names(data.names)
-        return self
+        return self._with_band_names(features)
 
     def predict(self, X: Images) -> np.ndarray:
         """The class of each image. Memory does not grow with their number."""
@@ -125,6 +125,12 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
 
     def _note_names(self, names: list[str]) -> None:
         """Keep the names of the images that were just learnt, if the model has a use for them."""
+
+    def _with_band_names(self, features: Features) -> Self:
+        """Keep the names of the bands that were just read, which the rows alone do not show."""
+        if features.band_names:
+            self.features_ = dataclasses.replace(self.features_, band_names=features.band_names)
+        return self
 
     def _reading_options(self) -> dict[str, Any]:
         return given_options({name: getattr(self, name) for name in READING_OPTIONS})

@@ -194,10 +194,12 @@ def _refuse_damaged_jpeg(page: TiffPage) -> None:
     """Check each strip or tile as a JPEG file is checked. tifffile's decoder accepts any damage."""
     is_jpeg = page.compression == tifffile.COMPRESSION.JPEG and not page.jpegheader
     if is_jpeg and page.bitspersample == 8 and page.samplesperpixel in (1, 3, 4):
-        tables = (page.jpegtables or b"\xff\xd8").removesuffix(b"\xff\xd9")
+        tables, ending, _ = (page.jpegtables or b"\xff\xd8\xff\xd9").rpartition(b"\xff\xd9")
+        if not ending:
+            raise ImageError("is damaged: its JPEG tables are incomplete")
         for data, _ in page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts):
             if data:
-                jpeg.read(tables + data[2:])
+                jpeg.read(tables + bytes(data[2:]) + ending)  # Some writers omit the ending.
 
 
 def picture(

@@ -81,7 +81,8 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
         self._new_classifier()  # A wrong parameter should not wait for the images.
         features, inputs, labels = self._training_inputs(X, y, self.make_features())
         if not (sample := self._sample(inputs.count or 0, features.count)):
-            return self.fit_features(*gather(read(inputs, features), labels)[:2])
+            self.fit_features(*gather(read(inputs, features), labels)[:2])
+            return self._with_band_names(features)
         # Too many to hold: a sample gives the components, and each batch shrinks as it comes.
         readable = Extractor(features, None, "skip", self.n_jobs).batches(inputs.take(sample))
         pca = self._new_pca().fit(gather(readable, None).rows)

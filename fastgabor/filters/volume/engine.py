@@ -7,13 +7,13 @@ Every sum is direct and in a fixed order, so no bit depends on how the work is c
 
 import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import kernel, routine
+from artmap_nb.runtime.compiler import inlined, kernel, routine
 from artmap_nb.runtime.threads import runs, thread_map
-from artmap_nb.runtime.vectors import LANES, fma, load, padded, pointer_to, splat, store
+from artmap_nb.runtime.vectors import LANES, aligned_empty, fma, load, pointer_to, store
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import source_of
 from fastgabor.filters.reductions import SPARE, Uses, blank_row, reduce_row
@@ -24,7 +24,7 @@ from fastgabor.numerics.pointers import Pointer, pointer_at
 from fastgabor.numerics.scratch import Scratch
 from fastgabor.numerics.table_cache import cached_table
 
-_CHUNK = 4 * LANES  # Columns whose even and odd sums fill half the registers.
+_CHUNK = 3 * LANES  # Columns that are summed at once. More would not fit 16 registers.
 _SLAB = 8  # Slices that a task makes. They share the reading of their neighbours.
 _STRIP = 16  # Rows that go through the last two passes together.
 _BAND = 1 << 17  # Voxels of each slice that a task makes, unless the kernel is tall.
@@ -41,6 +41,8 @@ _FILTER = np.dtype(
         ("mean", "f8"),
     ]
 )
+
+_Pair = tuple[Any, Any]  # Two vectors: an even and an odd sum, or their weights.
 
 _work = Scratch()
 
@@ -76,7 +78,8 @@ def arranged(volume: np.ndarray) -> np.ndarray:
     A last row and slice of zeros stand for a zero border.
     """
     depth, height, width = volume.shape
-    copy = np.zeros((height + 1, depth + 1, _pitch(width)), np.float32)
+    copy = aligned_empty((height + 1, depth + 1, _pitch(width)))
+    copy[height], copy[:, depth], copy[..., width:] = 0, 0, 0
     copy[:height, :depth, :width] = volume.swapaxes(0, 1)
     return copy
 
@@ -124,7 +127,7 @@ def filter_volume(
                 out_steps,  # type: ignore[arg-type]
             )
             planes = len(box[0]) * (2 * len(needed) + len(box[1])) + 4 * _STRIP
-            line = padded(pitch + 2 * radii[2] + 1, _CHUNK) + _CHUNK
+            line = _pitch(pitch + 2 * radii[2])
             work = _work(planes * pitch + _LINES * line + SPARE)
             _filter_slab(volume, scale, task, uses, number == 0, pitch, line, work)
 
@@ -133,8 +136,8 @@ def filter_volume(
 
 
 def _pitch(width: int) -> int:
-    """Room for a row and one more chunk. An odd number of chunks spreads rows over the cache."""
-    return (-(-width // _CHUNK) + 1 | 1) * _CHUNK
+    """Room for a row and one more chunk. An odd number of cache lines spreads rows over the cache."""
+    return (-(-(width + _CHUNK) // 16) | 1) * 16
 
 
 @cached_table
@@ -292,13 +295,28 @@ def _convolve(
         column = pointer_to(source, x)
         for result in range(results[0], results[1]):
             offsets = pointer_to(along.offsets, radius + result * along.step)
-            even = load(column, offsets[0], _CHUNK) * splat(weights[0], _CHUNK)
-            odd = splat(np.float32(0), _CHUNK)
+            centre, weight, zero = pointer_to(column, offsets[0]), constant(weights[0]), constant(0)
+            a = load(centre, 0, LANES) * weight, zero
+            b = load(centre, LANES, LANES) * weight, zero
+            c = load(centre, 2 * LANES, LANES) * weight, zero
             for tap in range(1, radius + 1):
-                before = load(column, offsets[-tap], _CHUNK)
-                after = load(column, offsets[tap], _CHUNK)
-                even = fma(before + after, splat(weights[2 * tap], _CHUNK), even)
-                odd = fma(before - after, splat(weights[2 * tap + 1], _CHUNK), odd)
-            place = (result - results[0]) * out[1] + x
-            store(out[0], place, even)
-            store(out[0], place + out[2], odd)
+                rows = pointer_to(column, offsets[-tap]), pointer_to(column, offsets[tap])
+                both = constant(weights[2 * tap]), constant(weights[2 * tap + 1])
+                a, b = _add_tap(a, rows, 0, both), _add_tap(b, rows, LANES, both)
+                c = _add_tap(c, rows, 2 * LANES, both)
+            even = pointer_to(out[0], (result - results[0]) * out[1] + x)
+            _store_sums(a, even, 0, out[2])
+            _store_sums(b, even, LANES, out[2])
+            _store_sums(c, even, 2 * LANES, out[2])
+
+
+@inlined
+def _add_tap(sums: _Pair, rows: tuple[Pointer, Pointer], x: int, weights: _Pair) -> _Pair:
+    before, after = load(rows[0], x, LANES), load(rows[1], x, LANES)
+    return fma(before + after, weights[0], sums[0]), fma(before - after, weights[1], sums[1])
+
+
+@inlined
+def _store_sums(sums: _Pair, even: Pointer, x: int, step: int) -> None:
+    store(even, x, sums[0])
+    store(even, x + step, sums[1])

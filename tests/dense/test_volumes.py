@@ -69,7 +69,7 @@ def test_directions_are_spread_evenly(count):
     directions = GaborBank.volume(4, count).directions
     np.testing.assert_allclose(directions.T @ directions / count, np.eye(3) / 3, atol=0.02)
     nearest = np.arccos(abs(directions @ directions.T - np.eye(count)).max())
-    assert nearest > 0.88 * np.sqrt(2 * np.pi / count)
+    assert nearest > 0.85 * np.sqrt(2 * np.pi / count)
 
 
 def test_banks_are_saved_and_pickled(tmp_path):

@@ -85,7 +85,6 @@ class MapPlan:
         log: bool = False,
         stride: int | Sequence[int] = 1,
         reductions: Sequence[Reduction] | None = None,
-        squared: bool = False,
         default: GaborBank | None = None,
     ) -> None:
         self.bank, rank = bank_for(default if bank is None else bank, volume), len(raster.shape)
@@ -96,7 +95,7 @@ class MapPlan:
             raise ValueError(f"log=True needs magnitudes, and output={output!r} can be negative")
         self.spacing, self.stride = raster.spacing(spacing), _strides(stride, rank)
         self.border, self.output, self.pool, self.wraps = border, output, pool, border == "wrap"
-        self.reductions = tuple(reductions or [Reduction("power" if squared else output, pool)])
+        self.reductions = tuple(reductions or [Reduction(output, pool)])
         self.is_logged, self.is_smoothed = bool(log), bool(smooth)
         self.proportional = not log and all(own.output != "power" for own in self.reductions)
         self._bands = raster.band_names or raster.bands

@@ -22,11 +22,6 @@ class Scale(NamedTuple):
     targets: np.ndarray  # (filter, 1): the map of this scale into which each filter is pooled.
 
 
-def bank_or_default(bank: GaborBank | None) -> GaborBank:
-    """The user's bank or the default. It is checked against the pixels once spacing is known."""
-    return bank_for(bank, False)
-
-
 def check_reduction(output: Output, pool: Pool, bank: GaborBank) -> None:
     if output not in ("magnitude", "real", "imag"):
         raise ValueError(f"output must be 'magnitude', 'real' or 'imag', not {output!r}")

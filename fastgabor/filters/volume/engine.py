@@ -35,6 +35,7 @@ _FILTER = np.dtype(
         ("index", "i8"),  # In the bank; −1 for the plain envelope, which `zero_mean` needs.
         ("taps", "i8", 3),  # Its row of each axis's taps.
         ("signs", "f8", 3),  # Of its frequencies, once the first has been made positive.
+        ("parts", "i8", 2),  # Of what its second and third pass read: 1 while that is real, or 2.
         ("ends", "i8", 3),  # One past the last filter that shares each of its passes.
         ("turn", "f8", 3),  # real = turn[0] · re + turn[1] · im, and imaginary = turn[2] · im.
         ("gain", "f8"),
@@ -136,7 +137,7 @@ def filter_volume(
 
 
 def _pitch(width: int) -> int:
-    """Room for a row and one more chunk. An odd number of cache lines spreads rows over the cache."""
+    """Room for a row and a chunk, in an odd number of cache lines so that rows do not collide."""
     return (-(-(width + _CHUNK) // 16) | 1) * 16
 
 
@@ -166,13 +167,15 @@ def _scale(recipes: dict[int, VolumeKernel]) -> _Scale:
         flip = -1 if recipe.direction < (0, 0, 0) else 1
         signs = [-1 if flip * part < 0 else 1 for part in recipe.direction]
         positive, rows = recipe._replace(direction=tuple(map(abs, recipe.direction))), []
-        for known, part, factor in zip(taps, positive.direction, positive.factors(), strict=True):
-            frequency = round(part * max(recipe.spacing) / recipe.wavelength, 12)
+        rate = max(recipe.spacing) / recipe.wavelength
+        frequencies = [round(part * rate, 12) for part in positive.direction]
+        for known, frequency, factor in zip(taps, frequencies, positive.factors(), strict=True):
             known.setdefault(frequency, factor[len(factor) // 2 :])
             rows.append(list(known).index(frequency))
         turn = math.cos(recipe.phase), -flip * math.sin(recipe.phase), flip * recipe.is_complex
+        parts = [1 + any(frequencies[:axis]) for axis in (1, 2)]
         order = rows[0], rows[1], signs[1], rows[2]
-        entries.append((order, (index, rows, signs, (0, 0, 0), turn, *recipe.weights())))
+        entries.append((order, (index, rows, signs, parts, (0, 0, 0), turn, *recipe.weights())))
     entries.sort()
     filters = np.array([record for _, record in entries], _FILTER)
     for axis, shared in enumerate((1, 2, 4)):
@@ -216,7 +219,7 @@ def _filter_slab(
                 while at < last:
                     if at == first or filters[at - 1].ends[1] == at:
                         taps = scale.taps[1][filters[at].taps[1]]
-                        for odd in range(2):
+                        for odd in range(filters[at].parts[0]):
                             source = pointer_to(work, odd * slab + z * plane)
                             results = pointer_to(strips, 2 * odd * strip)
                             _convolve(source, down, rows, width, taps, (results, pitch, strip))
@@ -248,14 +251,19 @@ def _finish_row(
     taps, sign = scale.taps[2][shared.taps[2]], constant(shared.signs[1])
     start, count = len(taps), (task.columns[2] - 1) * task.columns[1] + 1
     for x in range(0, task.width, LANES):
-        store(lines, start + x, load(values, x, LANES) - sign * load(values, 3 * step + x, LANES))
-        imaginary = fma(sign, load(values, step + x, LANES), load(values, 2 * step + x, LANES))
+        real, imaginary = load(values, x, LANES), sign * load(values, step + x, LANES)
+        if shared.parts[0] == 2:
+            real -= sign * load(values, 3 * step + x, LANES)
+            imaginary += load(values, 2 * step + x, LANES)
+        store(lines, start + x, real)
         store(lines, line + start + x, imaginary)
-    for part in range(2):
+    lines[0] = lines[line] = 0
+    margins = pointer_to(task.margins, 0)
+    for at in range(0, task.margins.size, 2):
+        place, origin = margins[at], margins[at + 1]
+        lines[place], lines[line + place] = lines[origin], lines[line + origin]
+    for part in range(shared.parts[1]):
         source, results = pointer_to(lines, part * line), pointer_to(lines, (2 + 2 * part) * line)
-        source[0] = 0
-        for place in range(len(task.margins)):
-            source[task.margins[place, 0]] = source[task.margins[place, 1]]
         _convolve(source, task.passes[2], (0, 1), count, taps, (results, 0, line))
 
     reals, imaginaries = pointer_to(lines, 6 * line), pointer_to(lines, 7 * line)
@@ -264,8 +272,10 @@ def _finish_row(
         sign, mean = constant(own.signs[2]), constant(own.mean)
         cosine, sine, kept = constant(own.turn[0]), constant(own.turn[1]), constant(own.turn[2])
         for x in range(0, count, LANES):
-            real = load(lines, 2 * line + x, LANES) - sign * load(lines, 5 * line + x, LANES)
-            imaginary = load(lines, 4 * line + x, LANES) + sign * load(lines, 3 * line + x, LANES)
+            real, imaginary = load(lines, 2 * line + x, LANES), sign * load(lines, 3 * line + x, LANES)
+            if shared.parts[1] == 2:
+                real -= sign * load(lines, 5 * line + x, LANES)
+                imaginary += load(lines, 4 * line + x, LANES)
             if own.index < 0:
                 store(blur, x, real)
             elif own.mean:

@@ -92,20 +92,39 @@ def even_directions(count: int) -> np.ndarray:
     """(count, 3) unit vectors whose lines are spread evenly.
 
     3 and 13 give the lines from a cube's centre through its faces, and also its edges and corners.
-    Other counts start on a spiral over half the sphere, and repel each other like charges.
+    For other counts, lines repel each other like charges. They come with their mirror images in the
+    axes, which share most of their filtering.
     """
     if count in (1, 2, 3, 13):
         lines = [line for line in itertools.product((1, -1, 0), repeat=3) if line > (0, 0, 0)]
         points = np.array(sorted(lines, key=np.count_nonzero)[:count], float)
         return points / np.linalg.norm(points, axis=1, keepdims=True)
-    height = 1 - (np.arange(count) + 0.5) / count
-    turn = np.sqrt(1 - height**2) * np.exp(1j * math.pi * (3 - 5**0.5) * np.arange(count))
-    points = np.column_stack([height, turn.real, turn.imag])
-    for _ in range(300):
-        cosines = np.einsum("ik,jk", points, points) * (1 - np.eye(count))
-        pushes = (1 + cosines) ** -1.5 - (1 - cosines) ** -1.5
-        force = np.einsum("ij,jk", pushes, points)
-        force -= points * (force * points).sum(axis=1, keepdims=True)
-        points += 0.25 * count**-1.5 * force
+    # A line along an axis is its own mirror image. One between two axes has one, and others three.
+    tried = []
+    for axes, planes in itertools.product(range(4), range(7)):
+        if (free := count - axes - 2 * planes) >= 0 and free % 4 == 0:
+            zeros = [*np.eye(3)[:axes], *(1 - np.eye(3)[np.arange(planes) % 3])]
+            tried.append(_repelled(np.array(zeros + [np.ones(3)] * (free // 4))))
+    # Rounding must not choose between arrangements that are equally good.
+    return min(tried, key=lambda found: round(found[0], 6))[1]
+
+
+def _repelled(pattern: np.ndarray) -> tuple[float, np.ndarray]:
+    """The energy and the lines of points and their mirror images, which keep a pattern's zeros."""
+    owners, signs = [], []
+    for number, row in enumerate(pattern):
+        images = itertools.product(*((1, -1) if part else (0,) for part in row))
+        signs += [image for image in images if image > (0, 0, 0)]
+        owners += [number] * (len(signs) - len(owners))
+    mirrors, count = np.array(signs), len(signs)
+    others = np.arange(count) != np.unique(owners, return_index=True)[1][:, None]
+    points = pattern * (0.1 + np.outer(np.arange(1, len(pattern) + 1), np.sqrt([2, 3, 5])) % 1)
+    for length in np.geomspace(0.5, 0.002, 150) / math.sqrt(count):
         points /= np.linalg.norm(points, axis=1, keepdims=True)
-    return points
+        lines = points[owners] * mirrors
+        cosines = np.einsum("ik,jk", points, lines) * others
+        near, far = (1 + 1e-9 - cosines) ** -0.5, (1 + 1e-9 + cosines) ** -0.5
+        force = np.einsum("ij,jk", far**3 - near**3, lines) * pattern
+        force -= points * (force * points).sum(axis=1, keepdims=True)
+        points += length * force / (np.linalg.norm(force, axis=1, keepdims=True) + 0.01 * count)
+    return float((near + far)[owners].sum()), lines

@@ -9,7 +9,7 @@ from fastgabor.filters.fft.borders import BORDERS, Border
 from fastgabor.filters.fft.engine import Engine
 from fastgabor.filters.fft.filtering import Filtering
 from fastgabor.filters.fft.responses import respond, row_of, steps_in
-from fastgabor.filters.fft.tiling import Window
+from fastgabor.filters.fft.tiling import STRIP, Window
 from fastgabor.filters.reading import LARGE_OFFSET
 from fastgabor.filters.reductions import (
     SPARE,
@@ -161,7 +161,7 @@ def _reduce_tiles(
             for slot in range(0, strip.count, parts):
                 for y in range(strip.rows):
                     response = row_of(strip, slot, y), row_of(strip, slot + parts - 1, y), 1.0
-                    row = pointer_to(out, (above + y) * row_step), map_step
+                    row = pointer_to(out, (above + y) * row_step), map_step, STRIP * row_step
                     reduce_row(uses, strip.maps[slot] // parts, response, columns, row, room)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import routine
-from artmap_nb.runtime.vectors import LANES, fma, load, pointer_to, store
+from artmap_nb.runtime.vectors import LANES, fma, load, pointer_to, prefetch, store
 from fastgabor.filters.bank import GaborBank
 from fastgabor.numerics.lanes import absolute, angle_of, constant, interleaved, larger, square_root
 from fastgabor.numerics.pointers import Pointer, address_of
@@ -93,15 +93,15 @@ def reduce_row(
     index: int,
     response: tuple[Pointer, Pointer, float],
     columns: tuple[int, int, int],
-    out: tuple[Pointer, int],
+    out: tuple[Pointer, int, int],
     spare: Pointer,
 ) -> None:
     """Take a row of the filter `index`'s responses into its maps.
 
     The `response` is a real row, an imaginary row and a factor for both; a real response gives its
     one row twice. The rows are padded to a multiple of LANES, and may be overwritten. The kept
-    `columns` are (first, step, count). `out` is the row's place in the first map, and the step from
-    one map to the next.
+    `columns` are (first, step, count). `out` is the row's place in the first map, the step from
+    one map to the next, and the step to a row that will be needed soon.
     """
     (real, imaginary, gain), (first, step, count) = response, columns
     for x in range(count if step > 1 else 0):
@@ -112,28 +112,31 @@ def reduce_row(
         use = uses.table[at]
         weight = use.weight * (gain * gain if use.output == POWER else gain)
         target = pointer_to(out[0], use.map * out[1])
-        _reduce_vectors(use, weight, real, imaginary, whole, target)
+        _reduce_vectors(use, weight, real, imaginary, whole, (target, out[2]))
         if rest:  # The maps' rows are not padded, so their ends go through `spare`.
             end = pointer_to(target, whole * uses.floats)
             for x in range(0 if use.action == WRITE else rest):
                 spare[x] = end[x]
             ends = pointer_to(real, whole), pointer_to(imaginary, whole)
-            _reduce_vectors(use, weight, ends[0], ends[1], LANES, spare)
+            _reduce_vectors(use, weight, ends[0], ends[1], LANES, (spare, 0))
             for x in range(rest):
                 end[x] = spare[x]
 
 
 @routine
 def _reduce_vectors(
-    use: np.void, weight: float, real: Pointer, imaginary: Pointer, count: int, out: Pointer
+    use: np.void, weight: float, real: Pointer, imaginary: Pointer, count: int, target: tuple[Pointer, int]
 ) -> None:
+    out, ahead = target
     output, action, factor, zero = use["output"], use["action"], constant(weight), constant(0)
     is_complex = address_of(real) != address_of(imaginary)
     for x in range(0, count, LANES):
         a, b = load(real, x, LANES), load(imaginary, x, LANES) if is_complex else zero
         if output == COMPLEX:
+            prefetch(out, 2 * x + ahead)
             store(out, 2 * x, interleaved(a * factor, b * factor))
             continue
+        prefetch(out, x + ahead)
         if output == REAL:
             value = a * factor
         elif output <= ABS_IMAG:

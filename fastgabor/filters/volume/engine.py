@@ -25,7 +25,7 @@ from fastgabor.numerics.scratch import Scratch
 from fastgabor.numerics.table_cache import cached_table
 
 _CHUNK = 3 * LANES  # Columns that are summed at once. More would not fit 16 registers.
-_SLAB = 8  # Slices that a task makes. They share the reading of their neighbours.
+_SLAB = 6  # Slices that a task makes. They share the reading of their neighbours.
 _STRIP = 16  # Rows that go through the last two passes together.
 _BAND = 1 << 17  # Voxels of each slice that a task makes, unless the kernel is tall.
 _LINES = 8  # Two for the last pass to read, four for it to write, and two for the response.
@@ -267,6 +267,7 @@ def _finish_row(
         _convolve(source, task.passes[2], (0, 1), count, taps, (results, 0, line))
 
     reals, imaginaries = pointer_to(lines, 6 * line), pointer_to(lines, 7 * line)
+    target = out, task.out_steps[0], task.out_steps[2]
     for at in range(first, shared.ends[2]):
         own = scale.filters[at]
         sign, mean = constant(own.signs[2]), constant(own.mean)
@@ -284,7 +285,7 @@ def _finish_row(
             store(imaginaries, x, kept * imaginary)
         if own.index >= 0:
             response, spare = (reals, imaginaries, own.gain), pointer_to(lines, _LINES * line)
-            reduce_row(uses, own.index, response, task.columns, (out, task.out_steps[0]), spare)
+            reduce_row(uses, own.index, response, task.columns, target, spare)
 
 
 @routine

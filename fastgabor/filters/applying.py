@@ -36,10 +36,10 @@ def offset_ratio(bank: GaborBank, border: Border) -> float:
 
 def plane_addresses(maps: np.ndarray, leading: int) -> np.ndarray:
     """The address of each subarray that the first `leading` axes of a view select."""
-    addresses = np.array(maps.ctypes.data)
+    addresses = [maps.ctypes.data]
     for side, step in zip(maps.shape[:leading], maps.strides, strict=False):
-        addresses = np.add.outer(addresses, np.arange(side) * step)
-    return addresses.ravel()
+        addresses = [first + place * step for first in addresses for place in range(side)]
+    return np.array(addresses, np.int64)
 
 
 class Source:

@@ -383,9 +383,9 @@ class GaborBank:
         return self
 
 
-def check_bank(bank: object) -> GaborBank:
-    """Return `bank`, or raise unless it is a 2-D bank whose waves and kernels fit its pixels."""
-    if require_bank(bank).ndim == 3:
+def check_bank(bank: object, ndim: int = 2) -> GaborBank:
+    """Return `bank`, or raise unless it is a bank of `ndim` axes whose filters fit its pixels."""
+    if require_bank(bank).ndim > ndim:
         raise ValueError(
             "this needs a bank of 2-D filters; GaborBank.volume makes 3-D ones, which are for "
             "the functions that take volume=True"

@@ -18,7 +18,6 @@ from fastgabor.io.errors import ImageError
 
 BLOCK_BYTES = 192 << 20  # Of working memory for one block.
 
-_MOST_PIXELS = 1 << 27  # That are filtered in one piece.
 _SLOW_BYTES = 450 << 20
 _SHORTEST_SIDE = 64  # Of a block, along an axis with a halo.
 
@@ -121,8 +120,7 @@ def block_sides(
 
 def blocks_for(operation: Operation, raster: Raster, out: Any) -> list[Box]:
     """Cut an image into the boxes in which `out` is filled. The first box is the largest."""
-    at_hand = raster.in_memory and math.prod(raster.shape) <= _MOST_PIXELS
-    if at_hand and is_contiguous(out) and operation.writes_in_place:
+    if is_contiguous(out) and raster.in_memory and operation.writes_in_place:
         return [raster.whole]
     chunks = getattr(out, "shards", None) or getattr(out, "chunks", None)
     chunks = chunks and chunks[-len(raster.shape) :]

@@ -86,28 +86,25 @@ def convolve(
     >>> maps.shape, int(maps[:, 20, 20].argmax())  # The line answers to the filter at 135°.
     ((4, 40, 40), 3)
     """
-    is_default, bank = (
-        bank is None,
-        bank_for(bank, volume) if volume or bank is not None else GaborBank.hamilton(),
-    )
+    is_default = bank is None
+    bank = GaborBank.hamilton() if is_default and not volume else bank_for(bank, volume)
     check_border(border)
     if output not in ("response", "magnitude", "phase"):
         raise ValueError(f"output must be 'response', 'magnitude' or 'phase', not {output!r}")
     if output == "phase" and not bank.is_complex:
         raise ValueError("output='phase' needs a complex bank: make it without `phase`")
     threads, layout = thread_count(n_jobs), Layout(channel_axis, wants_bands(color))
+    raster, steps = None, spacing
     if bank.ndim == 3 or mask is not None or isinstance(spacing, str):
         raster = _one_raster(images, bank, mask, channel_axis, color)
-        steps = raster.spacing(spacing)
-        if spacing is not None or raster.is_medical:  # Otherwise the bank keeps its own sampling.
-            bank = bank.sampled(np.divide(steps, max(steps) if is_default else 1).tolist())
-        bank = bank.sampled(bank.recipes[0].spacing if bank.recipes else 1)
+        steps = raster.spacing(spacing) if spacing is not None or raster.is_medical else None
+    if steps is not None:  # Otherwise the bank keeps the spacing that it was sampled for.
+        sides = np.array(checks.for_each_axis("spacing", steps, bank.ndim))
+        bank = bank.sampled((sides / sides.max() if is_default else sides).tolist())
+    check_bank(bank, bank.ndim)
+    if raster is not None:
         responses = _Responses(bank, border, output, raster.bands, masked=mask is not None)
         return blocks.run(responses, raster, out, n_jobs)
-    if spacing is not None:
-        steps = tuple(checks.for_each_axis("spacing", spacing, 2))
-        bank = bank.sampled(np.divide(steps, max(steps) if is_default else 1).tolist())
-    bank = check_bank(bank)
     if not _is_stored(images, out):
         reader, inputs = open_images(images, channel_axis=channel_axis, bands=layout.bands)
         return _convolve_items(reader, inputs.listed(), (bank, border, output), out, threads)
@@ -116,7 +113,7 @@ def convolve(
     raster = open_raster(images, channel_axis, color, volume=stacked)
     if is_dask_array(images) and out is None:
         responses = _Responses(bank, border, output, raster.bands, stacked)
-        return blocks.lazily(responses, raster, threads if n_jobs else 1).swapaxes(0, int(stacked))
+        return blocks.run(responses, raster, None, n_jobs).swapaxes(0, int(stacked))
     responses = _Responses(bank, border, output, raster.bands)
     leading, shape = raster.shape[:-2], raster.shape[-2:]
     out = blocks.checked_out(out, (*leading, responses.count, *shape), responses.dtype)
@@ -149,7 +146,7 @@ class _Responses:
         self.margin = margin_for([reach * masked for reach in self.halo])
         self.stride = (1,) * len(self.halo)
         self.wraps = border == "wrap"
-        self.spare_bytes = 12 * (bands or 1) + 32 * masked
+        self.spare_bytes = 12 * (bands or 1) + 8 * masked
         self.writes_in_place, self.proportional = not stacked, output != "phase"
 
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
@@ -182,7 +179,9 @@ def _one_raster(
 ) -> Raster:
     raster = (open_volume if bank.ndim == 3 else open_raster)(image, channel_axis, color)
     if len(raster.shape) > bank.ndim:
-        raise raster.error("is a volume, so pass volume=True or a bank from GaborBank.volume")
+        raise raster.error(
+            "is a volume; pass a bank from GaborBank.volume, or none and volume=True"
+        )
     if mask is None:
         return raster
     mask = mask if is_array(mask) and not is_tensor(mask) else as_array(mask)

@@ -20,7 +20,7 @@ def mirror_sources(
     """For each pixel of `box`, the flat index of the `valid` pixel whose value it takes.
 
     The choice depends only on the pixels within twice `reach`, so blocks agree with the whole.
-    A pixel with no valid one within `reach` affects no result, and takes any valid value.
+    A pixel with no valid one within `reach` gets −1.
     """
     flat = 3 - valid.ndim  # An image is a volume of one slice.
     valid = np.ascontiguousarray(valid).reshape((1,) * flat + valid.shape)
@@ -35,7 +35,7 @@ def mirror_sources(
             _nearest_across(
                 squares.reshape(lines), nearest.reshape(lines), reach[axis], steps[axis], spare
             )
-    sources = np.full([1] * flat + list(map(len, box)), valid.argmax())
+    sources = np.full([1] * flat + list(map(len, box)), -1)
     corner = (0,) * flat + tuple(span.start for span in box)
     _mirror(valid, squares, nearest, corner, sources)
     return sources.reshape(sources.shape[flat:])

@@ -1,21 +1,23 @@
 """Reading a box of an image for filtering: holes are filled, and a large offset is taken off."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from artmap_nb.runtime.threads import runs
 from fastgabor.filters.blocks import grown, within
 from fastgabor.filters.holes import mirror_sources
-from fastgabor.images.raster import Box, Raster, missing_in, open_raster, slices_of
+from fastgabor.images.grey import is_missing
+from fastgabor.images.raster import Box, Raster, cut, missing_in, open_raster, slices_of
 from fastgabor.io.arrays import COLOURS, is_array
 from fastgabor.io.errors import ImageError
 
 LARGE_OFFSET = 8  # A level that is so many times the values' spread is worth taking off.
 
 _SAMPLES = 33
+_PIECE = 1 << 21  # Pixels whose holes are filled at once.
 
 
 class Block(NamedTuple):
@@ -115,21 +117,30 @@ def _filled(
     spacing: Sequence[float],
     wraps: bool,
 ) -> np.ndarray:
-    if not valid.any():
-        return np.zeros_like(pixels)
+    """A copy of `pixels` whose holes are filled, a piece at a time to bound the memory."""
     margins = np.minimum(margin_for(reach), raster.shape).tolist()
-    wider = grown(box, margins, raster.shape)
-    if wraps:
-        wider = tuple(range(a.start - n, a.stop + n) for a, n in zip(box, margins, strict=True))
-    if wider != box:
-        pixels = raster.read(wider)
-        valid = ~missing_in(pixels, raster.bands)  # type: ignore[operator]
-    inner, rows = within(box, wider), pixels.reshape(math.prod(pixels.shape[:-1]), -1)
-    if valid.shape[-1] == 1:
-        return rows.take(mirror_sources(valid[..., 0], inner, reach, spacing), axis=0)
-    filled = np.zeros_like(pixels[slices_of(inner)])
-    for band in np.flatnonzero(valid.any(axis=tuple(range(len(box))))):
-        filled[..., band] = rows[mirror_sources(valid[..., band], inner, reach, spacing), band]
+    sides = [max(2 * margin, round(_PIECE ** (1 / len(box)))) for margin in margins]
+    filled, channels = np.array(pixels, order="C"), pixels.shape[-1]
+    # What no valid pixel can reach affects no result. Any valid value will do there.
+    firsts = valid.reshape(-1, valid.shape[-1]).argmax(axis=0)
+    usual = filled.reshape(-1, channels)[firsts, np.arange(channels)]
+    usual[is_missing(usual)] = 0
+    for piece in cut(box, sides):
+        if valid[place := slices_of(within(piece, box))].all():
+            continue
+        wider = grown(piece, margins, raster.shape)
+        if wraps:
+            wider = tuple(
+                range(a.start - n, a.stop + n) for a, n in zip(piece, margins, strict=True)
+            )
+        around = pixels if wider == box else raster.read(wider)
+        missing, rows = missing_in(around, raster.bands), around.reshape(-1, channels)
+        assert missing is not None
+        for number, band in enumerate(runs(channels, channels // missing.shape[-1])):
+            sources = mirror_sources(~missing[..., number], within(piece, wider), reach, spacing)
+            values = rows[:, band].take(sources, axis=0)
+            values[sources < 0] = usual[band]
+            filled[(*place, band)] = values
     return filled
 
 

@@ -125,7 +125,12 @@ def reduce_row(
 
 @routine
 def _reduce_vectors(
-    use: np.void, weight: float, real: Pointer, imaginary: Pointer, count: int, target: tuple[Pointer, int]
+    use: np.void,
+    weight: float,
+    real: Pointer,
+    imaginary: Pointer,
+    count: int,
+    target: tuple[Pointer, int],
 ) -> None:
     out, ahead = target
     output, action, factor, zero = use["output"], use["action"], constant(weight), constant(0)

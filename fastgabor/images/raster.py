@@ -75,12 +75,12 @@ class Raster:
                 raise self.error(_MISSING if is_missing(faulty).any() else str(error))
         return planes
 
-    @property
+    @functools.cached_property
     def peaks(self) -> np.ndarray:
         """The largest absolute value of the valid pixels, or each band's."""
         return self.extremes.max(axis=0, initial=0)
 
-    @property
+    @functools.cached_property
     def contrasts(self) -> np.ndarray:
         """The `peaks`; but the values' range where they lie on a large offset."""
         ranges = self.extremes.sum(axis=0)

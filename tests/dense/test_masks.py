@@ -7,7 +7,7 @@ import zarr
 from scipy import ndimage
 
 from fastgabor import GaborBank, convolve, feature_maps, region_features
-from fastgabor.filters import blocks
+from fastgabor.filters import blocks, reading
 from tests import reference
 from tests.dense.test_maps import BORDERS, assert_close, bank_of
 from tests.pictures import grey_photograph, noise
@@ -77,6 +77,7 @@ def test_blocks_and_dask_equal_the_whole(monkeypatch, border, options):
     mask[:100, :110] = False
     whole = feature_maps(image, bank_of(), mask=mask, **options)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 400_000)
+    monkeypatch.setattr(reading, "_PIECE", 50**2)
     for given, own in (
         (zarr.array(image), zarr.array(mask)),
         (da.from_array(image, 70), mask),

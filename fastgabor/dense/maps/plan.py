@@ -120,7 +120,7 @@ class MapPlan:
         held = max(part.maps.stop - part.maps.start for part in parts) * self.is_smoothed
         if self.bank.ndim == 3 and self._is_plain:
             held = min(held, 3)
-        self.spare_bytes = bands * (16 + 4 * held) + 32 * (raster.mask is not None)
+        self.spare_bytes = bands * (16 + 4 * held) + 8 * (raster.mask is not None)
         self.spare_bytes += 4 * self.count * (len(axes) > 1 or axes == [2])
 
     @property

@@ -3,19 +3,31 @@
 Each lane of a vector holds one map, so the time hardly depends on the regions' sizes and shapes.
 """
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, converted, fma, load, pointer_to, store, transpose_tile
+from artmap_nb.runtime.threads import runs
+from artmap_nb.runtime.vectors import (
+    LANES,
+    converted,
+    fma,
+    load,
+    pointer_to,
+    prefetch,
+    store,
+    transpose_tile,
+)
 
 STATISTICS = ("mean", "std", "min", "max", "skewness", "kurtosis")
 
 # The rows that are kept for each region. Means and deviations need only the first two. The others
 # need an origin near the values, from which the powers are measured so that they do not cancel.
 _FIRST, _SECOND, _THIRD, _FOURTH, _LEAST, _MOST, _ORIGIN, _ROWS = range(8)
+_AT_ONCE = 2048  # Regions whose statistics are worked out together, within the cache.
 
 
 class Runs(NamedTuple):
@@ -28,7 +40,7 @@ class Runs(NamedTuple):
 def runs_of(labels: np.ndarray) -> Runs:
     """The runs of a flat array of labels."""
     lasts = np.append(np.flatnonzero(labels[1:] != labels[:-1]), len(labels) - 1)
-    return Runs(labels[lasts], lasts + 1)
+    return Runs(labels[lasts].view(np.uint8) if labels.dtype == bool else labels[lasts], lasts + 1)
 
 
 def checked_statistics(statistics: str | Iterable[str]) -> tuple[str, ...]:
@@ -50,33 +62,41 @@ class RegionSums:
         rows = 2 if set(statistics) <= {"mean", "std"} else _ROWS
         self._sums = np.zeros((self.groups, len(labels), rows, LANES))
         self._counts = np.zeros((self.groups, len(labels)), np.int64)
+        self._rows = None  # Each label's row, which is quicker than a search if labels are small.
+        if len(labels) and labels[0] > 0 and labels[-1] < 8 * len(labels):
+            self._rows = np.full(int(labels[-1]) + 1, -1)
+            self._rows[labels] = np.arange(len(labels))
 
     @property
     def areas(self) -> np.ndarray:
         return self._counts[0]
 
-    def numbered(self, runs: Runs) -> Runs:
+    def numbered(self, block: Runs) -> Runs:
         """The same runs, with each label replaced by its row in the table, or by −1 if it is 0."""
-        rows = np.searchsorted(self.labels, runs.labels)
-        return Runs(np.where(runs.labels == 0, -1, rows), runs.ends)
+        if self._rows is not None:
+            return Runs(self._rows[block.labels], block.ends)
+        rows = np.searchsorted(self.labels, block.labels)
+        return Runs(np.where(block.labels == 0, -1, rows), block.ends)
 
-    def add(self, group: int, maps: np.ndarray, runs: Runs) -> None:
+    def add(self, group: int, maps: np.ndarray, block: Runs) -> None:
         """Add one group of the flat (map, pixel) `maps`, which are padded to LANES both ways.
 
-        The `runs` are `numbered`. Different groups may be added by different threads at once.
+        The `block` is `numbered`. Different groups may be added by different threads at once.
         """
-        first, tile = group * LANES * runs.ends[-1], np.empty(LANES * LANES, np.float32)
-        _add_runs(maps[first:], *runs, self._sums[group], self._counts[group], tile)
+        first, tile = group * LANES * block.ends[-1], np.empty(LANES * LANES, np.float32)
+        _add_runs(maps[first:], *block, self._sums[group], self._counts[group], tile)
 
     def columns(self) -> np.ndarray:
         """float32 of shape (map, statistic, region). A map that held NaN in a region gives NaN."""
         columns = np.empty(
             (self.groups * LANES, len(self.statistics), len(self.labels)), np.float32
         )
-        for first, sums in zip(range(0, self.count, LANES), self._sums, strict=True):
-            found = _statistics(sums[..., : self.count - first].transpose(1, 2, 0), self.areas)
+        for group, some in itertools.product(range(self.groups), runs(len(self.labels), _AT_ONCE)):
+            first = group * LANES
+            sums = self._sums[group, some, :, : self.count - first].transpose(1, 2, 0)
+            found = _statistics(sums, self.areas[some])
             for number, name in enumerate(self.statistics):
-                columns[first : first + len(found[name]), number] = found[name]
+                columns[first : first + sums.shape[1], number, some] = found[name]
         return columns[: self.count]
 
 
@@ -113,6 +133,7 @@ def _add_runs(
     """Add LANES maps to `sums`, (region, row, LANES), and their pixels to `counts`."""
     pixels, transposed = ends[-1], -1
     for run in range(len(rows)):
+        prefetch(sums, sums.shape[1] * LANES * rows[min(run + 8, len(rows) - 1)])
         if rows[run] < 0:
             continue
         start, own = (

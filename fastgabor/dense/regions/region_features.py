@@ -163,12 +163,12 @@ def _measure(
     found, used = np.empty(0, np.dtype(dtype).newbyteorder("=")), []
     pending: list[np.ndarray] = []
     for box in boxes:
-        labels = np.unique(runs_in(box).labels)
+        labels = _distinct(runs_in(box).labels)
         if labels.any():
             used.append(box)
             pending.append(labels[labels != 0])
         if box is boxes[-1] or sum(map(len, pending)) > len(found):
-            found, pending = np.unique(np.concatenate([found, *pending])), []
+            found, pending = _distinct(np.concatenate([found, *pending])), []
     sums, across = RegionSums(found, plan.count, statistics), max(1, min(threads, len(used)))
     size = padded(plan.count, LANES) * math.prod(map(len, boxes[0])) + LANES
     buffers = _maps.shaped(across, size)
@@ -189,3 +189,8 @@ def _measure(
         made = thread_map(make, list(zip(used[first:], buffers, strict=False)), across)
         thread_map(add, range(sums.groups), threads)
     return sums
+
+
+def _distinct(labels: np.ndarray) -> np.ndarray:
+    """`np.unique`, whose hash table is several times as slow as this sort."""
+    return runs_of(np.sort(labels)).labels if len(labels) else labels

@@ -273,7 +273,10 @@ def _finish_row(
         sign, mean = constant(own.signs[2]), constant(own.mean)
         cosine, sine, kept = constant(own.turn[0]), constant(own.turn[1]), constant(own.turn[2])
         for x in range(0, count, LANES):
-            real, imaginary = load(lines, 2 * line + x, LANES), sign * load(lines, 3 * line + x, LANES)
+            real, imaginary = (
+                load(lines, 2 * line + x, LANES),
+                sign * load(lines, 3 * line + x, LANES),
+            )
             if shared.parts[1] == 2:
                 real -= sign * load(lines, 5 * line + x, LANES)
                 imaginary += load(lines, 4 * line + x, LANES)

@@ -7,13 +7,13 @@ Every sum is direct and in a fixed order, so no bit depends on how the work is c
 
 import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import kernel, routine
+from artmap_nb.runtime.compiler import inlined, kernel, routine
 from artmap_nb.runtime.threads import runs, thread_map
-from artmap_nb.runtime.vectors import LANES, fma, load, padded, pointer_to, splat, store
+from artmap_nb.runtime.vectors import LANES, aligned_empty, fma, load, pointer_to, store
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import source_of
 from fastgabor.filters.reductions import SPARE, Uses, blank_row, reduce_row
@@ -24,8 +24,8 @@ from fastgabor.numerics.pointers import Pointer, pointer_at
 from fastgabor.numerics.scratch import Scratch
 from fastgabor.numerics.table_cache import cached_table
 
-_CHUNK = 4 * LANES  # Columns whose even and odd sums fill half the registers.
-_SLAB = 8  # Slices that a task makes. They share the reading of their neighbours.
+_CHUNK = 3 * LANES  # Columns that are summed at once. More would not fit 16 registers.
+_SLAB = 6  # Slices that a task makes. They share the reading of their neighbours.
 _STRIP = 16  # Rows that go through the last two passes together.
 _BAND = 1 << 17  # Voxels of each slice that a task makes, unless the kernel is tall.
 _LINES = 8  # Two for the last pass to read, four for it to write, and two for the response.
@@ -35,12 +35,15 @@ _FILTER = np.dtype(
         ("index", "i8"),  # In the bank; −1 for the plain envelope, which `zero_mean` needs.
         ("taps", "i8", 3),  # Its row of each axis's taps.
         ("signs", "f8", 3),  # Of its frequencies, once the first has been made positive.
+        ("parts", "i8", 2),  # Of what its second and third pass read: 1 while that is real, or 2.
         ("ends", "i8", 3),  # One past the last filter that shares each of its passes.
         ("turn", "f8", 3),  # real = turn[0] · re + turn[1] · im, and imaginary = turn[2] · im.
         ("gain", "f8"),
         ("mean", "f8"),
     ]
 )
+
+_Pair = tuple[Any, Any]  # Two vectors: an even and an odd sum, or their weights.
 
 _work = Scratch()
 
@@ -76,7 +79,8 @@ def arranged(volume: np.ndarray) -> np.ndarray:
     A last row and slice of zeros stand for a zero border.
     """
     depth, height, width = volume.shape
-    copy = np.zeros((height + 1, depth + 1, _pitch(width)), np.float32)
+    copy = aligned_empty((height + 1, depth + 1, _pitch(width)))
+    copy[height], copy[:, depth], copy[..., width:] = 0, 0, 0
     copy[:height, :depth, :width] = volume.swapaxes(0, 1)
     return copy
 
@@ -124,7 +128,7 @@ def filter_volume(
                 out_steps,  # type: ignore[arg-type]
             )
             planes = len(box[0]) * (2 * len(needed) + len(box[1])) + 4 * _STRIP
-            line = padded(pitch + 2 * radii[2] + 1, _CHUNK) + _CHUNK
+            line = _pitch(pitch + 2 * radii[2])
             work = _work(planes * pitch + _LINES * line + SPARE)
             _filter_slab(volume, scale, task, uses, number == 0, pitch, line, work)
 
@@ -133,8 +137,8 @@ def filter_volume(
 
 
 def _pitch(width: int) -> int:
-    """Room for a row and one more chunk. An odd number of chunks spreads rows over the cache."""
-    return (-(-width // _CHUNK) + 1 | 1) * _CHUNK
+    """Room for a row and a chunk, in an odd number of cache lines so that rows do not collide."""
+    return (-(-(width + _CHUNK) // 16) | 1) * 16
 
 
 @cached_table
@@ -163,13 +167,15 @@ def _scale(recipes: dict[int, VolumeKernel]) -> _Scale:
         flip = -1 if recipe.direction < (0, 0, 0) else 1
         signs = [-1 if flip * part < 0 else 1 for part in recipe.direction]
         positive, rows = recipe._replace(direction=tuple(map(abs, recipe.direction))), []
-        for known, part, factor in zip(taps, positive.direction, positive.factors(), strict=True):
-            frequency = round(part * max(recipe.spacing) / recipe.wavelength, 12)
+        rate = max(recipe.spacing) / recipe.wavelength
+        frequencies = [round(part * rate, 12) for part in positive.direction]
+        for known, frequency, factor in zip(taps, frequencies, positive.factors(), strict=True):
             known.setdefault(frequency, factor[len(factor) // 2 :])
             rows.append(list(known).index(frequency))
         turn = math.cos(recipe.phase), -flip * math.sin(recipe.phase), flip * recipe.is_complex
+        parts = [1 + any(frequencies[:axis]) for axis in (1, 2)]
         order = rows[0], rows[1], signs[1], rows[2]
-        entries.append((order, (index, rows, signs, (0, 0, 0), turn, *recipe.weights())))
+        entries.append((order, (index, rows, signs, parts, (0, 0, 0), turn, *recipe.weights())))
     entries.sort()
     filters = np.array([record for _, record in entries], _FILTER)
     for axis, shared in enumerate((1, 2, 4)):
@@ -213,7 +219,7 @@ def _filter_slab(
                 while at < last:
                     if at == first or filters[at - 1].ends[1] == at:
                         taps = scale.taps[1][filters[at].taps[1]]
-                        for odd in range(2):
+                        for odd in range(filters[at].parts[0]):
                             source = pointer_to(work, odd * slab + z * plane)
                             results = pointer_to(strips, 2 * odd * strip)
                             _convolve(source, down, rows, width, taps, (results, pitch, strip))
@@ -245,24 +251,35 @@ def _finish_row(
     taps, sign = scale.taps[2][shared.taps[2]], constant(shared.signs[1])
     start, count = len(taps), (task.columns[2] - 1) * task.columns[1] + 1
     for x in range(0, task.width, LANES):
-        store(lines, start + x, load(values, x, LANES) - sign * load(values, 3 * step + x, LANES))
-        imaginary = fma(sign, load(values, step + x, LANES), load(values, 2 * step + x, LANES))
+        real, imaginary = load(values, x, LANES), sign * load(values, step + x, LANES)
+        if shared.parts[0] == 2:
+            real -= sign * load(values, 3 * step + x, LANES)
+            imaginary += load(values, 2 * step + x, LANES)
+        store(lines, start + x, real)
         store(lines, line + start + x, imaginary)
-    for part in range(2):
+    lines[0] = lines[line] = 0
+    margins = pointer_to(task.margins, 0)
+    for at in range(0, task.margins.size, 2):
+        place, origin = margins[at], margins[at + 1]
+        lines[place], lines[line + place] = lines[origin], lines[line + origin]
+    for part in range(shared.parts[1]):
         source, results = pointer_to(lines, part * line), pointer_to(lines, (2 + 2 * part) * line)
-        source[0] = 0
-        for place in range(len(task.margins)):
-            source[task.margins[place, 0]] = source[task.margins[place, 1]]
         _convolve(source, task.passes[2], (0, 1), count, taps, (results, 0, line))
 
     reals, imaginaries = pointer_to(lines, 6 * line), pointer_to(lines, 7 * line)
+    target = out, task.out_steps[0], task.out_steps[2]
     for at in range(first, shared.ends[2]):
         own = scale.filters[at]
         sign, mean = constant(own.signs[2]), constant(own.mean)
         cosine, sine, kept = constant(own.turn[0]), constant(own.turn[1]), constant(own.turn[2])
         for x in range(0, count, LANES):
-            real = load(lines, 2 * line + x, LANES) - sign * load(lines, 5 * line + x, LANES)
-            imaginary = load(lines, 4 * line + x, LANES) + sign * load(lines, 3 * line + x, LANES)
+            real, imaginary = (
+                load(lines, 2 * line + x, LANES),
+                sign * load(lines, 3 * line + x, LANES),
+            )
+            if shared.parts[1] == 2:
+                real -= sign * load(lines, 5 * line + x, LANES)
+                imaginary += load(lines, 4 * line + x, LANES)
             if own.index < 0:
                 store(blur, x, real)
             elif own.mean:
@@ -271,7 +288,7 @@ def _finish_row(
             store(imaginaries, x, kept * imaginary)
         if own.index >= 0:
             response, spare = (reals, imaginaries, own.gain), pointer_to(lines, _LINES * line)
-            reduce_row(uses, own.index, response, task.columns, (out, task.out_steps[0]), spare)
+            reduce_row(uses, own.index, response, task.columns, target, spare)
 
 
 @routine
@@ -292,13 +309,28 @@ def _convolve(
         column = pointer_to(source, x)
         for result in range(results[0], results[1]):
             offsets = pointer_to(along.offsets, radius + result * along.step)
-            even = load(column, offsets[0], _CHUNK) * splat(weights[0], _CHUNK)
-            odd = splat(np.float32(0), _CHUNK)
+            centre, weight, zero = pointer_to(column, offsets[0]), constant(weights[0]), constant(0)
+            a = load(centre, 0, LANES) * weight, zero
+            b = load(centre, LANES, LANES) * weight, zero
+            c = load(centre, 2 * LANES, LANES) * weight, zero
             for tap in range(1, radius + 1):
-                before = load(column, offsets[-tap], _CHUNK)
-                after = load(column, offsets[tap], _CHUNK)
-                even = fma(before + after, splat(weights[2 * tap], _CHUNK), even)
-                odd = fma(before - after, splat(weights[2 * tap + 1], _CHUNK), odd)
-            place = (result - results[0]) * out[1] + x
-            store(out[0], place, even)
-            store(out[0], place + out[2], odd)
+                rows = pointer_to(column, offsets[-tap]), pointer_to(column, offsets[tap])
+                both = constant(weights[2 * tap]), constant(weights[2 * tap + 1])
+                a, b = _add_tap(a, rows, 0, both), _add_tap(b, rows, LANES, both)
+                c = _add_tap(c, rows, 2 * LANES, both)
+            even = pointer_to(out[0], (result - results[0]) * out[1] + x)
+            _store_sums(a, even, 0, out[2])
+            _store_sums(b, even, LANES, out[2])
+            _store_sums(c, even, 2 * LANES, out[2])
+
+
+@inlined
+def _add_tap(sums: _Pair, rows: tuple[Pointer, Pointer], x: int, weights: _Pair) -> _Pair:
+    before, after = load(rows[0], x, LANES), load(rows[1], x, LANES)
+    return fma(before + after, weights[0], sums[0]), fma(before - after, weights[1], sums[1])
+
+
+@inlined
+def _store_sums(sums: _Pair, even: Pointer, x: int, step: int) -> None:
+    store(even, x, sums[0])
+    store(even, x + step, sums[1])

@@ -108,7 +108,9 @@ def test_three_axes(viewer, meaning):
     panel.first_axis.value = meaning
     click(panel, "New scribbles layer")
     for label, x in (1, 30), (2, 130):
-        paint(panel.scribbles.value, label, *((3, y, x)[meaning == "bands" :] for y in range(30, 90)))
+        paint(
+            panel.scribbles.value, label, *((3, y, x)[meaning == "bands" :] for y in range(30, 90))
+        )
     settle(panel)
     found = viewer.layers["cloth segmentation"].data
     assert found.shape == image.shape[meaning == "bands" :]

@@ -303,7 +303,7 @@ class PixelClassifier(BaseEstimator):
         require(self.spacing_.min() > 0, "spacing_ is no spacing")
         require(isinstance(self.rooted_, bool), "rooted_ is no boolean")
         if self.smooth_ != "regions":
-            size, units = len(self._features.doubts(channels)), len(self.arrays_[-1]) - 1
+            size, units = self._features.count(channels), len(self.arrays_[-1]) - 1
             shapes = (2, size), (size + 1, units), (units + 1, count)
             _require_arrays(self.arrays_, *(("f4", *shape) for shape in shapes))
             return

@@ -23,7 +23,7 @@ _FEW_SAMPLES, _SOME_SAMPLES = 400, 4000
 _RING = 4  # A pixel's surroundings lie this far from it.
 
 # Each of these is a share of the scribbles that is wrong, with all classes counting equally.
-_PLAIN = 0.02  # If single pixels do this well on held-out strokes of plain levels, they are enough.
+_PLAIN = 0.02  # If brightness and colour do this well on held-out strokes, they are enough.
 _HOPELESS = 0.12  # Textures that do worse on held-out strokes must at least beat the levels.
 _SLIGHT = 0.03  # Strokes that end on a boundary make any model get about this much wrong.
 
@@ -82,10 +82,10 @@ class Learner:
 
     def _regions_win(self) -> bool:
         """Regions lose what is thin or small, so they must be clearly the better model."""
-        levels = self._error_of_levels()
+        levels = self._error_of_levels
         if levels < _TELLING * (1 - 1 / len(self.shares)):
             fit = self._pixel_fit
-            if fit.is_fine or (levels <= 2 * _PLAIN and fit.held_out_error <= _PLAIN):
+            if fit.is_fine or max(levels, fit.held_out_error) <= _PLAIN:
                 return False
         held_out = self._error_of_textures()
         is_textured = held_out < levels / 2
@@ -98,11 +98,10 @@ class Learner:
             return True
         return self._pixel_fit.smoothing >= _WIDE and held_out <= self._pixel_fit.held_out_error
 
+    @functools.cached_property
     def _error_of_levels(self) -> float:
         """How badly brightness and colour alone tell held-out strokes apart."""
-        square = np.indices((5, 5)).reshape(2, -1).T - 2
-        planes = values_around([image.values for image in self.images], self.few, square)
-        return _nearest_error(self._mixing.apply(planes.mean(axis=2)), self.few)
+        return _nearest_error(self._mixing.apply(self._local_means(self.few, 5, 1)), self.few)
 
     def _error_of_textures(self) -> float:
         """The same for textures, before any region is grown."""
@@ -116,21 +115,30 @@ class Learner:
         found = values_around(votes, some, np.zeros((1, 2), int))[..., 0].argmax(axis=0)
         return some.mean(found != some.labels)
 
+    def _local_means(self, pixels: Pixels, side: int, step: int) -> np.ndarray:
+        """(plane, pixel): means over a square of `side` × `side` points, within a volume's slice."""
+        offsets = step * (np.indices((side, side)).reshape(2, -1).T - side // 2)
+        if len(spacing := self.spacings[0]) == 3:
+            offsets = np.insert(offsets, np.argmax(spacing), 0, axis=1)
+        return values_around([own.values for own in self.images], pixels, offsets).mean(axis=2)
+
     @functools.cached_property
     def _pixel_mixing(self) -> Mixing:
-        ring = np.indices((3, 3)).reshape(2, -1).T - 1
-        offsets = np.vstack([ring, _RING * ring])
-        offsets = np.pad(offsets, [(0, 0), (self.some.places.shape[1] - 2, 0)])
-        around = values_around([image.values for image in self.images], self.some, offsets)
-        contrasts = around[..., : len(ring)].mean(axis=2) - around[..., len(ring) :].mean(axis=2)
+        contrasts = self._local_means(self.some, 3, 1) - self._local_means(self.some, 3, _RING)
         evidence = self.pixels.evidence()
         return fit_pixel_mixing(self.images, self.bands, contrasts, self.some.labels, evidence)
 
     @functools.cached_property
     def _pixel_fit(self) -> pixel_model.Fit:
-        features = features_for(self.bank, self.spacings)
+        features, plain = features_for(self.bank, self.spacings), self._error_of_levels <= _PLAIN
         return pixel_model.fit(
-            self.examples, self.pixels, self.shares, self._pixel_mixing, features, self.threads
+            self.examples,
+            self.pixels,
+            self.shares,
+            self._pixel_mixing,
+            features,
+            plain,
+            self.threads,
         )
 
     @property

@@ -51,13 +51,22 @@ class PixelFeatures(NamedTuple):
     unit: float  # The length, in the units of `spacing`, in which blurs are measured.
     rooted: bool = True  # All but the blurs are under a signed square root.
 
-    def doubts(self, channels: int) -> np.ndarray:
-        """For each feature, how much evidence it needs before it counts."""
+    def count(self, channels: int) -> int:
+        return len(self.doubts(channels, False))
+
+    def doubts(self, channels: int, plain: bool) -> np.ndarray:
+        """For each feature, how much evidence it needs before it counts.
+
+        If brightness and colour alone explain the strokes, they are `plain`. Shapes then count for
+        little, so that strokes on a large thing also find a small one of its colour.
+        """
         details = np.repeat([1] + [_MINOR_DOUBT] * (channels - 1), len(SIGMAS) - 1)
         texture = np.full(len(self._ridges) + channels, _MINOR_DOUBT)
         # Where there are more bands than colours, they mostly say more than any shape does.
         pooled = np.full(self._pooled_count, 2 if channels > 4 else 1)
-        return np.r_[np.tile(_DOUBTS, channels), details, pooled, texture]
+        doubts = np.r_[np.tile(_DOUBTS, channels), details, pooled, texture]
+        is_level = np.r_[np.tile(np.equal(_DOUBTS, 1), channels), np.zeros(len(doubts), bool)]
+        return np.where(is_level[: len(doubts)] | (not plain), doubts, 4 * doubts)
 
     def steps(self, spacing: Sequence[float]) -> np.ndarray:
         """The pixels in one unit along each axis."""
@@ -72,7 +81,7 @@ class PixelFeatures(NamedTuple):
 
     def blocks(self, shape: Sequence[int], channels: int) -> list[Box]:
         """Boxes of about equal size whose features fit in a few hundred MB."""
-        parts, most = np.ones(len(shape), int), _BLOCK_VALUES / len(self.doubts(channels))
+        parts, most = np.ones(len(shape), int), _BLOCK_VALUES / self.count(channels)
         while np.prod(sides := -(-np.array(shape) // parts)) > most:
             parts[sides.argmax()] += 1
         return cut(tuple(map(range, shape)), sides.tolist())
@@ -83,7 +92,7 @@ class PixelFeatures(NamedTuple):
         """(feature, *box) from the finite (channel, *shape)."""
         steps, shape, blurs = self.steps(spacing), channels.shape[1:], len(SIGMAS)
         wide = grown(box, np.ceil(REACH * _TEXTURE_SIGMA * steps).astype(int).tolist(), shape)
-        out = np.empty((len(self.doubts(len(channels))), *map(len, wide)), np.float32)
+        out = np.empty((self.count(len(channels)), *map(len, wide)), np.float32)
         ends = np.cumsum([len(channels) * blurs, len(channels) * (blurs - 1), self._pooled_count])
         levels, details, pooled, texture = np.split(out, ends)
 

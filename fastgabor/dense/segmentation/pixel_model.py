@@ -81,6 +81,7 @@ def fit(
     shares: np.ndarray,
     mixing: Mixing,
     features: PixelFeatures,
+    plain: bool,
     threads: int,
 ) -> Fit:
     """Train a network, and find how widely its answers should be smoothed."""
@@ -89,7 +90,7 @@ def fit(
     samples, unlabelled, around, whole = _sample(
         examples, pixels, test, offsets, mixing, features, threads
     )
-    doubts = features.doubts(len(mixing.matrix))
+    doubts = features.doubts(len(mixing.matrix), plain)
     lesson = Lesson(samples, pixels.labels, unlabelled, shares, doubts, pixels.evidence())
     # A trial network leaves out the first fold, unless that is all that a class has.
     kept = pixels.folds > 0
@@ -140,7 +141,7 @@ def _sample(
     The first two are (pixel, feature), and the third is (feature, pixel, offset). The last result
     is `Fit.features`. Only the blocks that hold strokes are filtered.
     """
-    rng, count = np.random.RandomState(0), len(features.doubts(len(mixing.matrix)))
+    rng, count = np.random.RandomState(0), features.count(len(mixing.matrix))
     samples, unlabelled, whole = np.empty((len(pixels.labels), count), np.float32), [], None
     around = np.empty((count, len(test.labels), len(offsets)), np.float32)
     for number, ((planes, inside, _), spacing, labels) in enumerate(examples):

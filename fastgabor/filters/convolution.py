@@ -47,7 +47,8 @@ def convolve(
     """Convolve images with every filter of a bank, at their own size and in their own units.
 
     Beyond the result, an image in memory needs one float32 copy of itself and a few MB a thread;
-    more for very wide kernels. A memmap, Zarr or HDF5 array is read by blocks, whatever its size.
+    about 50 MB at a wavelength of 100, and up to 200 MB at 400. A memmap, Zarr or HDF5 array is
+    read by blocks, whatever its size.
 
     Parameters
     ----------

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastgabor.filters import checks
-from fastgabor.filters.gabor import NORMALISATIONS, Gabor, GaborKernel, sigma_for_bandwidth
+from fastgabor.filters.gabor import Gabor, GaborKernel
 from fastgabor.filters.volume.recipe import STORED_NUMBERS, VolumeKernel
 
 _PARAMETERS = np.dtype([(name, float) for name in Gabor._fields])
@@ -85,10 +85,10 @@ class GaborBank:
         angles = checks.angles(orientations)
         phases = checks.numbers("phase", 0 if phase is None else phase, positive=False)
         ratios = checks.numbers("aspect_ratio", aspect_ratio, len(scales))
-        sigmas = _sigmas(scales, sigma, bandwidth)
-        reaches = _reaches(3 * sigmas / np.minimum(ratios, 1), size)
+        sigmas = checks.sigmas(scales, sigma, bandwidth)
+        reaches = checks.reaches(3 * sigmas / np.minimum(ratios, 1), size)
         checks.filter_count(len(scales) * len(angles) * len(phases))
-        options = _options(phase, zero_mean, normalize)
+        options = checks.options(phase, zero_mean, normalize)
         by_scale = np.transpose([scales, sigmas, ratios, reaches]).tolist()
         self._set_recipes(
             GaborKernel(Gabor(length, angle, width, ratio, shift), (reach, reach), *options)
@@ -135,13 +135,13 @@ class GaborBank:
         """
         scales, vectors = checks.wavelengths(wavelength, frequency), checks.unit_vectors(directions)
         phases = checks.numbers("phase", 0 if phase is None else phase, positive=False)
-        sigmas = _sigmas(scales, sigma, bandwidth)
+        sigmas = checks.sigmas(scales, sigma, bandwidth)
         checks.filter_count(len(scales) * len(vectors) * len(phases))
-        options = _options(phase, zero_mean, normalize)
+        options = checks.options(phase, zero_mean, normalize)
         return cls.__new__(cls)._set_recipes(
             VolumeKernel(length, width, shift, tuple(vector), reach, *options)
             for length, width, reach in np.transpose(
-                [scales, sigmas, _reaches(3 * sigmas, size)]
+                [scales, sigmas, checks.reaches(3 * sigmas, size)]
             ).tolist()
             for vector, shift in itertools.product(vectors.tolist(), phases.tolist())
         )
@@ -419,26 +419,3 @@ def require_bank(bank: object) -> GaborBank:
 def _default_volume_bank() -> GaborBank:
     wavelengths = 3 * 1.7 ** np.arange(3)
     return GaborBank.volume(wavelengths, sigma=0.45 * wavelengths, zero_mean=True, normalize="l2")
-
-
-def _options(
-    phase: ArrayLike | None, zero_mean: bool, normalize: str | None
-) -> tuple[bool, bool, str | None]:
-    if normalize not in NORMALISATIONS:
-        raise ValueError(f"normalize must be None, 'l2' or 'area', not {normalize!r}")
-    return phase is None, bool(zero_mean), normalize
-
-
-def _reaches(default: np.ndarray, size: ArrayLike | None) -> np.ndarray:
-    if size is None:
-        return default
-    return checks.odd_sides(checks.numbers("size", size, len(default))) // 2
-
-
-def _sigmas(scales: np.ndarray, sigma: ArrayLike | None, bandwidth: ArrayLike | None) -> np.ndarray:
-    if sigma is None:
-        octaves = checks.numbers("bandwidth", 1 if bandwidth is None else bandwidth, len(scales))
-        return sigma_for_bandwidth(scales, octaves)
-    if bandwidth is not None:
-        raise ValueError("give either sigma or bandwidth")
-    return checks.numbers("sigma", sigma, len(scales))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastgabor.filters.gabor import GaborKernel
+from fastgabor.filters.gabor import NORMALISATIONS, GaborKernel, sigma_for_bandwidth
 from fastgabor.filters.volume.recipe import VolumeKernel, even_directions
 
 MAX_KERNEL_SIDE = 8191
@@ -87,6 +87,29 @@ def odd_sides(size: np.ndarray) -> np.ndarray:
     if (size % 2 != 1).any():
         raise ValueError(f"size must be odd, so that a kernel has a centre, not {size.tolist()}")
     return size
+
+
+def options(
+    phase: ArrayLike | None, zero_mean: bool, normalize: str | None
+) -> tuple[bool, bool, str | None]:
+    if normalize not in NORMALISATIONS:
+        raise ValueError(f"normalize must be None, 'l2' or 'area', not {normalize!r}")
+    return phase is None, bool(zero_mean), normalize
+
+
+def reaches(default: np.ndarray, size: ArrayLike | None) -> np.ndarray:
+    if size is None:
+        return default
+    return odd_sides(numbers("size", size, len(default))) // 2
+
+
+def sigmas(scales: np.ndarray, sigma: ArrayLike | None, bandwidth: ArrayLike | None) -> np.ndarray:
+    if sigma is None:
+        octaves = numbers("bandwidth", 1 if bandwidth is None else bandwidth, len(scales))
+        return sigma_for_bandwidth(scales, octaves)
+    if bandwidth is not None:
+        raise ValueError("give either sigma or bandwidth")
+    return numbers("sigma", sigma, len(scales))
 
 
 def filter_count(count: int) -> None:

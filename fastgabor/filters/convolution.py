@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from fastgabor.filters.bank import GaborBank, bank_for, check_bank
 from fastgabor.filters.fft.borders import Border, check_border
 from fastgabor.filters.reading import margin_for, offsets_of, open_volume, read_block
 from fastgabor.filters.reductions import Reduction
+from fastgabor.images.formats import medical
 from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.raster import Box, Raster, open_raster, raster_of, slices_of, wants_bands
@@ -96,7 +98,7 @@ def convolve(
         raise ValueError("output='phase' needs a complex bank: make it without `phase`")
     threads, layout = thread_count(n_jobs), Layout(channel_axis, wants_bands(color))
     raster, steps = None, spacing
-    if bank.ndim == 3 or mask is not None or isinstance(spacing, str):
+    if bank.ndim == 3 or mask is not None or isinstance(spacing, str) or _is_medical(images):
         raster = _one_raster(images, bank, mask, channel_axis, color)
         steps = raster.spacing(spacing) if spacing is not None or raster.is_medical else None
     if steps is not None:  # Otherwise the bank keeps the spacing that it was sampled for.
@@ -181,7 +183,8 @@ def _one_raster(
     raster = (open_volume if bank.ndim == 3 else open_raster)(image, channel_axis, color)
     if len(raster.shape) > bank.ndim:
         raise raster.error(
-            "is a volume; pass a bank from GaborBank.volume, or none and volume=True"
+            "is a volume; pass a bank from GaborBank.volume, or none and volume=True. To filter "
+            "its slices with a 2-D bank, use feature_maps"
         )
     if mask is None:
         return raster
@@ -189,6 +192,13 @@ def _one_raster(
     if tuple(mask.shape) != raster.shape:
         raise ImageError(f"the image is {raster.shape}, but the mask is {tuple(mask.shape)}")
     return dataclasses.replace(raster, mask=Raster(mask, raster.shape))
+
+
+def _is_medical(image: Images) -> bool:
+    named = isinstance(image, str | os.PathLike) and os.fspath(image).lower().endswith(
+        medical.ENDINGS
+    )
+    return named or medical.is_simple_itk_image(image)
 
 
 def _is_stored(images: Any, out: Any) -> bool:

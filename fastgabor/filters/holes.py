@@ -65,7 +65,7 @@ def _nearest_across(
     nearest: np.ndarray,
     reach: int,
     step: float,
-    spare: tuple[np.ndarray, np.ndarray],
+    spare: tuple[np.ndarray, ...],
 ) -> None:
     """Widen that search along the middle axis, whose pixels are `step` apart."""
     count, length, width = squares.shape
@@ -99,7 +99,7 @@ def _mirror(
     valid: np.ndarray,
     squares: np.ndarray,
     nearest: np.ndarray,
-    corner: tuple[int, int, int],
+    corner: tuple[int, ...],
     sources: np.ndarray,
 ) -> None:
     """Each pixel's mirror image beyond its nearest valid pixel, or that pixel if it has none."""

@@ -30,7 +30,7 @@ class Block(NamedTuple):
     @property
     def inside(self) -> np.ndarray | None:
         """The pixels that are valid in every band; None if all are."""
-        return None if self.valid is None else self.valid.all(axis=-1)
+        return None if self.valid is None else np.asarray(self.valid.all(axis=-1))
 
 
 def open_volume(image: Any, channel_axis: int | None, color: Any) -> Raster:
@@ -90,7 +90,7 @@ def offsets_of(images: Sequence[np.ndarray] | np.ndarray, bands: int, ratio: flo
     if has_alpha or all(image.itemsize == 1 for image in (images[:1] if stacked else images)):
         return np.zeros((len(images), shape[-1]))
     places = _sample_places(shape[:-1])
-    samples = images[:, *places] if stacked else [image[places] for image in images]  # type: ignore[call-overload]
+    samples = images[:, *places] if stacked else [image[places] for image in images]  # type: ignore[call-overload, arg-type]
     quartiles = np.sort(np.array(samples, float), axis=1)[:, _SAMPLES // 4 :: _SAMPLES // 4]
     with np.errstate(all="ignore"):  # Missing and huge values are refused later, by name.
         levels, spreads = quartiles[:, 1], quartiles[:, 2] - quartiles[:, 0]

@@ -272,3 +272,9 @@ def test_a_stride_keeps_the_values(stride, options):
     down, along = np.broadcast_to(stride, 2)
     expected = feature_maps(image, bank, **options)[:, ::down, ::along]
     assert_close(feature_maps(image, bank, stride=stride, **options), expected, 1e-5)
+
+
+def test_names_tell_of_signed_outputs_and_named_bands():
+    names = map_names(GaborBank(4), output="real", pool="min", bands=["DAPI", "actin"])
+    assert names == ["DAPI_wavelength4_real", "actin_wavelength4_real"]
+    assert len(set(map_names(pool="max", bands=["red", "red"]))) == 8

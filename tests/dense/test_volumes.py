@@ -136,3 +136,18 @@ def test_more_mistakes():
         feature_maps(noise(9, 9, 9), bank_of(), slice_axis=0)
     with pytest.raises(ValueError, match="along axis 2"):
         feature_maps(noise(9, 9, 9), GaborBank(4), slice_axis=0, spacing=(1, 1, 3))
+
+
+def test_a_medical_image_brings_its_spacing():
+    itk = pytest.importorskip("SimpleITK")
+    volume, spacing = noise(9, 12, 14), (1, 1.5, 0.5)
+    image = itk.GetImageFromArray(volume)
+    image.SetSpacing(spacing[::-1])
+    for function in (feature_maps, convolve):
+        np.testing.assert_array_equal(
+            function(image, bank_of()), function(volume, bank_of(), spacing=spacing)
+        )
+    expected = feature_maps(volume, GaborBank(2), spacing=spacing, slice_axis=1)
+    np.testing.assert_array_equal(feature_maps(image, GaborBank(2)), expected)
+    with pytest.raises(ValueError, match="use feature_maps"):
+        convolve(image, GaborBank(4))

@@ -105,10 +105,10 @@ def feature_maps(
     if bank_for(bank, volume).ndim == 3:
         raster = open_volume(image, channel_axis, color)
     else:
-        shape, unexplained = getattr(image, "shape", ()), channel_axis is slice_axis is None
+        shape, unexplained = tuple(getattr(image, "shape", ())), channel_axis is slice_axis is None
         if len(shape) == 3 and shape[2] not in COLOURS and unexplained and not color:
             raise ImageError(
-                f"the image has shape {tuple(shape)}, whose last axis is not 1, 3 or 4 channels; "
+                f"the image has shape {shape}, whose last axis is not 1, 3 or 4 channels; "
                 "pass channel_axis if it has bands; if it is a volume, pass slice_axis to filter "
                 "its slices, or 3-D filters: a bank from GaborBank.volume, or none and volume=True"
             )

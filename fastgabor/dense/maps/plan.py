@@ -25,7 +25,7 @@ from fastgabor.filters.blocks import grown, within
 from fastgabor.filters.fft.borders import BORDERS, MIRROR, WRAP, Border, check_border
 from fastgabor.filters.reading import margin_for, read_block
 from fastgabor.filters.reductions import Reduction, uses_of
-from fastgabor.images.raster import Box, Raster, slices_of
+from fastgabor.images.raster import Box, Raster
 from fastgabor.numerics.scratch import Scratch
 from fastgabor.numerics.table_cache import cached_table
 
@@ -152,39 +152,48 @@ class MapPlan:
     ) -> None:
         """`out` is (slice, band, map, *shape). What is not sliced counts as one slice."""
         axis, read = slicing.axis, grown(box, slicing.halo, raster.shape, self.wraps)
-        ratio = offset_ratio(slicing.bank, self.border)
-        block = read_block(raster, read, slicing.reach, self.spacing, self.wraps, ratio=ratio)
-
-        def sliced(values: np.ndarray) -> np.ndarray:
-            return (
-                values[None] if axis is None else np.moveaxis(values, axis, 0)[:: self.stride[axis]]
-            )
-
-        valid = None if block.valid is None else np.moveaxis(sliced(block.valid), -1, 1)[:, :, None]
-        box, read, shape, stride = (
-            _without(axis, v) for v in (box, read, raster.shape, self.stride)
+        ratio, stride = offset_ratio(slicing.bank, self.border), _without(axis, self.stride)
+        pixels, valid, levels = read_block(
+            raster, read, slicing.reach, self.spacing, self.wraps, ratio=ratio
         )
-        kept = tuple(span[::step] for span, step in zip(within(box, read), stride, strict=True))
-        lost = (
-            None if valid is None else ~valid[..., *(slice(a.start, a.stop, a.step) for a in kept)]
+        box, read = _without(axis, box), _without(axis, read)
+        lost = None
+        if valid is not None:
+            valid = np.moveaxis(self._slices(valid, axis), -1, 1)[:, :, None]
+            lost = ~_cropped(valid, _strided(within(box, read), stride))
+            if lost.all():
+                out[:] = np.nan
+                return
+        is_volume = self.bank.ndim == 3
+        source = Source(
+            raster, pixels if is_volume else self._slices(pixels, axis), levels, is_volume, threads
         )
-        if lost is not None and lost.all():
-            out[:] = np.nan
-            return
-        pixels = block.pixels if len(box) == 3 else sliced(block.pixels)
-        source = Source(raster, pixels, block.levels, len(box) == 3, threads)
-        del block, pixels
+        del pixels  # The source has its own copy.
+        self._fill_scales(slicing, raster, source, valid, box, read, out)
+        if lost is not None:
+            np.copyto(out, np.nan, where=lost)
 
-        parts = [(part, self._area(part, box, read, shape)) for part in slicing.parts]
-        in_place = not self.is_smoothed or (max(stride) == 1 and {a for _, a in parts} == {box})
+    def _fill_scales(
+        self,
+        slicing: _Slicing,
+        raster: Raster,
+        source: Source,
+        valid: np.ndarray | None,
+        box: Box,
+        read: Box,
+        out: np.ndarray,
+    ) -> None:
+        """Filter, log and smooth. `box` and `read` have only the axes that are filtered."""
+        shape, stride = _without(slicing.axis, raster.shape), _without(slicing.axis, self.stride)
+        kept = _strided(within(box, read), stride)
+        areas = [self._area(scale, box, read, shape) for scale in slicing.parts]
+        in_place = not self.is_smoothed or (max(stride) == 1 and set(areas) == {box})
         at_once = in_place and self._is_plain  # All scales then share the image's transforms.
         if at_once:
             source.apply(slicing.bank, self.border, self.reductions, kept, out)
-        for scale, area in parts:
-            size = math.prod(out.shape[:2]) * math.prod(map(len, area))
-            for part in self._in_pieces(
-                scale, len(scale.bank) if in_place else _UNSMOOTHED_VALUES // size
-            ):
+        for scale, area in zip(slicing.parts, areas, strict=True):
+            most = _UNSMOOTHED_VALUES // math.prod([*out.shape[:2], *map(len, area)])
+            for part in [scale] if in_place else self._in_pieces(scale, most):
                 maps = wanted = out[:, :, part.maps]
                 if not in_place:
                     maps = _unsmoothed.shaped(*wanted.shape[:3], *map(len, area))
@@ -192,13 +201,16 @@ class MapPlan:
                     where = kept if in_place else within(area, read)
                     source.apply(part.bank, self.border, self.reductions, where, maps)
                 if self.is_logged:
-                    _take_logarithms(maps, _TINY + ROUNDING * part.gain * raster.contrasts, threads)
+                    floors = _TINY + ROUNDING * part.gain * raster.contrasts
+                    _take_logarithms(maps, floors, source.threads)
                 if self.is_smoothed:
                     axes = list(map(self._axis, part.sigmas, box, area, shape, stride))
-                    own = None if valid is None else valid[..., *slices_of(within(area, read))]
-                    smoothing.smooth_maps(maps, wanted, axes, threads, own)
-        if lost is not None:
-            np.copyto(out, np.nan, where=lost)
+                    own = None if valid is None else _cropped(valid, within(area, read))
+                    smoothing.smooth_maps(maps, wanted, axes, source.threads, own)
+
+    def _slices(self, values: np.ndarray, axis: int | None) -> np.ndarray:
+        """The slices that the stride keeps, as the first axis."""
+        return values[None] if axis is None else np.moveaxis(values, axis, 0)[:: self.stride[axis]]
 
     def _area(self, part: _Part, box: Box, read: Box, shape: tuple[int, ...]) -> Box:
         """The pixels whose responses the smoothing of a box needs."""
@@ -255,7 +267,7 @@ def _take_logarithms(maps: np.ndarray, floors: np.ndarray, threads: int) -> None
     """In place, for (slice, band, map, ...). Each band's values first rise to its floor."""
 
     def take(place: tuple[int, ...]) -> None:
-        own = maps[:, *place]
+        own = maps[:, place[0], place[1]]
         np.log(np.maximum(own, np.float32(floors[place[0]]), out=own), out=own)
 
     thread_map(
@@ -272,6 +284,15 @@ def check_smooth(smooth: float, bank: GaborBank) -> None:
 
 def _without(axis: int | None, values: tuple[Value, ...]) -> tuple[Value, ...]:
     return values if axis is None else values[:axis] + values[axis + 1 :]
+
+
+def _strided(box: Box, stride: Sequence[int]) -> Box:
+    return tuple(span[::step] for span, step in zip(box, stride, strict=True))
+
+
+def _cropped(maps: np.ndarray, box: Box) -> np.ndarray:
+    """A box of (slice, band, map, ...)."""
+    return maps[(slice(None),) * 3 + tuple(slice(at.start, at.stop, at.step) for at in box)]
 
 
 def _reach(sigmas: Sequence[float]) -> list[int]:

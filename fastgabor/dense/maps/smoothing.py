@@ -109,7 +109,7 @@ def smooth_maps(
         room = (across[0].length + across[0].coarse + 2 * ROWS) * (_COLUMNS + LANES)
         volumes = zip(*(plane_addresses(own, own.ndim - 3) for own in (maps, out)), strict=True)
         thread_map(
-            lambda task: _smooth_across(*task[0], task[1], steps, across[0], _work(room)),
+            lambda task: _smooth_across(task[0], task[1], steps, across[0], _work(room)),
             list(itertools.product(volumes, range(0, steps[1], _TASK))),
             threads,
         )
@@ -220,13 +220,17 @@ def _smooth(
 
 @kernel
 def _smooth_across(
-    source: int, target: int, first: int, steps: tuple[int, int], axis: _Matrices, work: np.ndarray
+    addresses: tuple[int, int],
+    first: int,
+    steps: tuple[int, int],
+    axis: _Matrices,
+    work: np.ndarray,
 ) -> None:
     """Smooth across the slices of a volume, for _TASK of their pixels from `first` on.
 
-    `steps` lead from slice to slice, at the addresses `source` and `target`.
+    `steps` lead from slice to slice, at the `addresses` of the source and the result.
     """
-    values, out = pointer_at(source, np.float32), pointer_at(target, np.float32)
+    values, out = pointer_at(addresses[0], np.float32), pointer_at(addresses[1], np.float32)
     pitch = _COLUMNS + LANES
     fine, coarse = (
         (pointer_to(work, 0), pitch),

@@ -104,8 +104,8 @@ def region_features(
                 "each pixel, or slice_axis if they are a volume"
             )
         raster = open_raster(image, channel_axis, color, has_slices)
-    options = {"volume": volume, "spacing": spacing, "slice_axis": slice_axis, "border": border}
-    options |= {"output": output, "pool": pool, "smooth": smooth, "log": log}
+    options: dict[str, Any] = {"volume": volume, "spacing": spacing, "slice_axis": slice_axis}
+    options |= {"border": border, "output": output, "pool": pool, "smooth": smooth, "log": log}
     regions = aligned(regions, raster, "labels")
     return measure_regions(masked(raster, mask), regions, bank, options, threads, statistics)
 

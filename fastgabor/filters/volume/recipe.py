@@ -111,7 +111,8 @@ def even_directions(count: int) -> np.ndarray:
 
 def _repelled(pattern: np.ndarray) -> tuple[float, np.ndarray]:
     """The energy and the lines of points and their mirror images, which keep a pattern's zeros."""
-    owners, signs = [], []
+    owners: list[int] = []
+    signs = []
     for number, row in enumerate(pattern):
         images = itertools.product(*((1, -1) if part else (0,) for part in row))
         signs += [image for image in images if image > (0, 0, 0)]

@@ -53,16 +53,10 @@ def new_maps(
             )
 
 
-def write_raster(
-    path: str, values: np.ndarray, geometry: Geometry | None, names: Sequence[str] = ()
-) -> None:
-    """Write whole maps, (map, *spatial) if they have `names`; or integer labels."""
+def write_labels(path: str, values: np.ndarray, geometry: Geometry | None) -> None:
+    """Write the integer labels of an image or a volume. Label 0 is declared as no data."""
     name = path.lower()
-    if values.dtype.kind == "f":
-        maps = values if names else values[None]
-        with new_maps(path, maps.shape, names or ["map"], geometry) as out:
-            out[:] = maps
-    elif name.endswith(MEDICAL_ENDINGS):
+    if name.endswith(MEDICAL_ENDINGS):
         _check_medical(path, geometry)
         _write_medical(path, values[None], (), geometry)
     else:

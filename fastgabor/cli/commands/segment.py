@@ -62,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from fastgabor.dense.segmentation.unsupervised import segment_raster
-    from fastgabor.storage.arrays import write_raster
+    from fastgabor.storage.arrays import write_labels
 
     bank = rasters.chosen_bank(arguments)
     if (arguments.save or arguments.scribbled) and not arguments.scribbles:
@@ -92,7 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
         # All images get the narrowest type that holds all classes.
         least, most = int(classes[0]), int(classes[-1])
         dtype = np.min_scalar_type(min(least, -most - 1) if least < 0 else most)
-        write_raster(outputs[place], labels.astype(dtype), raster.geometry)
+        write_labels(outputs[place], labels.astype(dtype), raster.geometry)
         if overlays:
             _write_overlay(raster, labels, classes, overlays[place])
 
@@ -169,5 +169,5 @@ def _write_overlay(raster: "Raster", labels: np.ndarray, classes: np.ndarray, na
         strips = (box[0][top : top + 256 * step] for top in box[0][:: 256 * step])
         pixels = np.vstack([raster.read((rows, box[1]))[::step, ::step].copy() for rows in strips])
     pixels = pixels.mean(axis=2, keepdims=True) if raster.bands else pixels
-    picture = draw_segments(pixels, labels, classes, min(max(*labels.shape, 256), _OVERLAY_SIDE))
-    save_picture(picture, name)
+    side = min(max(*labels.shape, 256), _OVERLAY_SIDE)
+    save_picture(draw_segments(pixels, labels, classes.tolist(), side), name)

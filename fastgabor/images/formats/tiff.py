@@ -141,7 +141,7 @@ def refuse_logged_damage(log: list[logging.LogRecord]) -> None:
 
 
 def require_readable(page: TiffPage) -> None:
-    """Refuse a page whose tags show that it cannot be decoded, or not completely."""
+    """Refuse a page that cannot be decoded, or whose damage tifffile would overlook."""
     if page.dtype is None or page.dtype.kind == "c":
         raise ImageError("holds complex numbers, or samples of an unknown kind")
     if 0 in page.shaped or (page.samplesperpixel > 1 and page.planarconfig not in (1, 2)):
@@ -159,6 +159,7 @@ def require_readable(page: TiffPage) -> None:
     held = sum(start + count <= size and (sparse or count > 0) for start, count in stated)
     if held < math.prod(page.chunked) and not page.is_contiguous:
         raise ImageError("is truncated or damaged: a part of its pixels is not in the file")
+    _refuse_damaged_jpeg(page)
 
 
 def masks_of(page: TiffPage) -> list[TiffPage]:
@@ -180,7 +181,6 @@ def _samples(page: TiffPage, z: int, decoded: dict[int, np.ndarray]) -> np.ndarr
     if (block := decoded.get(page.offset)) is None:
         common.require_within_limit(page.imagedepth * _area(page), page.samplesperpixel)
         require_readable(page)
-        _refuse_damaged_jpeg(page)
         block = decoded[page.offset] = page.asarray(maxworkers=1)
     if z >= page.imagedepth:  # An unlisted page, which follows the one before it.
         file = page.parent.filehandle
@@ -197,7 +197,8 @@ def _refuse_damaged_jpeg(page: TiffPage) -> None:
         tables, ending, _ = (page.jpegtables or b"\xff\xd8\xff\xd9").rpartition(b"\xff\xd9")
         if not ending:
             raise ImageError("is damaged: its JPEG tables are incomplete")
-        for data, _ in page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts):
+        places = page.dataoffsets, page.databytecounts
+        for data, _ in page.parent.filehandle.read_segments(*places, buffersize=16 << 20):
             if data:
                 jpeg.read(tables + bytes(data[2:]) + ending)  # Some writers omit the ending.
 

@@ -360,4 +360,11 @@ def test_volumes_signed_responses_and_further_statistics():
     table, maps = pd.read_csv("t.csv"), feature_maps(image, bank, pool="max")[0]
     statistics = "mean", "std", "min", "max", "skewness", "kurtosis"
     assert list(table)[3:] == [f"wavelength7_{name}" for name in statistics]
-    close(table["wavelength7_max"], np.array([maps[LABELS == label].max() for label in (1, 2)]))
+    close(table["wavelength7_max"], np.array([maps[label == LABELS].max() for label in (1, 2)]))
+
+
+def test_a_flat_image_is_no_volume(capsys):
+    np.save("colour.npy", noise(24, 30, 3))
+    for name in (geotiff("a.tif", noise(3, 24, 30)), "colour.npy"):
+        assert run(f"maps {name} --volume -o m.tif") == 1
+        assert "is a 2-D image" in capsys.readouterr().err

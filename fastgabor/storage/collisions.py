@@ -26,7 +26,7 @@ def refuse_collisions(outputs: Iterable[str | os.PathLike[str]], inputs: Iterabl
     for name in _names(inputs) if at_risk else ():
         for identity in _identities(name):
             if identity in at_risk:
-                raise ValueError(f"{at_risk[identity]} ({name}); choose another name")
+                raise ValueError(f"{at_risk[identity]}, {name}; choose another name")
 
 
 def _refuse_overlap(outputs: list[str]) -> None:
@@ -46,13 +46,12 @@ def _refuse_overlap(outputs: list[str]) -> None:
 def _at_risk(output: str) -> Iterator[tuple[Hashable, str]]:
     """The identity of everything that must not be an input, each with the complaint if it is."""
     if is_url(output):
-        yield _place(output), f"{output}: is one of the inputs, or holds one"
+        yield _place(output), f"{output}: would replace one of the inputs"
         return
     target = Path(os.path.realpath(output))
     for path in (target, *target.rglob("*")) if target.is_dir() else (target,):
         if status := status_of(path):
-            relation = "is" if path == target else "holds"
-            yield _identity(path, status), f"{output}: {relation} one of the inputs"
+            yield _identity(path, status), f"{output}: would replace one of the inputs"
     # Other files may be added to a folder of images, but a Zarr array owns its whole folder.
     is_listed = target.is_file() and is_image_file(str(target))
     for folder in target.parents:

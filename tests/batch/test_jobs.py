@@ -229,7 +229,7 @@ def test_array_saved_over_ours_is_not_taken_for_finished(paths):
 
 def test_input_is_never_the_output():
     np.save("stack.npy", np.ones((2, 8, 8)))
-    with pytest.raises(ValueError, match="both an input and the output"):
+    with pytest.raises(ValueError, match="one of the inputs"):
         run("stack.npy", "./stack.npy", overwrite=True)
 
 

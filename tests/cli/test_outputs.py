@@ -109,7 +109,7 @@ def test_outputs_in_and_around_other_things(outputs, inputs):
 
 def test_a_job_does_not_replace_an_array_that_is_open():
     for images, output in (np.load("stack.npy", "r"), "stack.npy"), (zarr.open("a.zarr"), "a.zarr"):
-        with pytest.raises(ValueError, match="is one of the inputs"):
+        with pytest.raises(ValueError, match="would replace one of the inputs"):
             fastgabor.extract_to(images, output, overwrite=True)
 
 

@@ -103,7 +103,7 @@ def test_bad_queries_can_be_skipped(drawn):
     ("command", "message"),
     [
         ("responses gone.png", "gone.png"),
-        ("responses query.png -o query.png", "--overwrite"),
+        ("bank -o query.png", "--overwrite"),
         ("responses query.png --size 2000 --wavelength 4 --orientations 100", "lower the size"),
         ("matches set gone.png", "gone.png"),
         ("matches artmap.model query.png", "--recognizer expert"),

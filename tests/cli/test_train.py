@@ -98,7 +98,7 @@ def test_nothing_is_replaced_unasked(capsys):
         ("set/one -o m", 1, "is in no class's subfolder"),
         (". -o m", 1, "its only class is 'set'"),
         ("set -o no/m", 1, "its folder does not exist"),
-        ("set -o set", 1, "is a folder"),
+        ("set -o set/one", 1, "is a folder"),
         ("set -o m -r artmap --set vigilance=2", 1, "vigilance must be"),
         ("set -o m -r artmap --set classifier=svm", 1, "classifier must be"),
         ("set -o m -r expert --set subspace=lda", 1, "subspace must be"),

@@ -60,7 +60,7 @@ def test_odd_names_stay_whole(output, monkeypatch):
 def test_bad_file_stops_the_job_and_its_repair_finishes_it(paths, output):
     good = Path(paths[7]).read_bytes()
     Path(paths[7]).write_bytes(good[:60])
-    with pytest.raises(ImageError, match=r"photos/007\.png: cannot be decoded"):
+    with pytest.raises(ImageError, match=r"photos/007\.png: is a truncated PNG"):
         run(output)
     assert not Path(output).exists()
     Path(paths[7]).write_bytes(good)

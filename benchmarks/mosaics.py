@@ -44,6 +44,14 @@ def membranes(number: int) -> Mosaic:
     return Mosaic(image, np.where(label > 127, 1, 2))
 
 
+def walls() -> Mosaic:
+    """Dark, winding lines in noise, on 512×512; the lines are 2."""
+    rng = np.random.default_rng(0)
+    field = ndimage.gaussian_filter(rng.normal(size=(512, 512)), 9)
+    truth = 1 + (abs(field) < 2 * np.hypot(*np.gradient(field)))
+    return Mosaic(rng.normal(200 - 50 * truth, 25).clip(0, 255).astype(np.uint8), truth)
+
+
 @functools.cache
 def sheets(numbers: range) -> list[Sheet]:
     """The regions of those Outex mosaics, as many steel surfaces, and scikit-image's textures."""

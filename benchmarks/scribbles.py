@@ -91,7 +91,7 @@ def score(shares: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
 
 
 def rounds(learner: Ours | Forest, case: mosaics.Mosaic, seed: int) -> tuple[float, float]:
-    """Four strokes a class, and then four rounds of a dab where each class's errors lie thickest."""
+    """Four strokes a class, then four rounds of a dab where each class's errors lie thickest."""
     image, truth, marks = learner.describe(case.image), case.truth, strokes_on(case.truth, seed)
     y, x = np.indices(truth.shape)
     for _ in range(4):

@@ -115,7 +115,23 @@ def _scribbles(count: int) -> Race:
     )
 
 
+def _membranes() -> Race:
+    """Thin things, which take the model of single pixels. Without the data sets, made-up ones."""
+    image, truth = mosaics.membranes(20) if datasets.data_folder("isbi2012") else mosaics.walls()
+    scribbles = mosaics.scribble(truth, 0, 20, 30)
+
+    def check(ours: np.ndarray, theirs: np.ndarray) -> None:
+        assert (ours == truth).mean() > (theirs == truth).mean() - 0.02
+
+    return Race(
+        lambda: fastgabor.PixelClassifier(n_jobs=1).fit(image, scribbles).predict(image),
+        lambda: trainable_segmentation(image, scribbles).argmax(axis=2) + 1,
+        check,
+    )
+
+
 CONTESTS = [
+    Contest("PixelClassifier, membranes, 512×512", "scikit-image", _membranes),
     *(
         Contest(
             f"feature_maps, {4 * len(wavelengths)} smoothed over {smooth} λ, {side}×{side}",

@@ -56,7 +56,8 @@ class Panel(Container):
         return [(layer.name, layer) for layer in layers if "fastgabor" not in layer.metadata]
 
     def add_controls(self, *controls: Widget) -> None:
-        self.extend([*controls, self.status])
+        self.extend(controls)
+        self.native.layout().addWidget(self.status.native)  # It spans the labels' column too.
 
     def button(self, text: str, action: Callable[[], None]) -> PushButton:
         button = PushButton(text=text)

@@ -68,17 +68,16 @@ class ScribblesPanel(Panel):
             raise ValueError("Add a scribbles layer first.")
         self._learnt = strokes = np.array(self.scribbles.value.data)
         self.scribbles.value.metadata["fastgabor image"] = picture.layer.unique_id
-        weights = "balanced" if self.balanced.value else None
-        options = picture.options | {"smooth": self.smooth.value, "class_weight": weights}
-        self._predict(picture, fastgabor.PixelClassifier(**options), strokes)
+        model = fastgabor.PixelClassifier(smooth=self.smooth.value, **picture.options)
+        model.class_weight = "balanced" if self.balanced.value else None
+        self._predict(picture, model, strokes)
 
     def apply(self) -> None:
         picture = self.picture()
-        reading = {"channel_axis": None, "spacing": picture.options.get("spacing")}
         model = copy.copy(self._fitted())
-        if reading["spacing"] in (None, (1, 1, 1)):  # The layer does not know its voxels' size.
-            reading["spacing"] = tuple(model.spacing_.tolist())
-        self._predict(picture, model.set_params(**reading), None)
+        # A layer of scale 1 does not know its voxels' size, so they count as the learnt ones.
+        spacing = None if (picture.layer.scale == 1).all() else picture.options.get("spacing")
+        self._predict(picture, model.set_params(channel_axis=None, spacing=spacing), None)
 
     def save(self, path: str) -> None:
         fastgabor.save(self._fitted(), path)
@@ -112,8 +111,9 @@ class ScribblesPanel(Panel):
             if strokes is not None:
                 self.model = model
             self.show_layer(picture, "segmentation", Labels, labels)
-            for place, label in enumerate(model.classes_ if shares is not None else ()):
-                self.show_layer(picture, f"class {label}", Image, shares[..., place])
+            if shares is not None:
+                for place, label in enumerate(model.classes_):
+                    self.show_layer(picture, f"class {label}", Image, shares[..., place])
             kind = "regions" if model.smooth_ == "regions" else f"smoothing {model.smooth_:g}"
             return f"{counted(len(model.classes_), 'class')}, {kind}, in {seconds:.2f} s"
 

@@ -27,6 +27,6 @@ def draw_segments(
     more = (f"hsv({n * _GOLDEN_ANGLE % 360}, 80%, {95 - n % 3 * 20}%)" for n in range(len(classes)))
     palette = np.array([ImageColor.getrgb(name) for name in (*_COLOURS, *more)], np.uint8)
     tinted = np.array(Image.blend(picture, Image.fromarray(palette[numbers]), _TINT))
-    tinted = np.where(np.isin(labels, classes)[..., None], tinted, picture)
+    tinted = np.where(np.isin(labels, classes)[..., None], tinted, np.asarray(picture))
     tinted[1:][labels[1:] != labels[:-1]] = tinted[:, 1:][labels[:, 1:] != labels[:, :-1]] = 255
     return Image.fromarray(tinted)

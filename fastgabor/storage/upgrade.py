@@ -80,11 +80,12 @@ def _pixel_classifier(state: State) -> State:
     peak, bands, (centre, matrix, _) = state.pop("peak_"), state["bands_"], state["mixing_"]
     centre = centre[: bands or 1].astype(float)
     state |= {"offsets_": np.zeros(bands or 1), "spacing_": np.ones(2), "band_names_": []}
+    state |= {"medical_": False, "rooted_": False}
     state |= {"range_": np.array([0 * centre - peak, 0 * centre + peak, abs(centre)])}
     state["range_"][0, centre > peak / 100] = 0  # Such values were hardly negative.
     if state["smooth_"] == "regions":
         biases = np.zeros(len(state["classes_"]), np.float32)
-        return state | {"arrays_": [*state["arrays_"], biases], "rooted_": False}
+        return state | {"arrays_": [*state["arrays_"], biases]}
 
     (old, output), blurs = state["arrays_"], 6 * len(matrix)
     bank = GaborBank([5, 10, 20], orientations=6, bandwidth=2, phase=0, zero_mean=True)
@@ -97,7 +98,7 @@ def _pixel_classifier(state: State) -> State:
     hidden[texture], hidden[texture + 1] = old[-2] / gains[0], -old[-2] / gains[0]
     limits = np.outer([-1e30, 1e30], np.ones(len(hidden) - 1)).astype(np.float32)
     limits[0, bright] = limits[1, bright + 1] = 0
-    return state | {"arrays_": [limits, hidden, output], "bank_": bank, "rooted_": False}
+    return state | {"arrays_": [limits, hidden, output], "bank_": bank}
 
 
 MIGRATIONS: dict[str, Callable[[State], State]] = {

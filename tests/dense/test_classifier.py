@@ -187,7 +187,7 @@ def test_values_far_from_the_learnt_ones_are_refused(learnt, given):
     image, _, scribbles = cracks(0)
     first, second = ((image.clip(0, 255) * a + b).astype("u2") for a, b in (learnt, given))
     model = PixelClassifier(smooth=0).fit(first, scribbles)
-    with pytest.raises(ImageError, match="far from the .* of the scribbled images"):
+    with pytest.raises(ImageError, match=r"far from the .* of the scribbled images"):
         model.predict(second)
     first[:10, :10] = 65535  # Neither a glint nor a slightly brighter exposure is another scale.
     assert model.predict(first + (first < 60000) * np.uint16(100)).all()
@@ -314,5 +314,7 @@ def test_a_medical_file_is_taken_slice_by_slice(tmp_path):
     itk.WriteImage(image, path := tmp_path / "a.nrrd")
     model = PixelClassifier().fit(path, np.stack([strokes(truths[0], 20), 0 * truths[0]], axis=1))
     assert (model.predict(path) == np.stack(truths, axis=1)).mean() > 0.9
+    # An array does not state its pixels' size, so it is taken to be the learnt one.
+    np.testing.assert_array_equal(model.predict(mosaic(truths[1])), model.predict(path)[:, 1])
     with pytest.raises(ImageError, match=r"volume=True"):
         fastgabor.segment(path, 2)

@@ -167,7 +167,7 @@ class PixelClassifier(BaseEstimator):
         self._kept = _Kept(examples[0], described) if is_small else None
         self.classes_, self.arrays_, self.mixing_ = classes, list(arrays), list(mixing)
         self.cell_, self.rooted_ = learner.side, True
-        self.spacing_ = np.min(learner.spacings, axis=0)
+        self.spacing_, self.medical_ = np.min(learner.spacings, axis=0), first.is_medical
         self.bands_, self.band_names_ = first.bands, list(first.band_names)
         self.dtype_, self.range_ = np.dtype(first.values.dtype).name, np.array(values)
         self.offsets_ = examples[0].image.offsets
@@ -220,7 +220,11 @@ class PixelClassifier(BaseEstimator):
             if raster.bands != self.bands_:
                 reading.require_alike(raster.bands, 1, self.bands_, len(self.mixing_[0]))
             value_ranges.require_near(raster, ValueRange(*self.range_), self.dtype_)
-            for part, spacing, place in reading.parts_of(raster, self.spacing, self.bank_.ndim):
+            # Millimetres cannot be compared with pixels, so unless both sides state the size of
+            # their pixels, it is taken to be the same.
+            is_stated = self.spacing is not None or (self.medical_ and raster.is_medical)
+            for part, stated, place in reading.parts_of(raster, self.spacing, self.bank_.ndim):
+                spacing = stated if is_stated else tuple(self.spacing_.tolist())
                 for box, inside, answer in blocks(part, spacing, winners, threads):
                     yield out[place][slices_of(box)], inside, answer
 
@@ -259,7 +263,8 @@ class PixelClassifier(BaseEstimator):
             )
             votes = textures.votes(described, textures.Textures(*self.arrays_), threads)
             inside = None if image.inside is None else image.inside[kept]
-            yield box, inside, finish(votes, side, image.values.shape[1:])[..., *kept]
+            answer = finish(votes, side, image.values.shape[1:])
+            yield box, inside, answer[kept] if winners else answer[:, *kept]
 
     def _read(self, raster: Raster, box: Box, reach: list[int], threads: int) -> Planes:
         """A box with the planes that were learnt. Grey is a colour with no opponent colours."""
@@ -272,7 +277,7 @@ class PixelClassifier(BaseEstimator):
         """The kept features or cells, if they are this image's."""
         if self._kept is None or self._kept.example.spacing != spacing:
             return None
-        pairs = zip(self._kept.example.image, image, strict=True)
+        pairs: Iterator[tuple[Any, Any]] = zip(self._kept.example.image, image, strict=True)
         return self._kept.described if all(np.array_equal(a, b) for a, b in pairs) else None
 
     @property
@@ -301,7 +306,7 @@ class PixelClassifier(BaseEstimator):
         forms = ("f8", 3, bands or 1), ("f8", offsets), ("f8", self.bank_.ndim)
         _require_arrays([self.range_, self.offsets_, self.spacing_], *forms)
         require(self.spacing_.min() > 0, "spacing_ is no spacing")
-        require(isinstance(self.rooted_, bool), "rooted_ is no boolean")
+        require({type(self.rooted_), type(self.medical_)} == {bool}, "a flag is no boolean")
         if self.smooth_ != "regions":
             size, units = self._features.count(channels), len(self.arrays_[-1]) - 1
             shapes = (2, size), (size + 1, units), (units + 1, count)

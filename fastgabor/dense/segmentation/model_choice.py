@@ -116,7 +116,7 @@ class Learner:
         return some.mean(found != some.labels)
 
     def _local_means(self, pixels: Pixels, side: int, step: int) -> np.ndarray:
-        """(plane, pixel): means over a square of `side` × `side` points, within a volume's slice."""
+        """(plane, pixel): means over `side` × `side` points, which in a volume lie in a slice."""
         offsets = step * (np.indices((side, side)).reshape(2, -1).T - side // 2)
         if len(spacing := self.spacings[0]) == 3:
             offsets = np.insert(offsets, np.argmax(spacing), 0, axis=1)

@@ -98,7 +98,7 @@ class PixelFeatures(NamedTuple):
 
         def blur(number: int) -> None:
             channel, sigma = channels[None, number // blurs], SIGMAS[number % blurs]
-            levels[number] = smoothed(channel.copy(), [sigma * steps])[0, *slices_of(wide)]
+            levels[number] = smoothed(channel.copy(), [sigma * steps])[0][slices_of(wide)]
 
         thread_map(blur, range(len(levels)), threads)
         each = levels.reshape(len(channels), blurs, -1)

@@ -34,7 +34,8 @@ def scribbled_images(inputs: RasterInputs) -> tuple[list[Raster], list[np.ndarra
     """The images that have strokes, with their bands in the first one's order, and the strokes."""
     if inputs.labels is None or (len(inputs) > 1 and inputs.labels_are_shared):
         raise ValueError("each image needs scribbles of its own")
-    opened, rasters, marks = list(map(inputs.open, range(len(inputs)))), [], []
+    opened, marks = list(map(inputs.open, range(len(inputs)))), []
+    rasters: list[Raster] = []
     for raster, own in zip(opened, read_scribbles(inputs.labels, opened), strict=True):
         if own.any():
             rasters.append(raster.in_band_order(rasters[0].band_names) if rasters else raster)
@@ -82,11 +83,10 @@ def parts_of(
         raise ImageError("it is a 2-D image, but 3-D filters need a volume; leave out volume=True")
     axis, box = int(np.argmax(np.divide(steps, max(steps)) > 0.999)), list(raster.whole)
     for at in range(raster.shape[axis]):
-        place, box[axis] = (*[slice(None)] * axis, at), range(at, at + 1)
+        place: tuple[slice | int, ...] = (slice(None),) * axis + (at,)
         if labels is None or labels[place].any():
-            part = raster_of(
-                raster.read(tuple(box))[(*place[:-1], 0)], raster.bands > 0, raster.name
-            )
+            box[axis] = range(at, at + 1)
+            part = raster_of(raster.read(tuple(box)).squeeze(axis), raster.bands > 0)
             yield Part(part, steps[:axis] + steps[axis + 1 :], place)
 
 

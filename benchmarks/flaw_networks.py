@@ -1,4 +1,4 @@
-"""PatchCore (Roth et al. 2022) and PaDiM (Defard et al. 2021) on ResNet-18, as rivals to `Inspector`.
+"""PatchCore (Roth et al. 2022) and PaDiM (Defard et al. 2021) on ResNet-18: rivals to `Inspector`.
 
 They need torch, safetensors and huggingface_hub. Images keep their own resolution, and the
 weights are torchvision's, as in both papers.

@@ -24,6 +24,7 @@ _NEIGHBOURS = [0.02, 0.36, 1, 0.36, 0.02]  # How much the blocks around a block 
 _PRIOR_CELLS = 3  # So many cells' worth of the overall Gaussian join each place's own.
 _SHARED_SPREAD, _INDEPENDENT_SPREAD, _LEAST_VARIANCE = 0.01, 0.001, 1e-4
 _OWN_SHARE = 0.6
+_MOST_OWN_VARIANCE = 10  # More would let a flaw that covers much of the image hide itself.
 _BLUR = 0.6  # Of the distances, in cells.
 
 
@@ -113,8 +114,9 @@ def distances(grid: np.ndarray, places: np.ndarray, matrices: np.ndarray) -> np.
     weights = np.minimum(1, 2 * np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] / sizes) ** 2
     weights /= weights.sum()
     sample = (sample - weights @ sample).astype(float)
-    spread = _OWN_SHARE * (sample.T * weights) @ sample + (1 - _OWN_SHARE) * np.eye(count)
-    white = white @ _inverse_root(spread).T.astype(np.float32)
+    variances, axes = np.linalg.eigh((sample.T * weights) @ sample)
+    variances = _OWN_SHARE * variances.clip(0, _MOST_OWN_VARIANCE) + 1 - _OWN_SHARE
+    white = white @ (axes / np.sqrt(variances)).astype(np.float32)
     squares = np.einsum("nf,nf->n", white, white) / count
     return smoothed(squares.reshape(1, *places.shape), _BLUR)[0]
 

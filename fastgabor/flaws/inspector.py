@@ -236,7 +236,7 @@ class Inspector(OutlierMixin, BaseEstimator):
         strangeness = float((abs(summary - self.usual_[0]) / self.usual_[1]).max())
         if strangeness > 1 and float(cells.max()) <= self.threshold_:
             # No place stands out, but the image is blank or shows something else. All of it is odd.
-            return self.threshold_ * (1.01 + np.log(strangeness, dtype=np.float32) / 4 * cells)
+            return self.threshold_ * (1.01 + np.log(strangeness, dtype=np.float32) / 10 * cells)
         return cells
 
     def _distances(self, grids: list[np.ndarray], matrices: list[np.ndarray]) -> list[np.ndarray]:

@@ -212,7 +212,7 @@ def _example(raster: Raster) -> np.ndarray:
 
 
 def _scales_in(given: float | Sequence[float]) -> list[float]:
-    """The scales to try, rising. They include 1 if it is in the range, which most objects are near."""
+    """The scales to try, rising. They include the examples' own size if that is in the range."""
     ends = [
         check_number("each of scales", end, _SMALLEST_SCALE, _LARGEST_SCALE)
         for end in np.ravel(given).tolist()

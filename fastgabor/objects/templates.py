@@ -1,7 +1,7 @@
 """An object as a template over cells of Gabor magnitudes, and how it is learnt.
 
 The template is the examples' mean less the backgrounds', whitened by the backgrounds' covariance
-(Hariharan, Malik and Ramanan 2012). That needs no search for hard negatives, and one example will do.
+(Hariharan, Malik and Ramanan 2012). One example will do, and no hard negatives are sought.
 """
 
 import math

@@ -14,7 +14,7 @@ _FIRST_TINT, _FULL_TINT, _OPACITY = 0.8, 1.4, 0.45  # The first two are shares o
 def draw_findings(
     pixels: np.ndarray, boxes: Mapping[str, np.ndarray], side: int, oddness: np.ndarray | None
 ) -> Image.Image:
-    """(H, W, C) `pixels` with boxes and their scores, tinted where `oddness` nears 1 or exceeds it."""
+    """(H, W, C) `pixels` with boxes and their scores, tinted where `oddness` reaches 1."""
     picture = viewable(pixels, side).convert("RGB")
     if oddness is not None:
         shares = np.interp(oddness, [_FIRST_TINT, _FULL_TINT], [0, 255 * _OPACITY])

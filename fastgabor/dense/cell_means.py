@@ -17,7 +17,6 @@ from fastgabor.images.planes import Planes
 from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.raster import Raster
 from fastgabor.images.resize import Shape
-from fastgabor.io.errors import ImageError
 from fastgabor.numerics.lanes import constant, larger, square_root
 from fastgabor.numerics.pointers import Pointer
 
@@ -31,7 +30,7 @@ _NARROW = 1e-3  # float32 would lose a range of values that is this share of the
 def log_planes(raster: Raster, color: bool) -> np.ndarray:
     """(plane, H, W): the logarithm of the grey, and with `color` how colours or bands differ."""
     if len(raster.shape) != 2:
-        raise ImageError(f"{raster.name}: is a volume; give its slices as images")
+        raise raster.error("is a volume; give its slices as images")
     pixels = raster.read(raster.whole)
     level = 0.0
     if pixels.itemsize >= 4 and (raster.bands or pixels.shape[2] != 4):

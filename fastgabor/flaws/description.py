@@ -7,7 +7,6 @@ import numpy as np
 from fastgabor.dense.cell_means import CELL, cell_means, log_planes, resized
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.raster import Raster
-from fastgabor.io.errors import ImageError
 
 COARSE = 4  # Fine cells along a coarse cell's side.
 OCTAVES, MAPS = 4, 8  # An octave's maps are six magnitudes, and the brightest and darkest line.
@@ -36,9 +35,7 @@ def describe(raster: Raster, colours: int, threads: int) -> Description:
     """With so many planes of colour, or of bands beyond the first. Grey has colours of 0."""
     logs = log_planes(raster, color=colours > 0)
     if min(raster.shape) < _SMALLEST_SIDE:
-        raise ImageError(
-            f"{raster.name}: is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels"
-        )
+        raise raster.error(f"is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels")
     logs[0] -= logs[0].mean()
     if any(missing := [colours + 1 - len(logs), *(-side % CELL for side in raster.shape)]):
         logs = np.pad(logs, [(0, 0), (0, missing[1]), (0, missing[2])], "symmetric")

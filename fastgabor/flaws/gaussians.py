@@ -6,6 +6,7 @@ place, except for bands along the edges, where filters see the border and parts 
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -28,12 +29,18 @@ _MOST_OWN_VARIANCE = 10  # More would let a flaw that covers much of the image h
 _BLUR = 0.6  # Of the distances, in cells.
 
 
+class Gaussians(NamedTuple):
+    """What takes one grid's features to white residuals."""
+
+    template: np.ndarray  # The mean grid, which is subtracted first; (feature, 1, 1) if unaligned.
+    matrices: np.ndarray  # (place, feature and a last 1, padded feature)
+
+
 @functools.lru_cache(16)
 def places_of(shape: Shape, cell: int, aligned: bool) -> np.ndarray:
     """Each cell's place, (row, column). `cell` is the side of the cells, in fine ones."""
     if aligned:
-        side = max(2, math.ceil(math.sqrt(math.prod(shape) / _MOST_BLOCKS)))
-        rows, columns = (np.arange(length) // side for length in shape)
+        rows, columns = (np.arange(length) // _block_side(shape) for length in shape)
         return rows[:, None] * (columns[-1] + 1) + columns
     depths = (cell * np.minimum(np.arange(n), np.arange(n)[::-1]) for n in shape)
     y, x = np.ix_(*(np.searchsorted(_BAND_ENDS, depth, "right") for depth in depths))
@@ -43,7 +50,11 @@ def places_of(shape: Shape, cell: int, aligned: bool) -> np.ndarray:
 
 def place_count(shape: Shape | None) -> int:
     """For an aligned grid of this shape, or for None if parts are not aligned."""
-    return 2 * BANDS + 2 if shape is None else int(places_of(shape, 1, True)[-1, -1]) + 1
+    return 2 * BANDS + 2 if shape is None else math.prod(-(-n // _block_side(shape)) for n in shape)
+
+
+def _block_side(shape: Shape) -> int:
+    return max(2, math.ceil(math.sqrt(math.prod(shape) / _MOST_BLOCKS)))
 
 
 def lie_alike(grids: list[np.ndarray]) -> bool:
@@ -80,34 +91,39 @@ def add_moments(grid: np.ndarray, places: np.ndarray, moments: np.ndarray) -> No
                     own[a, b] += value * grid[b, y, x]
 
 
-def fit_gaussians(moments: np.ndarray, shape: Shape | None) -> np.ndarray:
-    """(place, feature + 1, padded feature): what takes features and a last 1 to white residuals."""
-    moments = moments + np.tril(moments, -1).swapaxes(1, 2)
-    overall = moments.sum(axis=0) / moments[:, -1, -1].sum()
-    if shape is not None:
-        blocks = moments.reshape(-1, places_of(shape, 1, True)[0, -1] + 1, overall.size)
+def fit_gaussians(moments: np.ndarray, sums: np.ndarray | None) -> Gaussians:
+    """From each place's moments and, if parts are aligned, the sum of the grids."""
+    overall, count = moments.sum(axis=0), moments.shape[1] - 1
+    template = np.zeros((count, 1, 1), np.float32)
+    if sums is not None:  # Each cell has a mean of its own, and a block's cells vary about theirs.
+        images, places = overall[-1, -1] / sums[0].size, places_of(sums.shape[1:], 1, True)
+        template = (sums / images).astype(np.float32)
+        add_moments(template, places, between := np.zeros_like(moments))
+        within = moments - images * between
+        within[:, -1, -1] = (images - 1) * between[:, -1, -1]
+        blocks = within.reshape(-1, places[0, -1] + 1, overall.size)
         for axis in (0, 1):
             blocks = ndimage.correlate1d(blocks, _NEIGHBOURS, axis, mode="constant")
         moments = blocks.reshape(moments.shape)
-    moments += _PRIOR_CELLS * overall
+    overall /= overall[-1, -1]
+    moments = moments + _PRIOR_CELLS * overall  # Cholesky's method reads only the lower triangles.
     moments /= moments[:, -1:, -1:]
-    means, mean = moments[:, :-1, -1:], overall[:-1, -1:]
+    means, mean = moments[:, -1, :-1, None], overall[-1, :-1, None]
     spread = _regularised(_SHARED_SPREAD * (overall[:-1, :-1] - mean * mean.T))
     whitening = _inverse_root(moments[:, :-1, :-1] - means * means.swapaxes(1, 2) + spread)
-    count = len(mean)
     matrices = np.zeros((len(moments), count + 1, padded(count, VECTOR)), np.float32)
     matrices[..., :count] = np.dstack([whitening, -whitening @ means]).swapaxes(1, 2)
-    return matrices
+    return Gaussians(template, matrices)
 
 
-def distances(grid: np.ndarray, places: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+def distances(grid: np.ndarray, places: np.ndarray, gaussians: Gaussians) -> np.ndarray:
     """(row, column): each cell's squared Mahalanobis distance, divided by the features' number.
 
     Most of the covariance comes from the image's own ordinary cells. A piece of cloth whose weave
     is a little different all over then raises no alarm, and hides no flaw.
     """
-    count, white = len(grid), np.empty((places.size, matrices.shape[2]), np.float32)
-    _whiten(grid, places, matrices, white)
+    count, white = len(grid), np.empty((places.size, gaussians.matrices.shape[2]), np.float32)
+    _whiten(grid - gaussians.template, places, gaussians.matrices, white)
     white = white[:, :count]
     sample = white[:: 1 + len(white) // 2048 | 1]
     sizes = np.einsum("nf,nf->n", sample, sample) + 1e-9

@@ -1,7 +1,8 @@
 """`Inspector`: maps of flaws, learnt from good images alone."""
 
 import math
-from typing import Literal, Self
+from collections.abc import Iterator
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import ndimage
@@ -16,6 +17,7 @@ from fastgabor.dense.cell_means import CELL, resized
 from fastgabor.dense.inputs import RasterInputs
 from fastgabor.flaws import description, gaussians
 from fastgabor.flaws.description import COARSE, Description
+from fastgabor.flaws.gaussians import Gaussians
 from fastgabor.images.raster import Raster, open_raster
 from fastgabor.images.resize import Shape
 from fastgabor.io.errors import ImageError
@@ -112,6 +114,7 @@ class Inspector(OutlierMixin, BaseEstimator):
         -------
         dict of columns
             `image[top:bottom, left:right]` holds a flaw of `area` pixels, with a peak of `score`.
+            A box reaches some 10 to 20 pixels beyond a strong flaw, as the filters do.
         """
         return flaws_in(self.flaw_map(image), self.threshold_)
 
@@ -183,21 +186,24 @@ class Inspector(OutlierMixin, BaseEstimator):
                 kept[place] = own
             return own
 
-        def moments_of(fold: np.ndarray) -> list[np.ndarray]:
-            sums = [np.zeros((places, n + 1, n + 1)) for places, n in self._sizes]
+        def moments_of(fold: np.ndarray) -> list[list[Any]]:
+            """For each grid, the places' moments and the sum of the grids."""
+            totals = [[np.zeros((places, n + 1, n + 1)), 0] for _, places, n in self._sizes]
             for place in fold.tolist():
-                for grid, cell, own in zip(grids(place), (1, COARSE), sums, strict=True):
+                for grid, cell, total in zip(grids(place), (1, COARSE), totals, strict=True):
                     places = gaussians.places_of(grid.shape[1:], cell, self.aligned_)
-                    gaussians.add_moments(grid, places, own)
-            return sums
+                    gaussians.add_moments(grid, places, total[0])
+                    total[1] += grid.astype(float) if aligned else 0
+            return totals
 
-        def fitted(folds: list[list[np.ndarray]]) -> list[np.ndarray]:
-            totals = map(sum, zip(*folds, strict=True))
-            return list(map(gaussians.fit_gaussians, totals, self._shapes))  # type: ignore[arg-type]
+        def fitted(folds: list[list[list[Any]]]) -> list[Gaussians]:
+            totals = (map(sum, zip(*grid, strict=True)) for grid in zip(*folds, strict=True))
+            return [gaussians.fit_gaussians(own, sums if aligned else None) for own, sums in totals]
 
         moments = thread_map(moments_of, np.array_split(np.arange(count), _FOLDS), threads)
         choices = [moments[:fold] + moments[fold + 1 :] for fold in range(_FOLDS)]
-        *others, (self.fine_, self.coarse_) = thread_map(fitted, [*choices, moments], threads)
+        *others, whole = thread_map(fitted, [*choices, moments], threads)
+        (self.fine_template_, self.fine_), (self.coarse_template_, self.coarse_) = whole
         fold_of = np.sort(np.arange(count) % _FOLDS)
 
         def held_out(place: int) -> list[np.ndarray]:
@@ -209,22 +215,16 @@ class Inspector(OutlierMixin, BaseEstimator):
         self.threshold_ = _threshold(np.array(scores, float), rate)
 
     @property
-    def _shapes(self) -> list[Shape | None]:
-        """Of both grids, if parts are aligned."""
-        if self.shape_ is None:
-            return [None, None]
-        return [_grid_of(self.shape_), _grid_of(self.shape_, CELL * COARSE)]
-
-    @property
-    def _sizes(self) -> list[tuple[int, int]]:
-        """Each grid's places and features."""
-        features = description.sizes_for(self.colours_)[:2]
-        return list(zip(map(gaussians.place_count, self._shapes), features, strict=True))
+    def _sizes(self) -> Iterator[tuple[Shape, int, int]]:
+        """For each grid, its template's shape, and how many places and features it has."""
+        for cell, count in zip((1, COARSE), description.sizes_for(self.colours_), strict=False):
+            shape = self.shape_ and _grid_of(self.shape_, CELL * cell)
+            yield shape or (1, 1), gaussians.place_count(shape), count
 
     def _describe(self, raster: Raster, threads: int) -> Description:
         if raster.bands != self.bands_:
             own, first = (counted(n, "band") for n in (raster.bands, self.bands_))
-            raise ImageError(f"{raster.name}: has {own}, but the first good image has {first}")
+            raise raster.error(f"has {own}, but the first good image has {first}")
         return description.describe(raster.in_band_order(self.band_names_), self.colours_, threads)
 
     def _cells(self, raster: Raster, threads: int) -> np.ndarray:
@@ -232,17 +232,19 @@ class Inspector(OutlierMixin, BaseEstimator):
         grids, summary = self._describe(raster, threads)
         if self.shape_ and _grid_of(raster.shape) != _grid_of(self.shape_):
             raise _other_size(raster, self.shape_)
-        cells = self._joined(self._distances(grids, [self.fine_, self.coarse_]))
+        fine = Gaussians(self.fine_template_, self.fine_)
+        coarse = Gaussians(self.coarse_template_, self.coarse_)
+        cells = self._joined(self._distances(grids, [fine, coarse]))
         strangeness = float((abs(summary - self.usual_[0]) / self.usual_[1]).max())
         if strangeness > 1 and float(cells.max()) <= self.threshold_:
             # No place stands out, but the image is blank or shows something else. All of it is odd.
             return self.threshold_ * (1.01 + np.log(strangeness, dtype=np.float32) / 10 * cells)
         return cells
 
-    def _distances(self, grids: list[np.ndarray], matrices: list[np.ndarray]) -> list[np.ndarray]:
+    def _distances(self, grids: list[np.ndarray], models: list[Gaussians]) -> list[np.ndarray]:
         return [
             gaussians.distances(grid, gaussians.places_of(grid.shape[1:], cell, self.aligned_), own)
-            for grid, cell, own in zip(grids, (1, COARSE), matrices, strict=True)
+            for grid, cell, own in zip(grids, (1, COARSE), models, strict=True)
         ]
 
     def _joined(self, distances: list[np.ndarray]) -> np.ndarray:
@@ -265,7 +267,8 @@ class Inspector(OutlierMixin, BaseEstimator):
         if self.shape_ is not None:
             sides = [side for side in self.shape_ if isinstance(side, int) and side > 0]
             require(len(sides) == len(self.shape_) == 2, "shape_ is no shape")
-        for name, (places, count) in zip(("fine_", "coarse_"), self._sizes, strict=True):
+        for name, (shape, places, count) in zip(("fine_", "coarse_"), self._sizes, strict=True):
+            stored_array(self, f"{name}template_", np.float32, count, *shape)
             width = -(-count // gaussians.VECTOR) * gaussians.VECTOR
             matrices = stored_array(self, name, np.float32, places, count + 1, width)
             require(matrices.flags.c_contiguous, f"{name} is not in C order")
@@ -276,9 +279,12 @@ class Inspector(OutlierMixin, BaseEstimator):
 
 def flaws_in(flaw_map: np.ndarray, threshold: float) -> dict[str, np.ndarray]:
     """The table of `Inspector.find`."""
-    regions, count = ndimage.label(flaw_map > _RIM * threshold, np.ones((3, 3)))
-    labels, peaks = regions[inside := regions > 0] - 1, np.zeros(count)
-    np.maximum.at(peaks, labels, flaw_map[inside].astype(float))
+    level: Any = _RIM * threshold
+    for _ in range(2):  # Filters spread a strong flaw far, so it is cut again at half its height.
+        regions, count = ndimage.label(flaw_map > level, np.ones((3, 3)))
+        labels, peaks = regions[inside := regions > 0] - 1, np.zeros(count)
+        np.maximum.at(peaks, labels, flaw_map[inside].astype(float))
+        level = np.append(np.inf, np.maximum(peaks / 2, _RIM * threshold))[regions]
     worst = np.argsort(-peaks, kind="stable")[: (peaks > threshold).sum()]
     boxes = [(y.start, x.start, y.stop, x.stop) for y, x in ndimage.find_objects(regions)]
     sides = np.array(boxes, np.int64).reshape(-1, 4)[worst].T
@@ -291,8 +297,8 @@ def _grid_of(shape: tuple[int, ...], cell: int = CELL) -> Shape:
 
 
 def _other_size(raster: Raster, shape: tuple[int, ...]) -> ImageError:
-    return ImageError(
-        f"{raster.name}: is {raster.shape}, but the model expects parts to lie alike in images of "
+    return raster.error(
+        f"is {raster.shape}, but the model expects parts to lie alike in images of "
         f"{shape}; crop it so, or learn with aligned=False (--no-aligned)"
     )
 

@@ -17,7 +17,6 @@ from fastgabor.dense.cell_means import log_planes
 from fastgabor.dense.inputs import RasterInputs
 from fastgabor.images.raster import Raster, open_raster
 from fastgabor.images.resize import Shape
-from fastgabor.io.errors import ImageError
 from fastgabor.io.inputs import Images
 from fastgabor.objects import search, templates
 
@@ -203,11 +202,9 @@ class Detector(BaseEstimator):
 def _example(raster: Raster) -> np.ndarray:
     logs = log_planes(raster, color=False)
     if min(raster.shape) < _SMALLEST_SIDE:
-        raise ImageError(
-            f"{raster.name}: is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels"
-        )
+        raise raster.error(f"is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels")
     if logs.min() == logs.max():
-        raise ImageError(f"{raster.name}: is blank, so it shows no object")
+        raise raster.error("is blank, so it shows no object")
     return logs
 
 

@@ -73,20 +73,20 @@ def _find_peaks(scores: np.ndarray, count: int, threshold: float, peaks: np.ndar
     for y in range(last + 1):
         for x in range(count):
             score = scores[y, x]
-            if score > threshold:
-                above, below = scores[y - 1 if y else y, x], scores[y + 1 if y < last else y, x]
-                left, right = scores[y, x - 1 if x else x], scores[y, x + 1 if x + 1 < count else x]
-                if score >= above and score >= below and score >= left and score >= right:
-                    peaks[found, 0] = y + (_vertex(above, score, below) if 0 < y < last else 0)
-                    peaks[found, 1] = x + (_vertex(left, score, right) if 0 < x < count - 1 else 0)
-                    peaks[found, 2] = score
-                    found += 1
+            above, below = scores[y - 1 if y else y, x], scores[y + 1 if y < last else y, x]
+            left, right = scores[y, x - 1 if x else x], scores[y, x + 1 if x + 1 < count else x]
+            if (score >= above) & (score >= below) & (score >= left) & (score >= right):
+                # The true peak lies between the windows, at the top of a parabola through them.
+                down = _vertex(above, score, below) if 0 < y < last else 0.0
+                along = _vertex(left, score, right) if 0 < x < count - 1 else 0.0
+                peaks[found, 0], peaks[found, 1] = y + down, x + along
+                peaks[found, 2] = score + ((below - above) * down + (right - left) * along) / 4
+                found += peaks[found, 2] > threshold
     return found
 
 
 @inlined
 def _vertex(before: float, peak: float, after: float) -> float:
-    """How far from the middle of three values the parabola through them is highest."""
     return (after - before) / (2 * (peak - before) + 2 * (peak - after) + 1e-9)
 
 

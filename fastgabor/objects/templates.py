@@ -24,6 +24,7 @@ _MOST_CELLS, _FEWEST_CELLS = 250, 64
 _SURROUNDINGS = 3  # In cells: the deviation of the area whose contrast a cell is divided by.
 _FAINT = 0.3  # Contrast below this share of the image's mean is not raised to full strength.
 _SHRINKAGE = 0.5  # Of the features' variance, added to the covariance.
+_BLANK_EVERY = 40
 _TAPER = 0.4  # The crops' rims show more background than object, and so count less.
 _LOPSIDEDNESS = 0.6  # How far to trust the differences between an object's left and right.
 
@@ -56,6 +57,8 @@ def fit_template(
     The template's scores have a deviation of about 1 on the backgrounds.
     """
     target = examples.mean(axis=0, dtype=float)
+    # A blank area is no object either, although the backgrounds may not show one.
+    patches = np.concatenate([patches, np.zeros_like(patches[::_BLANK_EVERY])])
     if mirror:
         patches = np.concatenate([patches, mirrored(patches)])
         # Examples may face either way. Their lopsided parts then differ mainly in sign.

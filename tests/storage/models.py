@@ -34,6 +34,10 @@ def inputs_for(model, start, stop):
         return images, np.multiply.outer(
             np.arange(start, stop) % 3 + 1, np.diag([0, 0, 1, 0, 0, 1, 0, 0])
         )
+    if isinstance(model, fastgabor.Inspector):
+        return images, None
+    if isinstance(model, fastgabor.Detector):  # One kind of stripes is the object.
+        return images[labels == "slanted"], images[labels != "slanted"]
     on_tables = isinstance(model, FuzzyART | FuzzyARTMAP | NearestSubspaceMatcher)
     return images[:, :2, :3].reshape(-1, 6) if on_tables else images, labels
 
@@ -42,8 +46,12 @@ def answers(model):
     """Everything that the model says about some new inputs."""
     if isinstance(model, GaborBank):
         return {"convolve": fastgabor.convolve(examples(0, 1)[0][0, :2, :2], model).view("f4")}
+    if isinstance(model, fastgabor.Detector):
+        return {"detect": model.detect(np.hstack(examples(40, 43)[0]), -np.inf)["score"][:1]}
     X, _ = inputs_for(model, 40, 43)
     methods = ("predict", "predict_proba", "transform")
+    if isinstance(model, fastgabor.Inspector):
+        methods = ("predict", "score_samples")
     if getattr(model, "classes_", ()) is None:
         methods = ("predict", "familiarity")
     return {name: getattr(model, name)(X) for name in methods if hasattr(model, name)}
@@ -71,6 +79,9 @@ MODELS = {
     "matcher": lambda: NearestSubspaceMatcher(n_clusters=2, n_components=2, subspace="factor"),
     "pixels": lambda: fastgabor.PixelClassifier(smooth=1),
     "pixels-regions": lambda: fastgabor.PixelClassifier(BANK, smooth="regions"),
+    "inspector": lambda: fastgabor.Inspector(aligned=False),
+    "inspector-aligned": lambda: fastgabor.Inspector(aligned=True),
+    "detector": lambda: fastgabor.Detector(scales=1),
     "features": lambda: GaborFeatures(**SMALL),
     "bank": lambda: BANK,
     "pipeline": lambda: make_pipeline(

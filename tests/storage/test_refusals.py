@@ -114,7 +114,10 @@ def test_the_other_byte_order(path):
     assert_equal(answers(fastgabor.load(path)), answers(fitted("artmap")))
 
 
-@pytest.mark.parametrize("name", ["recognizer", "artmap", "artmap-early", "expert", "matcher"])
+@pytest.mark.parametrize(
+    "name",
+    ["recognizer", "artmap", "artmap-early", "expert", "matcher", "inspector-aligned", "detector"],
+)
 def test_every_array_is_checked(name, path):
     members = members_of(name, path)
     for member in members.keys() - {"model.json"}:

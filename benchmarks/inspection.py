@@ -1,8 +1,8 @@
 """How well `Inspector` finds real flaws, and whether its rate of false alarms holds.
 
-    FASTGABOR_DATA=DIR python -m benchmarks.inspection [accuracy] [networks] [changes] [alarms]
+    python -m benchmarks.inspection [accuracy] [changes] [alarms] [networks] [speed]
 
-DIR holds `flaws`, whose folders are in MVTec's layout. For `networks`, see `flaw_networks.py`.
+FASTGABOR_DATA names the folder that holds `flaws`. The last two need what `flaw_networks.py` says.
 """
 
 import sys
@@ -18,7 +18,7 @@ from sklearn.metrics import roc_auc_score
 
 import fastgabor
 from benchmarks import flaws
-from benchmarks.datasets import data_folder
+from benchmarks.datasets import data_folder, photographs_of_shape
 
 _NEAR = 8  # Pixels from a flaw, within which a peak is on it.
 _SAMPLED = 7  # Every so many pixels count for their AUC.
@@ -94,6 +94,26 @@ def networks() -> None:
             print(f"{surface.name}, {type(rival).__name__}: {result}; {each * 1e3:.0f} ms")
 
 
+def speed() -> None:
+    """CPU time for a map of 256×256 on one thread, with a coreset as large as 100 images give."""
+    import torch
+
+    from benchmarks.flaw_networks import PatchCore, layers_of
+
+    torch.set_num_threads(1)
+    images = photographs_of_shape(20, 256, 256)
+    model = fastgabor.Inspector(aligned=False, n_jobs=1).fit(images)
+    rival = PatchCore([layers_of(images[0])])
+    rival.memory = rival.memory.repeat(100, 1)
+    sides, seconds = (model.flaw_map, lambda own: rival.judge(layers_of(own), own.shape)), []
+    for side in sides * 3:
+        started = time.process_time()
+        list(map(side, images))
+        seconds.append((time.process_time() - started) / len(images))
+    ours, theirs = 1e3 * np.reshape(seconds, (-1, 2)).min(axis=0)
+    print(f"{ours:.2f} ms, PatchCore {theirs:.1f}: {theirs / ours:.1f}×")
+
+
 def changes() -> None:
     """Test images under an exposure that the good ones never had."""
     rng = np.random.default_rng(0)
@@ -127,7 +147,7 @@ def alarms(models: int = 12, tested: int = 25) -> None:
 
 
 TABLES: dict[str, Callable[[], None]] = {
-    table.__name__: table for table in (accuracy, networks, changes, alarms)
+    table.__name__: table for table in (accuracy, networks, speed, changes, alarms)
 }
 
 if __name__ == "__main__":

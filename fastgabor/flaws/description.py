@@ -47,7 +47,7 @@ def describe(raster: Raster, colours: int, threads: int) -> Description:
     levels = [(logs, 4, rows, columns), (logs, 2, rows, columns), (tones, 1, rows, columns)]
     octaves = [
         cell_means(resized(own[:1], (cell * y, cell * x), threads), _BANK, cell, True, threads)
-        for own, cell, y, x in [*levels, (tones, 1, 2 * coarse[0], 2 * coarse[1])]
+        for own, cell, y, x in [*levels, (tones, 2, *coarse)]
     ]
     contrasts = np.array([maps[:_ANGLES].mean() for maps in octaves], float)
     contrasts += _FAINT_OCTAVE * contrasts.mean() + 1e-9
@@ -57,7 +57,7 @@ def describe(raster: Raster, colours: int, threads: int) -> Description:
     # Tones are measured against the contrast too, and brought to the size of the other features.
     unit = max(10 * float(contrasts.mean()), 1e-3)
     fine = np.concatenate([tones / unit, *octaves[:-1]])
-    pooled = np.concatenate([resized(maps, coarse).stack().copy() for maps in (fine, octaves[-1])])
+    pooled = np.concatenate([resized(fine, coarse).stack(), octaves[-1]])
     means = pooled.mean(axis=(1, 2), keepdims=True)
     fine -= means[: len(fine)]
     grain = np.sort(means[len(tones) :].reshape(OCTAVES, MAPS)[:, :_ANGLES])

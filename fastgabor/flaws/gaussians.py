@@ -13,7 +13,6 @@ from scipy import ndimage
 
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import fma, load, padded, pointer_to, splat, store
-from fastgabor.dense.maps.smoothing import smoothed
 from fastgabor.images.resize import Shape
 
 BANDS = 3  # Along each edge. With the middle and the corners, there are 2 * BANDS + 2 places.
@@ -26,7 +25,7 @@ _PRIOR_CELLS = 3  # So many cells' worth of the overall Gaussian join each place
 _SHARED_SPREAD, _INDEPENDENT_SPREAD, _LEAST_VARIANCE = 0.01, 0.001, 1e-4
 _OWN_SHARE = 0.6
 _MOST_OWN_VARIANCE = 10  # More would let a flaw that covers much of the image hide itself.
-_BLUR = 0.6  # Of the distances, in cells.
+_BLUR = [1 / 6, 2 / 3, 1 / 6]  # Of the distances.
 
 
 class Gaussians(NamedTuple):
@@ -72,7 +71,7 @@ def lie_alike(grids: list[np.ndarray]) -> bool:
     common = ((sums * sums).sum(axis=0) - squares) / (count - 1)
     # Filters see the border alike in every image, so the cells there do not count.
     rows, columns = (slice(rim := min(4, side // 4), side - rim) for side in common.shape)
-    common, squares = smoothed(np.stack([common, squares + count])[:, rows, columns].copy(), 1.5)
+    common, squares = (ndimage.gaussian_filter(own[rows, columns], 1.5) for own in (common, squares + count))
     return bool((common > max(0.3, 2.5 / count) * squares).any())
 
 
@@ -102,9 +101,7 @@ def fit_gaussians(moments: np.ndarray, sums: np.ndarray | None) -> Gaussians:
         within = moments - images * between
         within[:, -1, -1] = (images - 1) * between[:, -1, -1]
         blocks = within.reshape(-1, places[0, -1] + 1, overall.size)
-        for axis in (0, 1):
-            blocks = ndimage.correlate1d(blocks, _NEIGHBOURS, axis, mode="constant")
-        moments = blocks.reshape(moments.shape)
+        moments = _blurred(blocks, _NEIGHBOURS, "constant").reshape(moments.shape)
     overall /= overall[-1, -1]
     moments = moments + _PRIOR_CELLS * overall  # Cholesky's method reads only the lower triangles.
     moments /= moments[:, -1:, -1:]
@@ -134,7 +131,12 @@ def distances(grid: np.ndarray, places: np.ndarray, gaussians: Gaussians) -> np.
     variances = _OWN_SHARE * variances.clip(0, _MOST_OWN_VARIANCE) + 1 - _OWN_SHARE
     white = white @ (axes / np.sqrt(variances)).astype(np.float32)
     squares = np.einsum("nf,nf->n", white, white) / count
-    return smoothed(squares.reshape(1, *places.shape), _BLUR)[0]
+    return _blurred(squares.reshape(places.shape), _BLUR, "reflect")
+
+
+def _blurred(values: np.ndarray, weights: list[float], mode: str) -> np.ndarray:
+    down = ndimage.correlate1d(values, weights, 0, mode=mode)
+    return ndimage.correlate1d(down, weights, 1, mode=mode)
 
 
 def _regularised(covariance: np.ndarray) -> np.ndarray:

@@ -7,11 +7,10 @@ The template is the examples' mean less the backgrounds', whitened by the backgr
 import math
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
 from fastgabor.dense.cell_means import CELL, cell_means, resized
-from fastgabor.dense.maps.smoothing import smoothed
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.resize import Shape
 
@@ -21,7 +20,7 @@ _BANK = GaborBank(
     4.5, orientations=ANGLES, sigma=2, aspect_ratio=0.8, zero_mean=True, normalize="area"
 )
 _MOST_CELLS, _FEWEST_CELLS = 250, 64
-_SURROUNDINGS = 3  # In cells: the deviation of the area whose contrast a cell is divided by.
+_SURROUNDINGS = 11  # In cells: the side of the square whose contrast a cell is divided by.
 _FAINT = 0.3  # Contrast below this share of the image's mean is not raised to full strength.
 _SHRINKAGE = 0.5  # Of the features' variance, added to the covariance.
 _BLANK_EVERY = 40
@@ -39,7 +38,9 @@ def window_for(height: float, width: float) -> Shape:
 def describe(logs: np.ndarray, grid: Shape) -> np.ndarray:
     """(angle, row, column): the features of a (1, H, W) image that is resized to so many cells."""
     maps = cell_means(resized(logs, (CELL * grid[0], CELL * grid[1])), _BANK, CELL, signed=False)
-    contrast = smoothed(np.add.reduce(maps, keepdims=True), _SURROUNDINGS)
+    contrast = maps.sum(axis=0)
+    for axis in (0, 1):
+        ndimage.uniform_filter1d(contrast, _SURROUNDINGS, axis, contrast)
     contrast += _FAINT * float(contrast.sum()) / contrast.size + 1e-9
     return np.sqrt(np.divide(maps, contrast, out=maps), out=maps)
 

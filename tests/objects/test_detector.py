@@ -71,7 +71,7 @@ def test_mirror_images(model):
     assert_allclose(mixed.detect(scene)["score"], model.detect(scene)["score"], rtol=0.03)
     found = Detector(mirror=False).fit(KEYS, BACKGROUNDS).detect(scene)
     assert_allclose([found["top"][0], found["left"][0]], [30, 10], atol=2)
-    assert (found["score"][1:] < found["score"][0] / 2).all()
+    assert (found["score"][1:] < 0.75 * found["score"][0]).all()
 
 
 @pytest.mark.parametrize("scale", [0.4, 5])

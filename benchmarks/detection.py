@@ -91,6 +91,8 @@ def _boxes_of(model: fastgabor.Detector, image: np.ndarray) -> np.ndarray:
 def accuracy() -> None:
     for count in DRAWS:
         _row("one scale", count, uiuc()[2], 1)
+        # The defaults were chosen on the scenes with even numbers.
+        _row("odd scenes", count, uiuc()[2][1::2], 1)
 
 
 def rescaled(scenes: list[Scene]) -> list[Scene]:

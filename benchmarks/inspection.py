@@ -75,6 +75,8 @@ def _row(surface: Surface, note: str) -> None:
 def accuracy() -> None:
     for surface in surfaces():
         _row(surface, f"{len(surface.train)} learnt")
+        # The defaults were chosen on the test images with even numbers, and on drawn flaws.
+        _row(Surface(*surface[:2], *(part[1::2] for part in surface[2:])), "odd test images")
         _row(surface._replace(train=surface.train[::10]), "every tenth learnt")
 
 

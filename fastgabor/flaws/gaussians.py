@@ -6,6 +6,7 @@ place, except for bands along the edges, where filters see the border and parts 
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,9 @@ _BAND_ENDS = (1, 3, 6)  # In fine cells from the edge.
 _MOST_BLOCKS = 4096
 _NEIGHBOURS = [0.02, 0.36, 1, 0.36, 0.02]  # How much the blocks around a block teach it.
 _PRIOR_CELLS = 3  # So many cells' worth of the overall Gaussian join each place's own.
-_SHARED_SPREAD, _INDEPENDENT_SPREAD, _LEAST_VARIANCE = 0.01, 0.001, 1e-4
-_OWN_SHARE = 0.6
+_SHARED_SPREAD = 0.01  # This share of the overall covariance is added to each place's.
+_INDEPENDENT_SPREAD, _LEAST_VARIANCE = 0.1, 1e-4
+_OWN_SHARE = 0.6  # Of the covariance, which comes from the image that is judged.
 _MOST_OWN_VARIANCE = 10  # More would let a flaw that covers much of the image hide itself.
 _BLUR = [1 / 6, 2 / 3, 1 / 6]  # Of the distances.
 
@@ -33,6 +35,19 @@ class Gaussians(NamedTuple):
 
     template: np.ndarray  # The mean grid, which is subtracted first; (feature, 1, 1) if unaligned.
     matrices: np.ndarray  # (place, feature and a last 1, padded feature)
+
+
+class Moments:
+    """Sums over the cells of some images' grids, from which Gaussians are fitted."""
+
+    def __init__(self, places: int, features: int, shape: Shape | None) -> None:
+        self.products = np.zeros((places, features + 1, features + 1))
+        self.grids = np.zeros((features, *shape)) if shape else None  # Only if parts are aligned.
+
+    def add(self, grid: np.ndarray, cell: int) -> None:
+        _add_products(grid, places_of(grid.shape[1:], cell, self.grids is not None), self.products)
+        if self.grids is not None:
+            self.grids += grid
 
 
 @functools.lru_cache(16)
@@ -76,7 +91,7 @@ def lie_alike(grids: list[np.ndarray]) -> bool:
 
 
 @kernel
-def add_moments(grid: np.ndarray, places: np.ndarray, moments: np.ndarray) -> None:
+def _add_products(grid: np.ndarray, places: np.ndarray, moments: np.ndarray) -> None:
     """Add each cell's features and a last 1, times each other, to its place's lower triangle."""
     count = len(grid)
     for y in range(grid.shape[1]):
@@ -90,14 +105,17 @@ def add_moments(grid: np.ndarray, places: np.ndarray, moments: np.ndarray) -> No
                     own[a, b] += value * grid[b, y, x]
 
 
-def fit_gaussians(moments: np.ndarray, sums: np.ndarray | None) -> Gaussians:
-    """From each place's moments and, if parts are aligned, the sum of the grids."""
+def fit_gaussians(parts: Sequence[Moments]) -> Gaussians:
+    """Of all the images in these parts."""
+    moments = np.sum([part.products for part in parts], axis=0)
     overall, count = moments.sum(axis=0), moments.shape[1] - 1
     template = np.zeros((count, 1, 1), np.float32)
-    if sums is not None:  # Each cell has a mean of its own, and a block's cells vary about theirs.
+    if grids := [part.grids for part in parts if part.grids is not None]:
+        # Each cell has a mean of its own, or a missing detail would pass for the ground around it.
+        sums = functools.reduce(np.add, grids)
         images, places = overall[-1, -1] / sums[0].size, places_of(sums.shape[1:], 1, True)
         template = (sums / images).astype(np.float32)
-        add_moments(template, places, between := np.zeros_like(moments))
+        _add_products(template, places, between := np.zeros_like(moments))
         within = moments - images * between
         within[:, -1, -1] = (images - 1) * between[:, -1, -1]
         blocks = within.reshape(-1, places[0, -1] + 1, overall.size)
@@ -141,8 +159,7 @@ def _blurred(values: np.ndarray, weights: list[float], mode: str) -> np.ndarray:
 
 def _regularised(covariance: np.ndarray) -> np.ndarray:
     """With some more variance in each feature by itself, since features are nearly dependent."""
-    share = _INDEPENDENT_SPREAD / _SHARED_SPREAD
-    return covariance + np.diag(share * covariance.diagonal() + _LEAST_VARIANCE)
+    return covariance + np.diag(_INDEPENDENT_SPREAD * covariance.diagonal() + _LEAST_VARIANCE)
 
 
 def _inverse_root(covariances: np.ndarray) -> np.ndarray:

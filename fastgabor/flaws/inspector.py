@@ -12,20 +12,23 @@ from sklearn.utils.validation import check_is_fitted
 from artmap_nb.runtime.cores import thread_count
 from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import thread_map, threads_across
+from artmap_nb.runtime.vectors import padded
 from artmap_nb.validation import check_number, require, stored_array, stored_integer
 from fastgabor.dense.cell_means import CELL, resized
 from fastgabor.dense.inputs import RasterInputs
 from fastgabor.flaws import description, gaussians
 from fastgabor.flaws.description import COARSE, Description
-from fastgabor.flaws.gaussians import Gaussians
+from fastgabor.flaws.gaussians import Gaussians, Moments
 from fastgabor.images.raster import Raster, open_raster
 from fastgabor.images.resize import Shape
 from fastgabor.io.errors import ImageError
 from fastgabor.io.inputs import Images
 from fastgabor.io.words import counted
 
+Grids = list[np.ndarray]
+
 _FEWEST_IMAGES = _FOLDS = 5
-_SAMPLE = 40  # The images that settle what need not be learnt from all.
+_SAMPLE_IMAGES, _SAMPLE_PIXELS = (10, 40), 40_000_000  # For what need not be learnt from all.
 _KEPT_BYTES = 1 << 28  # Of features. Further images are filtered again when they are needed.
 _LEAST_THRESHOLD = 0.5  # For good images that are all the same, whose scores have no spread.
 _RIM = 0.85  # A flaw reaches as far as the map stays above this share of the threshold.
@@ -41,7 +44,8 @@ class Inspector(OutlierMixin, BaseEstimator):
     ----------
     false_alarms
         The share of good images that `predict` may reject. It is measured on good images that were
-        held out from learning, and extrapolated if they are fewer than 1 / `false_alarms`.
+        held out from learning, and extrapolated if they are fewer than 1 / `false_alarms`. It holds
+        for images of their size: a larger one has more places at which to raise an alarm.
     aligned
         Whether parts lie in the same place in every image, so that a detail in the wrong place is
         a flaw. "auto" says so if all good images have one size and some detail in common. An
@@ -97,7 +101,8 @@ class Inspector(OutlierMixin, BaseEstimator):
                 "cut a large image of a surface into tiles"
             )
         learnt = Inspector()  # So that a failure leaves this model as it was.
-        learnt._learn(inputs, self.aligned, rate, thread_count(self.n_jobs))
+        threads = thread_count(self.n_jobs)
+        learnt._learn(inputs, learnt._survey(inputs, self.aligned, threads), rate, threads)
         vars(self).update({name: value for name, value in vars(learnt).items() if name[-1] == "_"})
         return self
 
@@ -158,68 +163,68 @@ class Inspector(OutlierMixin, BaseEstimator):
             values = np.add(values.take(before.astype(int), axis), steps, out=steps)
         return values
 
-    def _learn(self, inputs: RasterInputs, aligned: bool | str, rate: float, threads: int) -> None:
-        """Neighbouring files are often alike, so each fold that is held out is a run of them."""
-        count = len(inputs)
-        sample = np.unique(np.linspace(0, count - 1, _SAMPLE).astype(int)).tolist()
-        first = (rasters := thread_map(inputs.open, sample, threads))[0]
+    def _survey(self, inputs: RasterInputs, aligned: bool | str, threads: int) -> dict[int, Grids]:
+        """Settle the colours, the usual summary and the alignment, and give the sample's grids."""
+        first = inputs.open(0)
+        count = np.clip(_SAMPLE_PIXELS // math.prod(first.shape), *_SAMPLE_IMAGES)
+        sample = np.unique(np.linspace(0, len(inputs) - 1, count).astype(int)).tolist()
+        rasters = thread_map(inputs.open, sample, threads)
         self.bands_, self.band_names_ = first.bands, list(first.band_names)
         is_coloured = any(own.read((range(1),) * len(own.shape)).size > 1 for own in rasters)
         self.colours_ = first.bands - 1 if first.bands else 2 * is_coloured
         described = thread_map(lambda own: self._describe(own, 1), rasters, threads)
         self.usual_ = description.usual_range([own.summary for own in described], self.colours_)
-        kept = {place: own.grids for place, own in zip(sample, described, strict=True)}
-        room = _KEPT_BYTES // max(own.grids[0].nbytes for own in described)
-        if is_free := aligned == "auto":
+        if may_choose := aligned == "auto":
             aligned = gaussians.lie_alike([own.grids[0] for own in described])
-        for raster in map(inputs.open, range(count if aligned else 0)):
+        for raster in map(inputs.open, range(len(inputs) if aligned else 0)):
             if _grid_of(raster.shape) != _grid_of(first.shape):
-                if not is_free:
+                if not may_choose:
                     raise _other_size(raster, first.shape)
                 aligned = False
                 break
         self.aligned_, self.shape_ = bool(aligned), first.shape if aligned else None
+        return {place: own.grids for place, own in zip(sample, described, strict=True)}
 
-        def grids(place: int) -> list[np.ndarray]:
+    def _learn(self, inputs: RasterInputs, kept: dict[int, Grids], rate: float, threads: int) -> None:
+        """Fit the Gaussians, and score each image by those of the other folds for the threshold."""
+        count, sample = len(inputs), list(kept)
+        room = _KEPT_BYTES // max(fine.nbytes for fine, _ in kept.values())
+        # Neighbouring files are often alike, so each fold is a run of them.
+        fold_of = np.arange(count) * _FOLDS // count
+
+        def grids(place: int) -> Grids:
             own = kept.get(place) or self._describe(inputs.open(place), 1).grids
             if place < room:
                 kept[place] = own
             return own
 
-        def moments_of(fold: np.ndarray) -> list[list[Any]]:
-            """For each grid, the places' moments and the sum of the grids."""
-            totals = [[np.zeros((places, n + 1, n + 1)), 0] for _, places, n in self._sizes]
-            for place in fold.tolist():
-                for grid, cell, total in zip(grids(place), (1, COARSE), totals, strict=True):
-                    places = gaussians.places_of(grid.shape[1:], cell, self.aligned_)
-                    gaussians.add_moments(grid, places, total[0])
-                    total[1] += grid.astype(float) if aligned else 0
-            return totals
+        def moments_of(fold: int) -> list[Moments]:
+            moments = [Moments(*sizes) for sizes in self._sizes()]
+            for place in np.flatnonzero(fold_of == fold).tolist():
+                for own, grid, cell in zip(moments, grids(place), (1, COARSE), strict=True):
+                    own.add(grid, cell)
+            return moments
 
-        def fitted(folds: list[list[list[Any]]]) -> list[Gaussians]:
-            totals = (map(sum, zip(*grid, strict=True)) for grid in zip(*folds, strict=True))
-            return [gaussians.fit_gaussians(own, sums if aligned else None) for own, sums in totals]
-
-        moments = thread_map(moments_of, np.array_split(np.arange(count), _FOLDS), threads)
-        choices = [moments[:fold] + moments[fold + 1 :] for fold in range(_FOLDS)]
-        *others, whole = thread_map(fitted, [*choices, moments], threads)
-        (self.fine_template_, self.fine_), (self.coarse_template_, self.coarse_) = whole
-        fold_of = np.sort(np.arange(count) % _FOLDS)
+        def without(fold: int) -> list[Gaussians]:
+            parts = folds[:fold] + folds[fold + 1 :]
+            return list(map(gaussians.fit_gaussians, zip(*parts, strict=True)))
 
         def held_out(place: int) -> list[np.ndarray]:
-            return self._distances(grids(place), others[fold_of[place]])
+            return self._distances(grids(place), models[fold_of[place]])
 
+        folds = thread_map(moments_of, range(_FOLDS), threads)
+        *models, whole = thread_map(without, range(_FOLDS + 1), threads)
+        (self.fine_template_, self.fine_), (self.coarse_template_, self.coarse_) = whole
         peaks = thread_map(lambda place: [own.max() for own in held_out(place)], sample, threads)
         self.peaks_ = np.median(peaks, axis=0).clip(1).astype(float)
         scores = thread_map(lambda at: self._joined(held_out(at)).max(), range(count), threads)
         self.threshold_ = _threshold(np.array(scores, float), rate)
 
-    @property
-    def _sizes(self) -> Iterator[tuple[Shape, int, int]]:
-        """For each grid, its template's shape, and how many places and features it has."""
+    def _sizes(self) -> Iterator[tuple[int, int, Shape | None]]:
+        """How many places and features each grid has, and its shape if parts are aligned."""
         for cell, count in zip((1, COARSE), description.sizes_for(self.colours_), strict=False):
-            shape = self.shape_ and _grid_of(self.shape_, CELL * cell)
-            yield shape or (1, 1), gaussians.place_count(shape), count
+            shape = _grid_of(self.shape_, CELL * cell) if self.shape_ else None
+            yield gaussians.place_count(shape), count, shape
 
     def _describe(self, raster: Raster, threads: int) -> Description:
         if raster.bands != self.bands_:
@@ -241,7 +246,7 @@ class Inspector(OutlierMixin, BaseEstimator):
             return self.threshold_ * (1.01 + np.log(strangeness, dtype=np.float32) / 10 * cells)
         return cells
 
-    def _distances(self, grids: list[np.ndarray], models: list[Gaussians]) -> list[np.ndarray]:
+    def _distances(self, grids: Grids, models: list[Gaussians]) -> list[np.ndarray]:
         return [
             gaussians.distances(grid, gaussians.places_of(grid.shape[1:], cell, self.aligned_), own)
             for grid, cell, own in zip(grids, (1, COARSE), models, strict=True)
@@ -267,9 +272,9 @@ class Inspector(OutlierMixin, BaseEstimator):
         if self.shape_ is not None:
             sides = [side for side in self.shape_ if isinstance(side, int) and side > 0]
             require(len(sides) == len(self.shape_) == 2, "shape_ is no shape")
-        for name, (shape, places, count) in zip(("fine_", "coarse_"), self._sizes, strict=True):
-            stored_array(self, f"{name}template_", np.float32, count, *shape)
-            width = -(-count // gaussians.VECTOR) * gaussians.VECTOR
+        for name, (places, count, shape) in zip(("fine_", "coarse_"), self._sizes(), strict=True):
+            stored_array(self, f"{name}template_", np.float32, count, *shape or (1, 1))
+            width = padded(count, gaussians.VECTOR)
             matrices = stored_array(self, name, np.float32, places, count + 1, width)
             require(matrices.flags.c_contiguous, f"{name} is not in C order")
         require(stored_array(self, "peaks_", np.float64, 2).min() > 0, "peaks_ is not positive")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from fastgabor.filters.bank import GaborBank, bank_for, check_bank
 from fastgabor.filters.fft.borders import Border, check_border
 from fastgabor.filters.reading import margin_for, offsets_of, open_volume, read_block
 from fastgabor.filters.reductions import Reduction
+from fastgabor.images.formats import medical
 from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.raster import Box, Raster, open_raster, raster_of, slices_of, wants_bands
@@ -47,7 +49,8 @@ def convolve(
     """Convolve images with every filter of a bank, at their own size and in their own units.
 
     Beyond the result, an image in memory needs one float32 copy of itself and a few MB a thread;
-    more for very wide kernels. A memmap, Zarr or HDF5 array is read by blocks, whatever its size.
+    about 50 MB at a wavelength of 100, and up to 200 MB at 400. A memmap, Zarr or HDF5 array is
+    read by blocks, whatever its size.
 
     Parameters
     ----------
@@ -86,28 +89,25 @@ def convolve(
     >>> maps.shape, int(maps[:, 20, 20].argmax())  # The line answers to the filter at 135°.
     ((4, 40, 40), 3)
     """
-    is_default, bank = (
-        bank is None,
-        bank_for(bank, volume) if volume or bank is not None else GaborBank.hamilton(),
-    )
+    is_default = bank is None
+    bank = GaborBank.hamilton() if is_default and not volume else bank_for(bank, volume)
     check_border(border)
     if output not in ("response", "magnitude", "phase"):
         raise ValueError(f"output must be 'response', 'magnitude' or 'phase', not {output!r}")
     if output == "phase" and not bank.is_complex:
         raise ValueError("output='phase' needs a complex bank: make it without `phase`")
     threads, layout = thread_count(n_jobs), Layout(channel_axis, wants_bands(color))
-    if bank.ndim == 3 or mask is not None or isinstance(spacing, str):
+    raster, steps = None, spacing
+    if bank.ndim == 3 or mask is not None or isinstance(spacing, str) or _is_medical(images):
         raster = _one_raster(images, bank, mask, channel_axis, color)
-        steps = raster.spacing(spacing)
-        if spacing is not None or raster.is_medical:  # Otherwise the bank keeps its own sampling.
-            bank = bank.sampled(np.divide(steps, max(steps) if is_default else 1).tolist())
-        bank = bank.sampled(bank.recipes[0].spacing if bank.recipes else 1)
+        steps = raster.spacing(spacing) if spacing is not None or raster.is_medical else None
+    if steps is not None:  # Otherwise the bank keeps the spacing that it was sampled for.
+        sides = np.array(checks.for_each_axis("spacing", steps, bank.ndim))
+        bank = bank.sampled((sides / sides.max() if is_default else sides).tolist())
+    check_bank(bank, bank.ndim)
+    if raster is not None:
         responses = _Responses(bank, border, output, raster.bands, masked=mask is not None)
         return blocks.run(responses, raster, out, n_jobs)
-    if spacing is not None:
-        steps = tuple(checks.for_each_axis("spacing", spacing, 2))
-        bank = bank.sampled(np.divide(steps, max(steps) if is_default else 1).tolist())
-    bank = check_bank(bank)
     if not _is_stored(images, out):
         reader, inputs = open_images(images, channel_axis=channel_axis, bands=layout.bands)
         return _convolve_items(reader, inputs.listed(), (bank, border, output), out, threads)
@@ -116,7 +116,7 @@ def convolve(
     raster = open_raster(images, channel_axis, color, volume=stacked)
     if is_dask_array(images) and out is None:
         responses = _Responses(bank, border, output, raster.bands, stacked)
-        return blocks.lazily(responses, raster, threads if n_jobs else 1).swapaxes(0, int(stacked))
+        return blocks.run(responses, raster, None, n_jobs).swapaxes(0, int(stacked))
     responses = _Responses(bank, border, output, raster.bands)
     leading, shape = raster.shape[:-2], raster.shape[-2:]
     out = blocks.checked_out(out, (*leading, responses.count, *shape), responses.dtype)
@@ -149,7 +149,7 @@ class _Responses:
         self.margin = margin_for([reach * masked for reach in self.halo])
         self.stride = (1,) * len(self.halo)
         self.wraps = border == "wrap"
-        self.spare_bytes = 12 * (bands or 1) + 32 * masked
+        self.spare_bytes = 12 * (bands or 1) + 8 * masked
         self.writes_in_place, self.proportional = not stacked, output != "phase"
 
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
@@ -182,13 +182,23 @@ def _one_raster(
 ) -> Raster:
     raster = (open_volume if bank.ndim == 3 else open_raster)(image, channel_axis, color)
     if len(raster.shape) > bank.ndim:
-        raise raster.error("is a volume, so pass volume=True or a bank from GaborBank.volume")
+        raise raster.error(
+            "is a volume; pass a bank from GaborBank.volume, or none and volume=True. To filter "
+            "its slices with a 2-D bank, use feature_maps"
+        )
     if mask is None:
         return raster
     mask = mask if is_array(mask) and not is_tensor(mask) else as_array(mask)
     if tuple(mask.shape) != raster.shape:
         raise ImageError(f"the image is {raster.shape}, but the mask is {tuple(mask.shape)}")
     return dataclasses.replace(raster, mask=Raster(mask, raster.shape))
+
+
+def _is_medical(image: Images) -> bool:
+    named = isinstance(image, str | os.PathLike) and os.fspath(image).lower().endswith(
+        medical.ENDINGS
+    )
+    return named or medical.is_simple_itk_image(image)
 
 
 def _is_stored(images: Any, out: Any) -> bool:

@@ -66,6 +66,13 @@ def assert_refused(line, capsys):
         "maps stack.npy[0] -o stack.npy",
         "regions @list.csv --labels s.png -o list.csv",
         "segment s.png --scribbles hard.png -o x.npy --save x.npy",
+        "segment s.png -n 2 -o hard.png",
+        "enhance s.png -o s.png",
+        "orientation s.png --pictures s.png",
+        "orientation s.png -o x.csv --histograms x.csv",
+        "inspect s.png --good @list.csv -o list.csv",
+        "inspect s.png --good set --save set/a/000.png",
+        "detect s.png --examples set/a --backgrounds set/b --save s.png",
         "extract stack.npy[1] -o stack.npy",
         "extract s.png --kind texture --mask stack.npy[0] -o stack.npy",
         "extract @list.csv --grid 1 -o list.csv",
@@ -102,7 +109,7 @@ def test_outputs_in_and_around_other_things(outputs, inputs):
 
 def test_a_job_does_not_replace_an_array_that_is_open():
     for images, output in (np.load("stack.npy", "r"), "stack.npy"), (zarr.open("a.zarr"), "a.zarr"):
-        with pytest.raises(ValueError, match="is one of the inputs"):
+        with pytest.raises(ValueError, match="would replace one of the inputs"):
             fastgabor.extract_to(images, output, overwrite=True)
 
 

@@ -86,7 +86,9 @@ def lie_alike(grids: list[np.ndarray]) -> bool:
     common = ((sums * sums).sum(axis=0) - squares) / (count - 1)
     # Filters see the border alike in every image, so the cells there do not count.
     rows, columns = (slice(rim := min(4, side // 4), side - rim) for side in common.shape)
-    common, squares = (ndimage.gaussian_filter(own[rows, columns], 1.5) for own in (common, squares + count))
+    common, squares = (
+        ndimage.gaussian_filter(own[rows, columns], 1.5) for own in (common, squares + count)
+    )
     return bool((common > max(0.3, 2.5 / count) * squares).any())
 
 

@@ -185,7 +185,9 @@ class Inspector(OutlierMixin, BaseEstimator):
         self.aligned_, self.shape_ = bool(aligned), first.shape if aligned else None
         return {place: own.grids for place, own in zip(sample, described, strict=True)}
 
-    def _learn(self, inputs: RasterInputs, kept: dict[int, Grids], rate: float, threads: int) -> None:
+    def _learn(
+        self, inputs: RasterInputs, kept: dict[int, Grids], rate: float, threads: int
+    ) -> None:
         """Fit the Gaussians, and score each image by those of the other folds for the threshold."""
         count, sample = len(inputs), list(kept)
         room = _KEPT_BYTES // max(fine.nbytes for fine, _ in kept.values())

@@ -24,6 +24,8 @@ def extract(
     """Gabor features of one image or many; by default, Hamilton's 57,600.
 
     A row depends only on its image and the settings, never on the batch or the threads.
+    `size` and `grid` may be 16,384 a side, and a row may have 268 million features. Tables for the
+    shapes already seen are kept, up to 192 MB.
 
     Parameters
     ----------
@@ -39,7 +41,8 @@ def extract(
     out
         A float32 array or memmap of shape (n, features) to fill.
     n_jobs
-        Threads; by default, this process's share of the cores.
+        Threads; by default, this process's share of the cores. A single large image is shared
+        among them, and a call of under about 2 ms stays on the caller's thread.
     progress
         Show a progress bar on standard error.
 

@@ -60,8 +60,18 @@ def feature_index(kind: str = "linear", **options: Any) -> np.recarray:
     Returns
     -------
     recarray
-        One record a feature, which `pandas.DataFrame` takes as it is. `wavelength` is in pixels of
-        the resized image, `angle` in degrees, and `bank.parameters[filter]` has the rest.
+        One record for each feature, which `pandas.DataFrame` takes as it is. Its fields are those
+        of the following that apply.
+
+        - `filter` is the row of `bank.parameters`.
+        - `wavelength` is in pixels of the resized image, and `angle` in degrees clockwise from
+          vertical stripes. A bank from `from_kernels` has neither.
+        - `channel` comes with `color=True`, and `band` with `color="bands"`.
+        - `row` and `column` are the place in a map, and `level` is the level of the pyramid.
+        - `part` is "real" or "imaginary", and `statistic` is "mean" or "deviation".
+        - `scale` and `harmonic` replace `filter` if `rotation_invariant` is set.
+        - C1 has an `orientation`, and a `band` for its pair of filter sizes. The latter is called
+          `scale_band` if the image has bands too.
 
     Examples
     --------

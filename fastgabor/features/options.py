@@ -54,7 +54,8 @@ class ReadingOptions:
     )
     draft: bool = _option(
         False,
-        "Decode large JPEGs at a reduced size. It is faster, and moves the features slightly.",
+        "Decode large JPEGs at a reduced size. It is faster, and moves a row by about 0.2 to 0.7 % "
+        "of its length. Single features of energy and c1 can move by 6 % of the row's largest.",
         {"--draft": _sets(True, "decode large JPEGs at a reduced size")},
     )
 

@@ -16,6 +16,8 @@ from fastgabor.io.errors import ImageError, MissingImageError, raise_if_system_f
 from fastgabor.io.folders import file_and_page
 from fastgabor.io.items import Item, is_path
 
+_SMALL_BYTES = 120_000
+_JPEG = b"\xff\xd8"
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 _NO_MEMORY = re.compile("(out of|insufficient|not enough) memory", re.IGNORECASE)  # In C codecs.
@@ -53,15 +55,15 @@ def decode(
         start = b"" if file is None else _start(file)
         if file is not None and _starts_as_tiff(start):
             return _tiff(file, page, mask=mask, bands=bands, alpha=alpha)
-        if file is not None and start.startswith(b"\xff\xd8") and not page:
+        if file is not None and start.startswith(_JPEG) and not page:
             pixels = jpeg.read(file.read(), None if mask else draft)
             return common.without_ringing(pixels) if mask else pixels
         if file is not None and start.startswith(png.SIGNATURE):
             pixels = png.read(file.read(), page, mask)
         else:
-            from fastgabor.images.formats import pillow
+            from fastgabor.images.formats import loaded, pillow
 
-            pixels = pillow.read(file, page, mask) if file else pillow.read_loaded(source, mask)
+            pixels = pillow.read(file, page, mask) if file else loaded.read(source, mask)
     # Aerial photographs come in these two formats, with infrared as the fourth channel.
     doubtful = start.startswith(_JPEG2000) if file else source.format in ("TIFF", "JPEG2000")
     pixels = np.atleast_3d(pixels)
@@ -81,7 +83,7 @@ def opened(source: Item, page: int | None) -> Iterator[tuple[IO[bytes] | None, i
         if is_path(source):
             name, page = (source, page) if page is not None else file_and_page(os.fspath(source))
             with _open(name) as file:
-                yield _seekable(file), page
+                yield _buffered(file), page
         elif isinstance(source, bytes | bytearray | memoryview):
             yield io.BytesIO(source), page
         else:
@@ -99,6 +101,20 @@ def opened(source: Item, page: int | None) -> Iterator[tuple[IO[bytes] | None, i
         raise ImageError(f"cannot be decoded: {str(error) or 'its file is closed'}") from error
 
 
+def _buffered(file: io.FileIO) -> IO[bytes]:
+    """A small JPEG or PNG in memory, or else the file behind a buffer.
+
+    Threads hand over the GIL at every system call, and a buffered file makes twice as many.
+    """
+    start, next_byte = file.read(_SMALL_BYTES), file.read(1)
+    if start.startswith((_JPEG, png.SIGNATURE)) and not next_byte:
+        return io.BytesIO(start)
+    if not file.seekable():
+        return io.BytesIO(start + next_byte + file.readall())
+    file.seek(0)
+    return io.BufferedReader(file)
+
+
 def _seekable(file: IO[bytes]) -> IO[bytes]:
     return file if hasattr(file, "seekable") and file.seekable() else io.BytesIO(file.read())
 
@@ -108,9 +124,9 @@ def _starts_reduced(image: Item) -> bool:
     return bool(getattr(image, "tag_v2", {}).get(254, 0) & 1)
 
 
-def _open(name: str | os.PathLike[str]) -> IO[bytes]:
+def _open(name: str | os.PathLike[str]) -> io.FileIO:
     try:
-        return open(name, "rb", buffering=4096)  # noqa: PTH123 (a stated size saves a system call)
+        return open(name, "rb", buffering=0)  # noqa: PTH123
     except FileNotFoundError as error:
         raise MissingImageError("no such file") from error
     except OSError as error:

@@ -59,9 +59,9 @@ def read(content: bytes, draft: Draft | None = None) -> np.ndarray:
         box = 0, 0, width / factor, height / factor
         pixels = np.atleast_3d(np.asarray(image.resize(reduced[::-1], box=box)))
     if channels == 4 or _EXIF_OR_XMP in markers:
-        from fastgabor.images.formats import pillow
+        from fastgabor.images.formats import exif
 
-        orientation, profile = pillow.annotations(content, "JPEG")
+        orientation, profile = exif.annotations(content, "JPEG")
         pixels = common.cmyk_to_rgb(~pixels, profile) if channels == 4 else pixels
         return common.upright(pixels, orientation)
     return pixels

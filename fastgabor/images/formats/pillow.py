@@ -1,10 +1,7 @@
-"""Pillow's part: its own images, the rarer formats, and EXIF."""
+"""The rarer formats, which Pillow reads."""
 
-import contextlib
 import io
-import os
 import re
-from pathlib import Path
 from typing import IO, Any
 
 import imagecodecs
@@ -13,14 +10,12 @@ from PIL import Image, ImageFile
 from PIL.ExifTags import Base as Tag
 
 from fastgabor.images.formats import common
+from fastgabor.images.formats.exif import orientation_of
 from fastgabor.images.formats.palettes import palette_labels
-from fastgabor.io.errors import ImageError, raise_if_system_failure
+from fastgabor.io.errors import ImageError
 
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
-_NO_DATA = 42113
-_FORGETFUL = ("PNG", "PPM", "JPEG2000", "WEBP", "TIFF")
 _ENDINGS = {"GIF": b"\0;", "QOI": b"\0\1"}
-_HEADER_BYTES = 1 << 16
 _CODESTREAM = b"\xff\x4f\xff\x51"  # Starts the pixels of a JPEG 2000.
 _PPM_HEADER = re.compile(rb"P[36](?:(?:\s|#.*+)++(\d++)){3}")  # The last number is white.
 _HEIF = "install pillow-heif and call its register_heif_opener(), or convert it to PNG"
@@ -64,7 +59,7 @@ def read(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray:
         raise ImageError(f"is a damaged {image.format}: its end has been replaced by zeros")
     image.seek(page or 0)
     # Pillow would cut the colours of these two formats to 8 bits.
-    if image.format == "JPEG2000" and _has_deep_colours(image, content):
+    if image.format == "JPEG2000" and has_deep_colours(image, content):
         return np.asarray(imagecodecs.jpeg2k_decode(content) << 16 - _bits(content))
     if image.format == "PPM" and image.mode == "RGB" and image.tile[0].codec_name != "raw":
         return _as_grey_ppm(image, content).reshape(image.height, image.width, 3)
@@ -97,7 +92,7 @@ def frame_pixels(image: Any, mask: bool, content: bytes = b"") -> np.ndarray:
     lossy = image.format in ("JPEG", "MPO", "AVIF") or "jpeg" in str(image.info.get("compression"))
     if mask and (lossy or (image.format == "WEBP" and b"VP8L" not in content)):
         pixels = common.without_ringing(np.atleast_3d(pixels))
-    return common.upright(pixels, _orientation(image))
+    return common.upright(pixels, orientation_of(image))
 
 
 def read_tiff(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray | None:
@@ -110,23 +105,7 @@ def read_tiff(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray | Non
     return frame_pixels(image, mask) if set(image.tag_v2[Tag.BitsPerSample]) == {8} else None
 
 
-def read_loaded(image: Image.Image, mask: bool) -> np.ndarray:
-    """An image that Pillow has loaded already, unless that may have changed its meaning."""
-    content, differs = b"", image.format == "TIFF" and _ignores_tags(image, mask)
-    # Pillow forgets some of what a file says, so the file is asked if it is still there.
-    if (name := getattr(image, "filename", "")) and image.format in _FORGETFUL:
-        with contextlib.suppress(FileNotFoundError), Path(os.fsdecode(name)).open("rb") as file:
-            differs |= image.format == "TIFF" and _misreads_page(image, file)
-            content = b"" if image.format == "TIFF" else file.read(_HEADER_BYTES)
-    if differs or _has_deep_colours(image, content):
-        raise ImageError(
-            f"Pillow has loaded this {image.format} without its full depth or all of its tags; "
-            "pass its path, or np.asarray(image) for the pixels as Pillow has them"
-        )
-    return frame_pixels(image, mask, content)
-
-
-def _has_deep_colours(image: Image.Image, content: bytes) -> bool:
+def has_deep_colours(image: Image.Image, content: bytes) -> bool:
     """Whether a file that starts with `content` has more than the 8 bits that Pillow keeps."""
     if image.mode not in ("LA", "RGB", "RGBA"):
         return False
@@ -136,48 +115,6 @@ def _has_deep_colours(image: Image.Image, content: bytes) -> bool:
     if image.format == "PNG":
         return content[24:25] == b"\x10"
     return image.format == "JPEG2000" and _CODESTREAM in content and _bits(content) > 8
-
-
-def _ignores_tags(image: Any, mask: bool) -> bool:
-    """Whether Pillow's pixels may differ from what a TIFF's tags say."""
-    tags = image.tag_v2
-    kind, bits = tags.get(Tag.SampleFormat, (1,))[0], tags.get(Tag.BitsPerSample, (1,))[0]
-    inverted = tags.get(Tag.PhotometricInterpretation) == 0 and mask == (bits <= 8)
-    swapped = kind != 1 and tags.prefix == b"MM" and tags.get(Tag.Compression, 1) != 1
-    lost = tags.get(Tag.SamplesPerPixel, 1) > len(image.getbands()) or _NO_DATA in tags
-    lost |= bits > 8 and (len(image.getbands()) > 1 or tags.get(Tag.PlanarConfiguration) == 2)
-    # A microscope's palette may be only for display, and Pillow turns a palette of bytes black.
-    from_microscope = re.search("^ImageJ=|<OME", str(tags.get(Tag.ImageDescription))) is not None
-    repainted = image.mode == "P" and (from_microscope or max(tags[Tag.ColorMap]) < 256)
-    return inverted or swapped or lost or repainted or (kind, bits) in ((2, 8), (1, 32))
-
-
-def _misreads_page(image: Image.Image, file: IO[bytes]) -> bool:
-    """Whether a TIFF has a mask page, or a quarter turn that Pillow has scrambled in loading."""
-    from fastgabor.images.formats import tiff, tiff_metadata
-
-    with common.captured_log(), tiff_metadata.open_tiff(file) as opened:
-        page = opened.pages[image.tell()].aspage()
-        unturned = image.size == (page.imagewidth, page.imagelength) != image.size[::-1]
-        turn = tiff_metadata.orientation_of(page)
-        return bool(tiff.masks_of(page)) or (unturned and turn in (5, 6, 7, 8))
-
-
-def annotations(content: bytes, form: str) -> tuple[int | None, bytes | None]:
-    """The orientation in a JPEG's or PNG's EXIF or XMP, and its colour profile."""
-    try:
-        image = Image.open(io.BytesIO(content), formats=[form])
-    except Image.UnidentifiedImageError:
-        return None, None
-    return _orientation(image), image.info.get("icc_profile")
-
-
-def _orientation(image: Image.Image) -> int | None:
-    try:
-        return image.getexif().get(Tag.Orientation)
-    except Exception as error:  # Viewers show a picture with damaged EXIF as it is stored.
-        raise_if_system_failure(error)
-        return 1
 
 
 def _bits(jpeg2000: bytes) -> int:

@@ -30,9 +30,9 @@ def read(content: bytes, page: int | None, mask: bool) -> np.ndarray:
     if mask and b"tRNS" in chunks and colour_type < _PALETTE:
         pixels = pixels[..., : colour_type + 1]  # libpng turns a transparent colour into an alpha.
     if b"eXIf" in chunks:
-        from fastgabor.images.formats import pillow
+        from fastgabor.images.formats import exif
 
-        return common.upright(pixels, pillow.annotations(content, "PNG")[0])
+        return common.upright(pixels, exif.annotations(content, "PNG")[0])
     return pixels
 
 

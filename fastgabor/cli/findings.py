@@ -124,8 +124,8 @@ class Job:
 def _loaded(arguments: argparse.Namespace, kind: type) -> Any:
     from fastgabor.storage.files import load
 
-    model = load(arguments.model)
-    if not (hasattr(model, "threshold_") and type(model) is kind):
+    model: Any = load(arguments.model)
+    if type(model).__name__ != kind.__name__ or "threshold_" not in vars(model):
         raise ValueError(f"{arguments.model}: is no fitted {kind.__name__}; --save makes one")
     arguments.bands = arguments.bands or model.color == "bands"
     if arguments.channel_axis is None:

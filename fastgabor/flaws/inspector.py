@@ -103,7 +103,8 @@ class Inspector(OutlierMixin, BaseEstimator):
         learnt = Inspector()  # So that a failure leaves this model as it was.
         threads = thread_count(self.n_jobs)
         learnt._learn(inputs, learnt._survey(inputs, self.aligned, threads), rate, threads)
-        vars(self).update({name: value for name, value in vars(learnt).items() if name[-1] == "_"})
+        for name in (name for name in vars(learnt) if name.endswith("_")):
+            setattr(self, name, getattr(learnt, name))
         return self
 
     def flaw_map(self, image: Images) -> np.ndarray:

@@ -55,8 +55,8 @@ class Truth:
             labels = [0] * len(good) + [1] * len(flawed)
             lines.append(f"image AUC {roc_auc_score(labels, good + flawed):.3f}")
         if self._pixels.any(axis=1).all():
-            labels, bins = self._pixels.nonzero()
-            area = roc_auc_score(labels, bins, sample_weight=self._pixels[labels, bins])
+            kinds, bins = self._pixels.nonzero()
+            area = roc_auc_score(kinds, bins, sample_weight=self._pixels[kinds, bins])
             lines.append(f"pixel AUC {area:.3f}")
         for peaks, figure in ((flawed, "caught"), (good, "false alarms")):
             if peaks:

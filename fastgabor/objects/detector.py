@@ -38,7 +38,8 @@ class Detector(BaseEstimator):
     ----------
     scales
         The smallest and the largest size to look for, relative to the examples' median size, or
-        one number. Sizes are tried at six steps to a doubling, and may be changed after `fit`.
+        one number. Sizes are tried at six steps to a doubling, so a box may be 12 % too large or
+        small. They may be changed after `fit`.
     mirror
         Whether the object's mirror image counts too. The examples may then face either way.
     channel_axis, color, n_jobs
@@ -59,8 +60,8 @@ class Detector(BaseEstimator):
     >>> scene = rng.normal(100, 5, (120, 160))
     >>> scene[32:72, 80:120] += ring - 100
     >>> boxes = model.detect(scene)
-    >>> boxes["top"].tolist(), boxes["left"].tolist()
-    ([32], [80])
+    >>> np.rint((boxes["left"] + boxes["right"]) / 2).tolist()
+    [100.0]
     """
 
     def __init__(

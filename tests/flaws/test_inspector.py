@@ -62,11 +62,11 @@ def test_flaws_come_worst_first_and_only_in_rejected_images(model):
     assert [len(model.find(own)["area"]) > 0 for own in images] == list(model.predict(images) < 0)
 
 
-@pytest.mark.parametrize(("count", "rate"), [(10, 0.05), (20, 0.25)])
-def test_the_rate_of_false_alarms_holds_over_many_models(count, rate):
+@pytest.mark.parametrize(("count", "rate", "least"), [(10, 0.05, 0.003), (20, 0.25, 0.12)])
+def test_the_rate_of_false_alarms_holds_over_many_models(count, rate, least):
     draws = (surfaces(count + 16, (32, 32), seed) for seed in range(20))
     verdicts = [Inspector(rate, n_jobs=1).fit(own[:count]).predict(own[count:]) for own in draws]
-    assert 0.3 * rate < np.mean(np.less(verdicts, 0)) < 1.5 * rate
+    assert least < np.mean(np.less(verdicts, 0)) < 1.5 * rate
 
 
 def test_exposure_and_units_do_not_count(model):

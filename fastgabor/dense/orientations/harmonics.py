@@ -10,10 +10,14 @@ from artmap_nb.runtime.vectors import LANES, fma, load, padded, pointer_to, sele
 from fastgabor.dense.maps import smoothing
 from fastgabor.dense.orientations.tuning import TERMS, Filters, Scale
 from fastgabor.filters.fft.borders import Border
+from fastgabor.images.raster import Box
 from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.lanes import constant
 from fastgabor.numerics.scratch import Scratch
 
+NOISE_WINDOW = 8.0  # The deviation over which the noise is averaged, in pixels.
+
+_FOURTH_DIFFERENCE = np.array([1, -4, 6, -4, 1], np.float32)
 _PADDING = {"zero": "constant", "mirror": "symmetric", "mirror101": "reflect", "edge": "edge"}
 _ROUNDING = 1e-11  # Less power than this, beside the squared local mean, is rounding error.
 _LEAST_TRUST = 0.02  # So that a thin strip, which is all edge, still gets an answer.
@@ -52,7 +56,9 @@ def series_of(
     # `detail` reads whole vectors, which may reach past the last row.
     maps = np.empty((TERMS + 1) * pixels.size + LANES, np.float32)[:-LANES]
     maps = maps.reshape(-1, height, width)
-    np.outer(*map(_trust_along, pixels.shape, scale.sigmas), out=maps[TERMS])
+    rows, columns = map(_trust_along, pixels.shape, scale.sigmas)
+    maps[TERMS] = columns
+    maps[TERMS, rows < 1] *= rows[rows < 1, None]
     if inside is not None:
         covered = averaged(inside[None], scale.sigmas, tuple(map(range, inside.shape)), threads)[0]
         maps[TERMS] *= inside * np.clip((covered - 0.8) / 0.18, _LEAST_TRUST, 1)
@@ -62,7 +68,7 @@ def series_of(
 
 
 def averaged(
-    maps: np.ndarray, sigmas: np.ndarray, wanted: tuple[range, ...], threads: int
+    maps: np.ndarray, sigmas: np.ndarray, wanted: Box, threads: int
 ) -> np.ndarray:
     """Gaussian averages of float32 `maps`, (map, H, W), at the `wanted` rows and columns."""
     out = np.empty((len(maps), *map(len, wanted)), np.float32)
@@ -71,9 +77,42 @@ def averaged(
     return out
 
 
+def weighted_means(maps: np.ndarray, sigmas: np.ndarray, wanted: Box, threads: int) -> np.ndarray:
+    """`averaged` for maps that have been multiplied by their weights, which are the last map."""
+    sums = averaged(maps, sigmas, wanted, threads)
+    return sums[:-1] / np.maximum(sums[-1], 1e-6)
+
+
+def noise_variance(
+    pixels: np.ndarray, inside: np.ndarray | None, nodes: Box, threads: int
+) -> np.ndarray:
+    """The variance of white noise, from the corners of the spectrum, where ridges have no power."""
+    step = min(nodes[0].step, 2)  # So narrow a band need not be sampled at every pixel.
+    maps = np.empty((2, *pixels[::step, ::step].shape), np.float32)
+    maps[1] = 1 if inside is None else inside[::step, ::step]
+    by_rows(_corner_power, maps.shape, threads, np.pad(pixels, 2, "reflect"), step, maps)
+    wanted = tuple(range(a.start // step, -(-a.stop // step), a.step // step) for a in nodes)
+    return weighted_means(maps, np.full(2, NOISE_WINDOW / step), wanted, threads)[0]
+
+
 def _trust_along(length: int, sigma: float) -> np.ndarray:
     depths = np.minimum(np.arange(length), np.arange(length)[::-1]) + 0.5
     return np.clip((depths / sigma - 0.85) / 1.2, _LEAST_TRUST, 1).astype(np.float32)
+
+
+@kernel
+def _corner_power(
+    first: int, last: int, _: np.ndarray, pixels: np.ndarray, step: int, out: np.ndarray
+) -> None:
+    """`out[0]` becomes `out[1]` times the squared fourth difference along both axes."""
+    for y in range(first, last):
+        for x in range(out.shape[2]):
+            value = np.float32(0)
+            for down in range(5):
+                row = pointer_to(pixels, (y * step + down) * pixels.shape[1] + x * step)
+                along = row[0] + row[4] - np.float32(4) * (row[1] + row[3]) + np.float32(6) * row[2]
+                value += _FOURTH_DIFFERENCE[down] * along
+            out[0, y, x] = out[1, y, x] * (value / 70) ** 2  # 70 is its gain for white noise.
 
 
 @kernel

@@ -1,6 +1,5 @@
 """The dominant wave over a wide window: the peak of the series, and the scale at which it lies."""
 
-import cmath
 import math
 
 import numpy as np
@@ -13,7 +12,8 @@ from fastgabor.dense.orientations.tuning import Tuning
 X, Y, COHERENCE, WAVELENGTH, NOISE = range(5)
 
 TURNS = 24  # The angles at which the series is sampled.
-_TURNED = np.exp(-2j * np.pi * np.outer(np.arange(-1, TURNS + 1) / TURNS, [1, 2, 3]))
+_STEP = 2 * math.pi / TURNS
+_TURNED = np.exp(-1j * _STEP * np.outer(np.arange(-1, TURNS + 1), [1, 2, 3]))
 
 
 @kernel
@@ -65,10 +65,10 @@ def fit_waves(
             wavelength, power = _between_scales(heights, best, tuning)
             if best == count - 1 and abs(own[1]) < tuning.bluntness * abs(own[0]):
                 wavelength = np.nan  # A far longer wave stirs the filters of all angles.
-            power = max(power, 0.1 * abs(two) / weights)  # The scales may disagree on the angle.
-            white = gain * noise[y, x]
+            white, oriented = gain * noise[y, x], math.sqrt(two.real**2 + two.imag**2)
+            power = max(power, 0.1 * oriented / weights)  # The scales may disagree on the angle.
             out[X, y, x], out[Y, y, x] = power * turn.real, -power * turn.imag
-            out[COHERENCE, y, x] = min(abs(two) / max(total - white, white), 1.0)
+            out[COHERENCE, y, x] = min(oriented / max(total - white, white), 1.0)
             out[WAVELENGTH, y, x], out[NOISE, y, x] = wavelength, white / weights
 
 
@@ -93,7 +93,7 @@ def _peak(two: complex, four: complex, six: complex, heights: np.ndarray) -> com
             top = own + shift * (after - before) / 4
             if top > highest:
                 place, highest = at + shift, top
-    turn = cmath.rect(1.0, -2 * math.pi * place / TURNS)
+    turn = complex(math.cos(place * _STEP), -math.sin(place * _STEP))
     two, four, six = two * turn, four * turn * turn, six * turn * turn * turn
     slope, bend = (two + 2 * four + 3 * six).imag, (two + 4 * four + 9 * six).real
     return turn * complex(1, -slope / bend) if abs(slope) < 0.1 * bend else turn  # Newton's step.

@@ -13,7 +13,7 @@ from artmap_nb.runtime.vectors import padded
 from fastgabor.dense.maps.plan import Spacing, check_smooth, slice_axes
 from fastgabor.dense.maps.scales import require_wavelengths
 from fastgabor.dense.orientations import detail, peaks
-from fastgabor.dense.orientations.harmonics import averaged, by_rows, series_of
+from fastgabor.dense.orientations.harmonics import NOISE_WINDOW, averaged, by_rows, noise_variance, series_of, weighted_means
 from fastgabor.dense.orientations.tuning import BLUR, TERMS, bank_for, design
 from fastgabor.filters.bank import GaborBank, require_bank
 from fastgabor.filters.blocks import grown, within
@@ -23,7 +23,6 @@ from fastgabor.images.raster import Box, Raster, slices_of
 from fastgabor.io.errors import ImageError
 
 _WIDEST = 1.1  # The window that adapts, in wavelengths.
-_NOISE_WINDOW = 8.0  # In pixels.
 
 
 class FieldPlan:
@@ -61,7 +60,7 @@ class FieldPlan:
 
         halo, reach = np.zeros((2, rank), int)
         halo[self.axes] = np.max([scale.halo * scale.step for scale in self.scales], axis=0)
-        halo[self.axes] = np.maximum(halo[self.axes], 5 * _NOISE_WINDOW) + 7 * self.grid
+        halo[self.axes] = np.maximum(halo[self.axes], 5 * NOISE_WINDOW) + 7 * self.grid
         reach[self.axes] = np.ceil(3 * self.scales[-1].sigmas * self.scales[-1].step)
         self.halo, self.reach = tuple(halo.tolist()), tuple(reach.tolist())
         self.margin, self.stride = margin_for(self.reach), (1,) * rank
@@ -102,13 +101,14 @@ class FieldPlan:
             shares = None if shares is None else shares[slices_of(area)]
             series = series_of(image[slices_of(area)], shares, scale, self.border, threads)
             kept = tuple(span[:: self.grid // scale.step] for span in within(own, area))
-            wide[number] = _weighted_means(series, scale.window, kept, threads)
+            wide[number] = weighted_means(series, scale.window, kept, threads)
             near.append((series, (kept[0].start, kept[1].start)) if self.adapts else None)
 
-        noise = _noise_variance(*levels[1], tuple(span[:: self.grid] for span in core), threads)
+        noise = noise_variance(*levels[1], tuple(span[:: self.grid] for span in core), threads)
         maps = _new_maps(detail.MAPS if self.adapts else peaks.NOISE + 1, nodes)
+        work = len(nodes[0]), 16 * len(nodes[1])  # A node costs as much as so many pixels.
         maps[:], spare = 0, peaks.TURNS + 2 + len(wide)
-        by_rows(peaks.fit_waves, wide.shape, threads, wide, noise, self.tuning, maps, spare=spare)
+        by_rows(peaks.fit_waves, work, threads, wide, noise, self.tuning, maps, spare=spare)
         step, width = self.grid, len(nodes[1])
         if self.adapts:
             maps[peaks.NOISE, :, :width] = noise
@@ -181,21 +181,3 @@ def _blurred(values: np.ndarray | None, step: int, threads: int) -> np.ndarray |
         return None
     kept = tuple(range(0, side, step) for side in values.shape)
     return averaged(values[None], np.full(2, BLUR * step), kept, threads)[0]
-
-
-def _weighted_means(maps: np.ndarray, sigmas: np.ndarray, kept: Box, threads: int) -> np.ndarray:
-    """The maps have been multiplied by their weights, which are the last map."""
-    sums = averaged(maps, sigmas, kept, threads)
-    return sums[:-1] / np.maximum(sums[-1], 1e-6)
-
-
-def _noise_variance(
-    pixels: np.ndarray, inside: np.ndarray | None, nodes: Box, threads: int
-) -> np.ndarray:
-    """Of white noise, from the corners of the spectrum, where ridges have almost no power."""
-    corners = np.diff(np.diff(np.pad(pixels, 2, "reflect"), 4, axis=0), 4, axis=1)
-    maps = np.square(corners, out=corners)[None]
-    sigmas, gain = np.full(2, _NOISE_WINDOW), math.comb(8, 4) ** 2
-    if inside is None:
-        return averaged(maps, sigmas, nodes, threads)[0] / gain
-    return _weighted_means(np.stack([maps[0] * inside, inside]), sigmas, nodes, threads)[0] / gain

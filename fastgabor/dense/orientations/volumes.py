@@ -136,8 +136,15 @@ class VolumePlan:
 
 @cached_table
 def volume_bank_for(wavelengths: tuple[float, ...] = (4, 7, 12)) -> GaborBank:
-    sigmas = 0.3 * np.array(wavelengths)
-    return GaborBank.volume(wavelengths, directions=21, sigma=sigmas, zero_mean=True)
+    """Broad filters towards the corners and faces of an icosahedron.
+
+    These 16 directions are very even, and they are mirror images of each other, which share work.
+    """
+    golden = (1 + 5**0.5) / 2
+    flat = [(0, sign * a, b) for a, b in ((1, golden), (golden, 1 / golden)) for sign in (1, -1)]
+    directions = [own[turn:] + own[:turn] for own in flat for turn in range(3)]
+    directions += [(1, y, x) for y in (1, -1) for x in (1, -1)]
+    return GaborBank.volume(wavelengths, directions, 0.3 * np.array(wavelengths), zero_mean=True)
 
 
 @cached_table
@@ -180,11 +187,13 @@ def _decompose(
     for at in range(first, last):
         zz = yy = xx = zy = zx = yx = mean = strongest = 0.0
         for scale in range(len(tensors)):
-            own, gain = tensors[scale, :, at], gains[scale]
-            third = (np.float64(own[0]) + own[1] + own[2]) * gain / 3
+            gain = gains[scale]
+            a, b, c = tensors[scale, 0, at], tensors[scale, 1, at], tensors[scale, 2, at]
+            d, e, f = tensors[scale, 3, at], tensors[scale, 4, at], tensors[scale, 5, at]
             # Noise adds alike to all directions, so the trace is taken off.
-            a, b, c = own[0] * gain - third, own[1] * gain - third, own[2] * gain - third
-            d, e, f = own[3] * gain, own[4] * gain, own[5] * gain
+            third = (a * gain + b * gain + c * gain) * (1 / 3)
+            a, b, c = a * gain - third, b * gain - third, c * gain - third
+            d, e, f = d * gain, e * gain, f * gain
             energy = a * a + b * b + c * c + 2 * (d * d + e * e + f * f)
             # The clearest scale counts most, and then the finest, which parts neighbouring fibres.
             weight = min(energy / (third * third + floor * floor), 2.0) ** 8 * preferences[scale]

@@ -93,8 +93,8 @@ def finish(
             noisy = white / near
             distinct *= one - _ramp(noisy, 0.22, 0.42)
             turned = one - (near_x / near * x + near_y / near * y) / wide
-            by_chance = constant(0.1) * noisy * (one + noisy + noisy)
-            by_chance += constant(0.03) * max(total / near - one - noisy, zero) + constant(1e-5)
+            by_chance = constant(0.3) * noisy * (one + noisy + noisy)
+            by_chance += constant(0.2) * max(total / near - one - noisy, zero) + constant(1e-5)
             taken = distinct * _ramp(turned / by_chance, 0.6, 1.6)
 
             x, y = fma(taken, dx, x), fma(taken, dy, y)

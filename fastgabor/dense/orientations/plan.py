@@ -115,7 +115,7 @@ class FieldPlan:
         while True:
             for number, scale in enumerate(self.scales):
                 if scale.step == step and (found := near[number]):
-                    preference = self.tuning.wavelengths[0] / self.tuning.wavelengths[number]
+                    preference = self.tuning.preferences[number]
                     options = width, self.tuning.noise_gains[number], preference
                     by_rows(detail.add_scale, maps.shape, threads, *found, *options, maps)
             if step <= finest:

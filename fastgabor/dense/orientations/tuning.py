@@ -44,6 +44,7 @@ class Tuning(NamedTuple):
     """In these tables, a wave of amplitude 1 gives its own scale a total power of 1."""
 
     wavelengths: np.ndarray  # (scale,)
+    preferences: np.ndarray  # (scale,): how much each counts for the detail.
     noise_gains: np.ndarray  # (scale,): the total power of white noise of variance 1.
     chance: np.ndarray  # (scale,): the harmonics' energy in such noise, if the total is 1.
     tried: np.ndarray  # (pair of scales, sample): wavelengths about two neighbouring scales.
@@ -137,4 +138,6 @@ def _tuning(wavelengths: np.ndarray, sigmas: np.ndarray, area: float, smooth: fl
     first, second = (np.array(list(map(peaks, scales, tried))) for scales in neighbours)
     _, broad, sharp, _ = _series(widths[-1], 0.65) * _gains(widths[-1])
     ratios = np.log(second / first)
-    return Tuning(wavelengths, noise_gains, chance, tried, ratios, first + second, sharp / broad)
+    # Fine scales tell neighbouring fibres apart, but the finest also sees their jagged edges.
+    preferences = np.r_[0.5, wavelengths[0] / wavelengths[1:]]
+    return Tuning(wavelengths, preferences, noise_gains, chance, tried, ratios, first + second, sharp / broad)

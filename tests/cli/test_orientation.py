@@ -123,3 +123,27 @@ def test_no_output_replaces_an_input_or_another(words, tmp_path):
     assert main([*words.split(), "--overwrite"]) == 1
     assert (tmp_path / "in/rising.png").read_bytes() == before
     assert not (tmp_path / "t.csv").exists()
+
+
+def test_one_channel_of_several_is_chosen_by_name_or_number(capsys):
+    channels = np.float32([grating(0, 8, side=64), grating(np.pi / 2, 8, side=64)])
+    tifffile.imwrite(
+        "c.ome.tif", channels, metadata={"axes": "CYX", "Channel": {"Name": ["DAPI", "actin"]}}
+    )
+    assert main(["orientation", "c.ome.tif", "-o", "t.csv"]) == 1
+    assert "--band: DAPI, actin" in capsys.readouterr().err
+    assert main(["orientation", "c.ome.tif", "-o", "t.csv", "--band", "actin"]) == 0
+    assert pd.read_csv("t.csv").ridge_degrees[0] == pytest.approx(0, abs=0.1)
+    assert main(["enhance", "c.ome.tif", "-o", "r.npy", "--band", "1"]) == 0
+    np.testing.assert_allclose(np.load("r.npy")[0], channels[1], atol=0.2)
+
+
+def test_a_medical_volume_keeps_its_place_and_spacing():
+    import nibabel
+
+    place = np.array([[0, -0.5, 0, 10], [0.5, 0, 0, -20], [0, 0, 4, 30], [0, 0, 0, 1]])
+    values = np.dstack([grating(1, 8, side=64)] * 3).astype(np.float32)
+    nibabel.save(nibabel.Nifti1Image(values, place), "v.nii.gz")
+    assert main(["orientation", "v.nii.gz", "-o", "t.csv", "--maps", "m.nii.gz"]) == 0
+    assert pd.read_csv("t.csv").wavelength[0] == pytest.approx(4, rel=0.02)
+    np.testing.assert_allclose(nibabel.load("m.nii.gz").affine, place, atol=1e-4)

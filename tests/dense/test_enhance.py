@@ -5,6 +5,7 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from fastgabor import GaborBank, enhance
+from fastgabor.filters import blocks
 from tests.dense.drawings import grating, minutiae, ridges_with_minutiae
 
 
@@ -53,8 +54,8 @@ def test_flat_images_and_noise_have_no_ridges():
     assert np.mean(enhance(ndimage.gaussian_filter(noise, 1.5)) != 0) < 0.1
 
 
-def test_masks_dask_and_threads():
-    image = np.cos(ridges_with_minutiae(side=331)[0])[:, :250]
+def test_masks_blocks_dask_and_threads(monkeypatch):
+    image = np.cos(ridges_with_minutiae(side=601)[0])[:, :250]
     inside, bank = np.hypot(*np.indices(image.shape) - 150) > 40, GaborBank([6, 9, 12])
     whole = enhance(np.where(inside, image, 1e3), bank, mask=inside, n_jobs=1)
     assert np.array_equal(np.isnan(whole), ~inside)
@@ -62,9 +63,17 @@ def test_masks_dask_and_threads():
     np.testing.assert_array_equal(enhance(np.where(inside, image, np.nan), bank, n_jobs=3), whole)
     lazy = enhance(da.from_array(image, 125), bank, mask=inside)
     np.testing.assert_allclose(lazy.compute(), whole, atol=2e-3)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 20)
+    np.testing.assert_allclose(enhance(image, bank, mask=inside), whole, atol=2e-3)
     assert np.isnan(enhance(image[:30, :30], mask=np.zeros((30, 30), bool))).all()
 
 
 def test_a_volume_is_refused_with_a_way_out():
     with pytest.raises(ValueError, match="one slice"):
         enhance(np.zeros((9, 9, 9)))
+
+
+def test_a_bold_ruler_does_not_hide_a_faint_print():
+    image = grating(1, 9, side=300)
+    image[:24, :60], image[10, 280] = 15 * grating(0, 6)[:24, :60], 300
+    assert np.mean((enhance(image) * image > 0)[100:]) > 0.98

@@ -11,7 +11,7 @@ this about mid-grey; the other formats hold the values, in the input's units.
 import argparse
 
 from fastgabor.cli import inputs, rasters
-from fastgabor.cli.commands.orientation import add_ridge_options, chosen_bank
+from fastgabor.cli.commands.orientation import add_ridge_options, chosen_band, chosen_bank
 from fastgabor.io.words import counted
 
 
@@ -38,6 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     smooth = SMOOTH if arguments.smooth is None else arguments.smooth
 
     def write(place: int, raster: Raster, _: None, threads: int) -> None:
+        raster = chosen_band(raster, arguments.band)
         plan = RidgePlan(raster, bank, arguments.spacing, smooth, threads)
         if outputs[place].lower().endswith(".png"):
             save_picture(draw_ridges(blocks.run(plan, raster, None, threads)[0]), outputs[place])

@@ -14,6 +14,8 @@ radians, clockwise. With --volume, a row has the fibres' mean axis instead.
 
 import argparse
 import contextlib
+import dataclasses
+import math
 import sys
 from typing import TYPE_CHECKING
 
@@ -24,6 +26,7 @@ from fastgabor.io.words import counted
 
 if TYPE_CHECKING:
     from fastgabor.filters.bank import GaborBank
+    from fastgabor.images.raster import Raster
 
 Table = dict[str, np.ndarray]
 
@@ -49,6 +52,7 @@ def add_ridge_options(parser: argparse.ArgumentParser) -> None:
     text = "to look for, at most 1.7 times apart (default: 3 to 40 pixels)"
     add("--wavelength", type=options.numbers, metavar="L,...", help=text)
     add("--smooth", type=float, metavar="S", help="average directions over so many wavelengths")
+    add("--band", metavar="NAME|N", help="the channel that shows the ridges; the first is 0")
     rasters.add_mask(parser)
     rasters.add_spacing(parser)
     rasters.add_shared(parser)
@@ -63,12 +67,35 @@ def chosen_bank(arguments: argparse.Namespace) -> "GaborBank | None":
         return make(tuple(arguments.wavelength)) if arguments.wavelength else None
 
 
+def chosen_band(raster: "Raster", band: str | None) -> "Raster":
+    """The image, or the one channel of it that --band names."""
+    from fastgabor.images.formats.described import LazyPixels
+
+    if band is None and raster.bands < 2:
+        return raster
+    plain = dataclasses.replace(raster, mask=None)
+    pixel = plain.read((range(1),) * len(raster.shape))
+    numbers = [str(number) for number in range(pixel.size)]
+    names = raster.band_names if band in raster.band_names else numbers
+    if band not in names:
+        choices = ", ".join(raster.band_names or numbers)
+        raise raster.error(f"choose the channel that shows the ridges with --band: {choices}")
+
+    def read(key: tuple[slice, ...]) -> np.ndarray:
+        box = tuple(span[part] for span, part in zip(raster.whole, key, strict=True))
+        return plain.read(box)[..., [names.index(band)]]
+
+    values = LazyPixels((*raster.shape, 1), pixel.dtype, (*raster.shape, 1), read)
+    return dataclasses.replace(
+        raster, values=values, channel_axis=-1, index=(), bands=0, band_names=()
+    )
+
+
 def run(arguments: argparse.Namespace) -> int:
     from fastgabor.cli.outputs import save_picture
     from fastgabor.dense.orientations import histograms, volumes
     from fastgabor.dense.orientations.field import plan_for
     from fastgabor.dense.orientations.survey import Survey
-    from fastgabor.images.raster import Raster
     from fastgabor.pictures.orientations import draw_angles
     from fastgabor.storage import tables
     from fastgabor.storage.arrays import ENDINGS, sidecars_of
@@ -86,7 +113,8 @@ def run(arguments: argparse.Namespace) -> int:
     images.check([*named, *pictures, *(own for name in maps for own in (name, *sidecars_of(name)))])
     chosen = arguments.spacing, arguments.smooth, "mirror", arguments.slice_axis, arguments.volume
 
-    def measure(place: int, raster: Raster, labels: Raster | None, threads: int) -> list[Table]:
+    def measure(place: int, raster: "Raster", labels: "Raster | None", threads: int) -> list[Table]:
+        raster = chosen_band(raster, arguments.band)
         plan = plan_for(raster, bank, *chosen)
         survey = Survey(plan, raster, labels, arguments.bins, sample=bool(pictures))
         if maps:
@@ -94,16 +122,17 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             survey.run(raster, threads)
         keys = {"image": np.full(len(survey.areas), images.names[place], object)}
+        areas = survey.areas * math.prod(raster.spacing(arguments.spacing))
         keys |= {} if labels is None else {"label": survey.labels}
         if arguments.volume:
             axes, order = volumes.main_axes(survey.sums)
             columns = dict(zip(plan.names, axes.T, strict=False))
-            return [keys | {"area": survey.areas, **columns, "order": order}]
+            return [keys | {"area": areas, **columns, "order": order}]
         if pictures:
             whole = histograms.summarised(survey.sums.sum(axis=0)[None], arguments.bins)
             save_picture(draw_angles(survey.sample, whole, images.names[place]), pictures[place])
         shares, angle, *rest = histograms.summarised(survey.sums, arguments.bins)
-        row = keys | {"area": survey.areas, "ridge_degrees": 90 - np.degrees(angle)}
+        row = keys | {"area": areas, "ridge_degrees": 90 - np.degrees(angle)}
         row |= dict(zip(("order", "wavelength", "coherence"), rest, strict=True))
         middles = (np.arange(arguments.bins) + 0.5) * 180 / arguments.bins - 90
         bins = {name: column.repeat(arguments.bins) for name, column in keys.items()}

@@ -86,9 +86,9 @@ class _NodePlan(FieldPlan):
     count, spare_bytes = peaks.NOISE + 1, 60
 
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
-        maps, gain, place, _ = self.waves(raster, box, self.grid, threads)
-        out[:] = maps[:, *slices_of(place)]
-        out[[peaks.X, peaks.Y, peaks.NOISE]] *= np.float64(gain**2)
+        waves = self.waves(raster, box, threads)
+        out[:] = waves.maps[:, : out.shape[1], : out.shape[2]]
+        out[[peaks.X, peaks.Y, peaks.NOISE]] *= np.float64(waves.gain**2)
 
 
 class RidgePlan:
@@ -137,26 +137,32 @@ def _filters_for(waves: np.ndarray, plan: FieldPlan) -> tuple[np.ndarray, float]
     power, known = np.hypot(x, y), np.isfinite(waves[peaks.WAVELENGTH])
     clear = power * waves[peaks.COHERENCE] ** 2 * known
     logs = clear * np.log(np.where(known, waves[peaks.WAVELENGTH], 1))
-    whole = float(clear.sum(dtype=float)) or 1.0
-    typical = float((clear * power).sum(dtype=float)) / whole
-    width = 2.2 * math.exp(float(logs.sum(dtype=float)) / whole) / plan.grid
-    # Cores and scars are judged by the ridges around them, and take their wavelength.
+    # A quantile by amplitude, so that neither a ruler nor a wide, faint background sets the level.
+    weights = (clear / np.sqrt(power + _TINY)).astype(float) + _TINY
+    typical = float(np.quantile(power, 0.7, method="inverted_cdf", weights=weights))
+    width = 2.2 * math.exp(logs.sum(dtype=float) / (clear.sum(dtype=float) + _TINY)) / plan.grid
+    # Cores and scars are judged by the ridges around them.
     maps = np.stack([logs, clear, power, noise, x, y])
-    logs, clear, around, noise, wide_x, wide_y = smoothed(maps, width)
-    wavelength, around = np.exp(logs / np.maximum(clear, _TINY)), np.maximum(around, _TINY)
+    wide_logs, wide_clear, around, noise, wide_x, wide_y = smoothed(maps, width)
+    around = np.maximum(around, _TINY)
 
     shown = np.clip((power + 2 * noise) / max(_FAINT**2 * typical, _TINY) - 1, 0, 1)
     shown *= np.clip(around / np.maximum(0.23 * noise, _TINY) - 1, 0, 1)
-    shown *= np.clip(clear / (0.1 * around) - 1, 0, 1)
+    shown *= np.clip(wide_clear / (0.1 * around) - 1, 0, 1)
     # Noise passes those tests here and there, so a patch must be beyond doubt somewhere.
     patches = ndimage.label(shown)[0]
-    shown *= np.isin(patches, patches[(around > 0.6 * noise) & (clear > 0.2 * around)])
+    shown *= np.isin(patches, patches[(around > 0.6 * noise) & (wide_clear > 0.2 * around)])
 
-    steadying = 5 * noise / around  # In noise, the direction too comes from farther around.
+    steadying = 5 * noise / around  # The more noise, the more the surroundings decide.
+    borrowed = 0.1 + 4 * steadying
+    wavelength = np.exp((logs + borrowed * wide_logs) / (clear + borrowed * wide_clear + _TINY))
     angle = np.arctan2(y + steadying * wide_y, x + steadying * wide_x) / 2
     down, along = plan.spacing
     rates = 2 * np.pi / wavelength * np.array([down * np.sin(angle), along * np.cos(angle)])
-    sigmas = [np.maximum(_SIGMA * wavelength / side, plan.grid / 2) for side in plan.spacing]
+    # In a tight core no one angle fits. A smaller filter passes more of them, if the noise allows.
+    shrinking = np.clip(1.6 - 2 * waves[peaks.COHERENCE], 0, 0.6) / (1 + 4 * steadying)
+    sigma = _SIGMA * wavelength * (1 - shrinking)
+    sigmas = [np.maximum(sigma / side, plan.grid / 2) for side in plan.spacing]
     nodes = np.array([*rates, *sigmas, shown], np.float32) * (shown > 0)
     # The last pixels lie beyond the last node, so one more is added.
     return np.pad(nodes, ((0, 0), (0, 1), (0, 1)), "edge"), _FAINT * math.sqrt(typical * peak)

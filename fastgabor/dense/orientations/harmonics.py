@@ -67,9 +67,7 @@ def series_of(
     return maps
 
 
-def averaged(
-    maps: np.ndarray, sigmas: np.ndarray, wanted: Box, threads: int
-) -> np.ndarray:
+def averaged(maps: np.ndarray, sigmas: np.ndarray, wanted: Box, threads: int) -> np.ndarray:
     """Gaussian averages of float32 `maps`, (map, H, W), at the `wanted` rows and columns."""
     out = np.empty((len(maps), *map(len, wanted)), np.float32)
     axes = list(map(smoothing.Axis, sigmas.tolist(), maps.shape[1:], wanted))

@@ -84,10 +84,10 @@ def summarised(sums: np.ndarray, bins: int = 1) -> Summary:
     turns = np.exp(2j * np.pi * (np.arange(counts.shape[1]) + 0.5) / counts.shape[1])
     coherence = squares / mixed
     orders = np.array([abs((root := counts**power) @ turns) / root.sum(1) for power in _EXPONENTS])
-    # The constants are fitted to drawn fibres. A lone one has a coherence of 0.96, and the limit is
+    # The constants are fitted to drawn fibres. A lone one has a coherence near 0.98, and the limit is
     # what complete overlap does; beyond it, blobs and noise must have lowered the coherence.
-    limit = np.maximum(orders[0] ** 2.7, 0.55)
-    wanted = orders[0] * np.clip((coherence / 0.96) ** 2, limit, 1)
+    limit = np.maximum(orders[0] ** 2.5, 0.5)
+    wanted = orders[0] * np.clip((coherence / 0.98) ** 2, limit, 1)
     falling = np.minimum.accumulate(orders)[::-1].T
     powers = [
         np.interp(goal, own, _EXPONENTS[::-1]) for goal, own in zip(wanted, falling, strict=True)

@@ -6,6 +6,7 @@ results are then enlarged step by step, and each step adds the detail of its own
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,14 @@ from artmap_nb.runtime.vectors import padded
 from fastgabor.dense.maps.plan import Spacing, check_smooth, slice_axes
 from fastgabor.dense.maps.scales import require_wavelengths
 from fastgabor.dense.orientations import detail, peaks
-from fastgabor.dense.orientations.harmonics import NOISE_WINDOW, averaged, by_rows, noise_variance, series_of, weighted_means
+from fastgabor.dense.orientations.harmonics import (
+    NOISE_WINDOW,
+    averaged,
+    by_rows,
+    noise_variance,
+    series_of,
+    weighted_means,
+)
 from fastgabor.dense.orientations.tuning import BLUR, TERMS, bank_for, design
 from fastgabor.filters.bank import GaborBank, require_bank
 from fastgabor.filters.blocks import grown, within
@@ -23,6 +31,17 @@ from fastgabor.images.raster import Box, Raster, slices_of
 from fastgabor.io.errors import ImageError
 
 _WIDEST = 1.1  # The window that adapts, in wavelengths.
+
+
+class Waves(NamedTuple):
+    """What has been found around a box."""
+
+    maps: np.ndarray  # Those of `peaks`, at the nodes of the grid. The rows are padded.
+    near: list[tuple[np.ndarray, tuple[int, int]]]  # Each scale's series, and the core's corner.
+    core: Box  # The pixels from the first node to the last.
+    place: Box  # Of the box in the core.
+    gain: float  # It gives amplitudes the image's units.
+    inside: np.ndarray | None  # The box's valid pixels.
 
 
 class FieldPlan:
@@ -67,72 +86,64 @@ class FieldPlan:
 
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
         for part, target in self._slices(box, out):
-            maps, gain, corner, inside = self.waves(raster, part, 1, threads)
-            by_rows(detail.finish, maps.shape, threads, maps, self.unit, gain)
-            target[:] = maps[:4, *slices_of(corner)]
-            if inside is not None:
-                target[:, ~inside] = np.nan
+            waves = self.waves(raster, part, threads)
+            maps = self._enlarged(waves, threads)
+            by_rows(detail.finish, maps.shape, threads, maps, self.unit, waves.gain)
+            target[:] = maps[:4, *slices_of(waves.place)]
+            if waves.inside is not None:
+                target[:, ~waves.inside] = np.nan
 
-    def waves(
-        self, raster: Raster, box: Box, finest: int, threads: int
-    ) -> tuple[np.ndarray, float, Box, np.ndarray | None]:
-        """The maps of `peaks` and `detail` around a 2-D box, at every `finest`-th pixel.
-
-        Also the factor that gives amplitudes the image's units, the box's place in the maps, and
-        its valid pixels.
-        """
-        pixels, inside, wanted = self._read(raster, box, threads)
+    def waves(self, raster: Raster, box: Box, threads: int) -> Waves:
+        """Filter a box of one slice, and fit the wide windows on the grid."""
+        pixels, valid, wanted = self._read(raster, box, threads)
         # Cubes of powers must fit float32. A power of two changes no digits.
         gain = 2.0 ** (math.frexp(max(float(pixels.max()), -float(pixels.min())))[1] - 15)
-        levels = {
-            1: (pixels * np.float32(1 / gain), None if inside is None else inside.astype("f4"))
-        }
+        pixels = pixels * np.float32(1 / gain)
+        shares = None if valid is None else valid.astype(np.float32)
         core = tuple(
             range(span.start - span.start % self.grid, min(padded(span.stop, self.grid) + 1, side))
             for span, side in zip(wanted, pixels.shape, strict=True)
         )
-        nodes = _shrunk(core, self.grid)
-        wide, near = np.empty((len(self.scales), TERMS, *map(len, nodes)), np.float32), []
+        nodes, levels, near = _shrunk(core, self.grid), {1: (pixels, shares)}, []
+        wide = np.empty((len(self.scales), TERMS, *map(len, nodes)), np.float32)
         for number, scale in enumerate(self.scales):
-            if scale.step not in levels:
-                levels[scale.step] = tuple(_blurred(own, scale.step, threads) for own in levels[1])  # type: ignore[assignment]
-            (image, shares), own = levels[scale.step], _shrunk(core, scale.step)
+            if (step := scale.step) not in levels:
+                inside = None if shares is None else _blurred(shares, step, threads)
+                levels[step] = _blurred(pixels, step, threads), inside
+            (image, inside), own = levels[step], _shrunk(core, step)
             area = grown(own, scale.halo.tolist(), image.shape)
-            shares = None if shares is None else shares[slices_of(area)]
-            series = series_of(image[slices_of(area)], shares, scale, self.border, threads)
-            kept = tuple(span[:: self.grid // scale.step] for span in within(own, area))
+            inside = None if inside is None else inside[slices_of(area)]
+            series = series_of(image[slices_of(area)], inside, scale, self.border, threads)
+            kept = tuple(span[:: self.grid // step] for span in within(own, area))
             wide[number] = weighted_means(series, scale.window, kept, threads)
-            near.append((series, (kept[0].start, kept[1].start)) if self.adapts else None)
+            if self.adapts:
+                near.append((series, (kept[0].start, kept[1].start)))
 
-        noise = noise_variance(*levels[1], tuple(span[:: self.grid] for span in core), threads)
+        noise = noise_variance(pixels, shares, tuple(span[:: self.grid] for span in core), threads)
         maps = _new_maps(detail.MAPS if self.adapts else peaks.NOISE + 1, nodes)
-        work = len(nodes[0]), 16 * len(nodes[1])  # A node costs as much as so many pixels.
         maps[:], spare = 0, peaks.TURNS + 2 + len(wide)
+        work = len(nodes[0]), 16 * len(nodes[1])  # A node costs as much as so many pixels.
         by_rows(peaks.fit_waves, work, threads, wide, noise, self.tuning, maps, spare=spare)
-        step, width = self.grid, len(nodes[1])
-        if self.adapts:
-            maps[peaks.NOISE, :, :width] = noise
+        if self.adapts:  # `detail` needs the noise's variance, to judge each scale by.
+            maps[peaks.NOISE, :, : len(nodes[1])] = noise
+        inside = None if valid is None else valid[slices_of(wanted)]
+        return Waves(maps, near, core, within(wanted, core), gain, inside)
+
+    def _enlarged(self, waves: Waves, threads: int) -> np.ndarray:
+        """The maps at every pixel of the core, with the detail of every scale."""
+        maps, step, tuning = waves.maps, self.grid, self.tuning
         while True:
-            for number, scale in enumerate(self.scales):
-                if scale.step == step and (found := near[number]):
-                    preference = self.tuning.preferences[number]
-                    options = width, self.tuning.noise_gains[number], preference
-                    by_rows(detail.add_scale, maps.shape, threads, *found, *options, maps)
-            if step <= finest:
-                inside = None if inside is None else inside[slices_of(wanted)]
-                return maps, gain, _shrunk(within(wanted, core), step), inside
+            width = len(_shrunk(waves.core, step)[1])
+            for number, near in enumerate(waves.near):
+                if self.scales[number].step == step:
+                    options = width, tuning.noise_gains[number], tuning.preferences[number]
+                    by_rows(detail.add_scale, maps.shape, threads, *near, *options, maps)
+            if step == 1:
+                return maps
             step //= 2
-            larger = _new_maps(len(maps), _shrunk(core, step))
-            by_rows(
-                detail.enlarge,
-                larger.shape,
-                threads,
-                maps,
-                width,
-                larger,
-                spare=2 * larger.shape[2],
-            )
-            maps, width = larger, len(_shrunk(core, step)[1])
+            smaller, maps = maps, _new_maps(len(maps), _shrunk(waves.core, step))
+            spare = 2 * maps.shape[2]
+            by_rows(detail.enlarge, maps.shape, threads, smaller, width, maps, spare=spare)
 
     def _slices(self, box: Box, out: np.ndarray) -> Iterator[tuple[Box, np.ndarray]]:
         if len(box) == 2:
@@ -176,8 +187,6 @@ def _new_maps(count: int, box: Box) -> np.ndarray:
     return np.empty((count, len(box[0]), padded(len(box[1]))), np.float32)
 
 
-def _blurred(values: np.ndarray | None, step: int, threads: int) -> np.ndarray | None:
-    if values is None:
-        return None
+def _blurred(values: np.ndarray, step: int, threads: int) -> np.ndarray:
     kept = tuple(range(0, side, step) for side in values.shape)
     return averaged(values[None], np.full(2, BLUR * step), kept, threads)[0]

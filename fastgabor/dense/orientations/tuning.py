@@ -140,4 +140,6 @@ def _tuning(wavelengths: np.ndarray, sigmas: np.ndarray, area: float, smooth: fl
     ratios = np.log(second / first)
     # Fine scales tell neighbouring fibres apart, but the finest also sees their jagged edges.
     preferences = np.r_[0.5, wavelengths[0] / wavelengths[1:]]
-    return Tuning(wavelengths, preferences, noise_gains, chance, tried, ratios, first + second, sharp / broad)
+    return Tuning(
+        wavelengths, preferences, noise_gains, chance, tried, ratios, first + second, sharp / broad
+    )

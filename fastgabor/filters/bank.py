@@ -120,7 +120,7 @@ class GaborBank:
         directions
             A count up to 256, spread evenly, or (n, 3) vectors d in the array's axis order, which
             are scaled to unit length. 13 gives a cube's axes and diagonals. Directions that mirror
-            each other in the axes share most of their work, as those do.
+            each other in the axes, as those of any count do, are about twice as quick as others.
         wavelength, frequency, sigma, bandwidth, phase, size, zero_mean
             As in 2-D.
         normalize
@@ -383,9 +383,9 @@ class GaborBank:
         return self
 
 
-def check_bank(bank: object) -> GaborBank:
-    """Return `bank`, or raise unless it is a 2-D bank whose waves and kernels fit its pixels."""
-    if require_bank(bank).ndim == 3:
+def check_bank(bank: object, ndim: int = 2) -> GaborBank:
+    """Return `bank`, or raise unless it is a bank of `ndim` axes whose filters fit its pixels."""
+    if require_bank(bank).ndim > ndim:
         raise ValueError(
             "this needs a bank of 2-D filters; GaborBank.volume makes 3-D ones, which are for "
             "the functions that take volume=True"

@@ -2,8 +2,8 @@
 Fibres in a composite
 =====================
 
-With ``volume=True``, `~fastgabor.orientation` finds the axis of the fibres at every voxel. This drawn
-composite has three plies, whose fibres cross the slices, and as much noise as signal.
+With ``volume=True``, `~fastgabor.orientation` finds the axis of the fibres at every voxel. This
+drawn composite has three plies, whose fibres cross the slices, and as much noise as signal.
 """
 
 import matplotlib.pyplot as plt
@@ -29,8 +29,8 @@ volume += rng.normal(0, volume.std(), volume.shape)
 field = fastgabor.orientation(volume, volume=True)
 
 # %%
-# The axis has its components in the array's order. Here they are shown as red for across the slices,
-# green for down and blue for along.
+# The axis has its components in the array's order. Here they are shown as red for across the
+# slices, green for down and blue for along.
 
 errors = np.degrees(np.arccos(np.minimum(abs(np.einsum("i...,...i", field.axis, plies[ply])), 1)))
 

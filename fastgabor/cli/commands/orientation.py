@@ -83,7 +83,7 @@ def chosen_band(raster: "Raster", band: str | None) -> "Raster":
 
     def read(key: tuple[slice, ...]) -> np.ndarray:
         box = tuple(span[part] for span, part in zip(raster.whole, key, strict=True))
-        return plain.read(box)[..., [names.index(band)]]
+        return plain.read(box).take([names.index(str(band))], axis=-1)
 
     values = LazyPixels((*raster.shape, 1), pixel.dtype, (*raster.shape, 1), read)
     return dataclasses.replace(
@@ -111,11 +111,11 @@ def run(arguments: argparse.Namespace) -> int:
     maps = images.outputs(ENDINGS, ".tif", "maps") if arguments.maps else []
     pictures = images.outputs((".png", ".jpg"), ".png", "pictures") if arguments.pictures else []
     images.check([*named, *pictures, *(own for name in maps for own in (name, *sidecars_of(name)))])
-    chosen = arguments.spacing, arguments.smooth, "mirror", arguments.slice_axis, arguments.volume
+    chosen = {name: vars(arguments)[name] for name in ("spacing", "smooth", "slice_axis", "volume")}
 
     def measure(place: int, raster: "Raster", labels: "Raster | None", threads: int) -> list[Table]:
         raster = chosen_band(raster, arguments.band)
-        plan = plan_for(raster, bank, *chosen)
+        plan = plan_for(raster, bank, border="mirror", **chosen)
         survey = Survey(plan, raster, labels, arguments.bins, sample=bool(pictures))
         if maps:
             images.write_maps(survey, raster, plan.names, maps[place], threads)

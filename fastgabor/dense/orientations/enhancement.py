@@ -73,7 +73,7 @@ def enhance(
     >>> bool(np.mean((ridges > 0) == (stripes > 0)) > 0.95)
     True
     """
-    shape = getattr(image, "shape", ())
+    shape: tuple[int, ...] = getattr(image, "shape", ())
     volume = len(shape) == 3 and channel_axis is None and shape[2] not in COLOURS  # Refused below.
     raster = masked(open_raster(image, channel_axis, volume=volume), mask)
     plan = RidgePlan(raster, bank, spacing, smooth, thread_count(n_jobs))
@@ -97,6 +97,7 @@ class RidgePlan:
     count, spare_bytes, writes_in_place, proportional, wraps = 1, 24, False, False, False
     dtype: type[np.generic] = np.float32
     stride: tuple[int, ...] = (1, 1)
+    margin: tuple[int, ...] = (0, 0)
 
     def __init__(
         self, raster: Raster, bank: GaborBank | None, spacing: Spacing, smooth: float, threads: int
@@ -108,9 +109,8 @@ class RidgePlan:
         waves = np.empty(blocks.result_shape(plan, raster.shape), np.float32)
         blocks.fill_by_blocks(plan, raster, waves, threads)
         self.nodes, self.faintest = _filters_for(waves, plan)
-        radii = np.ceil(_REACH * self.nodes[2:4].max(axis=(1, 2))).astype(int)
-        self.radius = max(int(radii.max()), self.grid)
-        self.halo, self.margin = (self.radius + 2 * self.grid,) * 2, (0, 0)
+        self.radius = max(math.ceil(_REACH * float(self.nodes[2:4].max())), self.grid)
+        self.halo: tuple[int, ...] = (self.radius + 2 * self.grid,) * 2
 
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
         read = blocks.grown(box, self.halo, raster.shape)

@@ -1,6 +1,6 @@
 """`orientation`: the direction of ridges and fibres at each pixel, and its statistics."""
 
-from typing import Any, Literal, NamedTuple, Self, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
@@ -74,11 +74,11 @@ class OrientationField(NamedTuple):
         """
         return float(self._summary().order[0])
 
-    def within(self, mask: Any) -> Self:
+    def within(self, mask: Any) -> "OrientationField":
         """The fields with NaN wherever `mask`, an array or a file, is 0: a region's statistics."""
         inside = masked(Raster(self.angle, self.angle.shape), mask).mask
         kept = True if inside is None else inside.read(inside.whole).any(axis=-1)
-        return self._make(np.where(kept, own, np.float32(np.nan)) for own in self)
+        return OrientationField(*(np.where(kept, own, np.float32(np.nan)) for own in self))
 
     def _summary(self, bins: int = 1) -> Summary:
         return summarised(summed(lambda fields: angle_sums(fields, bins=bins), self), bins)

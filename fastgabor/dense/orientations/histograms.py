@@ -39,11 +39,10 @@ def summed(
 ) -> np.ndarray:
     """Add up `sums_of` over the blocks of fields of one shape. Lazy fields are computed once."""
     if is_dask_array(fields[0]):
-        import dask
+        import dask.array
 
-        parts = zip(
-            *(own.rechunk(fields[0].chunks).to_delayed().flat for own in fields), strict=True
-        )  # type: ignore[attr-defined]
+        lazy = [dask.array.asarray(own) for own in fields]
+        parts = zip(*(own.rechunk(lazy[0].chunks).to_delayed().flat for own in lazy), strict=True)
         return np.asarray(dask.delayed(sum)(list(map(dask.delayed(sums_of), parts))).compute())
     shape = np.shape(fields[0])
     boxes = cut(tuple(map(range, shape)), [round(_AT_ONCE ** (1 / len(shape)))] * len(shape))
@@ -62,7 +61,7 @@ def angle_sums(
     fine = bins * -(-_DEGREES // bins)
     places = rows * fine + (angle * np.float64(fine / np.pi)).astype(int) % fine
     known = weights * np.isfinite(wavelength)
-    moments = weights * np.cos(2 * angle), weights * np.sin(2 * angle)
+    moments = [weights * np.cos(2 * angle), weights * np.sin(2 * angle)]
     moments += (
         known,
         known * np.nan_to_num(wavelength),
@@ -84,8 +83,8 @@ def summarised(sums: np.ndarray, bins: int = 1) -> Summary:
     turns = np.exp(2j * np.pi * (np.arange(counts.shape[1]) + 0.5) / counts.shape[1])
     coherence = squares / mixed
     orders = np.array([abs((root := counts**power) @ turns) / root.sum(1) for power in _EXPONENTS])
-    # The constants are fitted to drawn fibres. A lone one has a coherence near 0.98, and the limit is
-    # what complete overlap does; beyond it, blobs and noise must have lowered the coherence.
+    # These constants are fitted to drawn fibres. The limit is what complete overlap would do.
+    # Coherence that is lower still must come from blobs and noise, which do not sharpen anything.
     limit = np.maximum(orders[0] ** 2.5, 0.5)
     wanted = orders[0] * np.clip((coherence / 0.98) ** 2, limit, 1)
     falling = np.minimum.accumulate(orders)[::-1].T

@@ -42,15 +42,15 @@ class Survey:
         self.areas = np.zeros(len(self.labels), np.int64)
         self.sums = self._sums(np.zeros((plan.count, 0)), np.zeros(0, int), len(self.labels))
         self._sampled = [np.array([side // 2]) for side in raster.shape]
-        for axis in plan.axes if sample and isinstance(plan, FieldPlan) else ():
-            step = -(-max(raster.shape[own] for own in plan.axes) // _SAMPLED_SIDE)
+        self._axes = plan.axes if sample and isinstance(plan, FieldPlan) else []
+        for axis in self._axes:
+            step = -(-max(raster.shape[own] for own in self._axes) // _SAMPLED_SIDE)
             self._sampled[axis] = np.arange(0, raster.shape[axis], step)
         self._sample = np.zeros((3, *map(len, self._sampled)), np.float32)
 
     @property
     def sample(self) -> np.ndarray:
-        across = 4 - sum(getattr(self.plan, "axes", ()))
-        return self._sample.squeeze(across) if self._sample.ndim == 4 else self._sample
+        return self._sample.reshape(3, *(len(self._sampled[axis]) for axis in self._axes))
 
     def run(self, raster: Raster, threads: int) -> None:
         """Go through the image without keeping its fields."""
@@ -68,15 +68,16 @@ class Survey:
         self.sums[present] += self._sums(
             out[:, counted], np.searchsorted(present, rows), len(present)
         )
+        if self._axes:
+            self._keep_sample(raster, box, out[0], out[3] * counted)
 
-        pairs = list(zip(self._sampled, box, strict=True))
-        places = [np.flatnonzero((kept >= span.start) & (kept < span.stop)) for kept, span in pairs]
-        own = np.ix_(
-            *(kept[at] - span.start for (kept, span), at in zip(pairs, places, strict=True))
-        )
-        if self._sample[0].size > 1:
-            grey = raster.read(box)[own][..., :3].mean(axis=-1)
-            self._sample[:, *np.ix_(*places)] = grey, out[0][own], out[3][own] * counted[own]
+    def _keep_sample(self, raster: Raster, box: Box, *fields: np.ndarray) -> None:
+        shifted = [kept - span.start for kept, span in zip(self._sampled, box, strict=True)]
+        here = [(at >= 0) & (at < len(span)) for at, span in zip(shifted, box, strict=True)]
+        own = np.ix_(*(at[chosen] for at, chosen in zip(shifted, here, strict=True)))
+        grey = raster.read(box)[..., :3].mean(axis=-1)
+        for sample, values in zip(self._sample, (grey, *fields), strict=True):
+            sample[np.ix_(*here)] = values[own]
 
     def _labels_in(self, box: Box) -> np.ndarray:
         if self.regions is None:

@@ -135,7 +135,7 @@ def _tuning(wavelengths: np.ndarray, sigmas: np.ndarray, area: float, smooth: fl
         series = _series(widths[scale], wavelengths[scale] / waves) * _gains(widths[scale])
         return np.maximum(series[:, 1:].sum(axis=1), 1e-30)
 
-    first, second = (np.array(list(map(peaks, scales, tried))) for scales in neighbours)
+    first, second = (np.array(list(map(peaks, scales.tolist(), tried))) for scales in neighbours)
     _, broad, sharp, _ = _series(widths[-1], 0.65) * _gains(widths[-1])
     ratios = np.log(second / first)
     # Fine scales tell neighbouring fibres apart, but the finest also sees their jagged edges.

@@ -32,7 +32,7 @@ def make_features(kind: str | None = None, **options: Any) -> Features:
 def _made(kind: str | None, **options: Any) -> Features:
     if (kind := "linear" if kind is None else kind) not in KINDS:
         raise ValueError(f"kind must be one of {', '.join(KINDS)}; not {kind!r}")
-    for name in options.keys() - OPTIONS.keys() - {"bands"}:
+    for name in options.keys() - OPTIONS.keys() - {"bands", "band_names"}:
         raise TypeError(f"there is no option {name!r}; features have {', '.join(OPTIONS)}")
     given = given_options(options)
     for name in given.keys() - KINDS[kind].__dataclass_fields__.keys():
@@ -45,6 +45,7 @@ def features_of(estimator: Any) -> Features:
     options = {name: getattr(estimator, name) for name in OPTIONS}
     if bands := vars(estimator).get("bands_"):
         options |= {"color": "bands", "bands": bands}
+        options["band_names"] = tuple(vars(estimator).get("band_names_", ()))
     return make_features(**options)
 
 
@@ -59,8 +60,18 @@ def feature_index(kind: str = "linear", **options: Any) -> np.recarray:
     Returns
     -------
     recarray
-        One record a feature, which `pandas.DataFrame` takes as it is. `wavelength` is in pixels of
-        the resized image, `angle` in degrees, and `bank.parameters[filter]` has the rest.
+        One record for each feature, which `pandas.DataFrame` takes as it is. Its fields are those
+        of the following that apply.
+
+        - `filter` is the row of `bank.parameters`.
+        - `wavelength` is in pixels of the resized image, and `angle` in degrees clockwise from
+          vertical stripes. A bank from `from_kernels` has neither.
+        - `channel` comes with `color=True`, and `band` with `color="bands"`.
+        - `row` and `column` are the place in a map, and `level` is the level of the pyramid.
+        - `part` is "real" or "imaginary", and `statistic` is "mean" or "deviation".
+        - `scale` and `harmonic` replace `filter` if `rotation_invariant` is set.
+        - C1 has an `orientation`, and a `band` for its pair of filter sizes. The latter is called
+          `scale_band` if the image has bands too.
 
     Examples
     --------

@@ -13,7 +13,7 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from fastgabor.images.alpha import opaque_level, require_alpha
-from fastgabor.images.formats import common
+from fastgabor.images.formats import common, jpeg
 from fastgabor.images.formats.palettes import is_display_table, palette_labels
 from fastgabor.images.formats.tiff_metadata import NO_DATA, open_tiff, orientation_of
 from fastgabor.io.errors import ImageError
@@ -141,7 +141,7 @@ def refuse_logged_damage(log: list[logging.LogRecord]) -> None:
 
 
 def require_readable(page: TiffPage) -> None:
-    """Refuse a page whose tags show that it cannot be decoded, or not completely."""
+    """Refuse a page that cannot be decoded, or whose damage tifffile would overlook."""
     if page.dtype is None or page.dtype.kind == "c":
         raise ImageError("holds complex numbers, or samples of an unknown kind")
     if 0 in page.shaped or (page.samplesperpixel > 1 and page.planarconfig not in (1, 2)):
@@ -159,6 +159,7 @@ def require_readable(page: TiffPage) -> None:
     held = sum(start + count <= size and (sparse or count > 0) for start, count in stated)
     if held < math.prod(page.chunked) and not page.is_contiguous:
         raise ImageError("is truncated or damaged: a part of its pixels is not in the file")
+    _refuse_damaged_jpeg(page)
 
 
 def masks_of(page: TiffPage) -> list[TiffPage]:
@@ -187,6 +188,19 @@ def _samples(page: TiffPage, z: int, decoded: dict[int, np.ndarray]) -> np.ndarr
         block, z = file.read_array(page.parent.byteorder + block.dtype.char, page.size), 0
     planes = block.reshape(page.shaped)[:, z]
     return np.asarray(planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1))
+
+
+def _refuse_damaged_jpeg(page: TiffPage) -> None:
+    """Check each strip or tile as a JPEG file is checked. tifffile's decoder accepts any damage."""
+    is_jpeg = page.compression == tifffile.COMPRESSION.JPEG and not page.jpegheader
+    if is_jpeg and page.bitspersample == 8 and page.samplesperpixel in (1, 3, 4):
+        tables, ending, _ = (page.jpegtables or b"\xff\xd8\xff\xd9").rpartition(b"\xff\xd9")
+        if not ending:
+            raise ImageError("is damaged: its JPEG tables are incomplete")
+        places = page.dataoffsets, page.databytecounts
+        for data, _ in page.parent.filehandle.read_segments(*places, buffersize=16 << 20):
+            if data:
+                jpeg.read(tables + bytes(data[2:]) + ending)  # Some writers omit the ending.
 
 
 def picture(

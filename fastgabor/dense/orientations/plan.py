@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from artmap_nb.runtime.threads import thread_map
 from artmap_nb.runtime.vectors import padded
 from fastgabor.dense.maps.plan import Spacing, check_smooth, slice_axes
 from fastgabor.dense.maps.scales import require_wavelengths
@@ -104,21 +105,23 @@ class FieldPlan:
             range(span.start - span.start % self.grid, min(padded(span.stop, self.grid) + 1, side))
             for span, side in zip(wanted, pixels.shape, strict=True)
         )
-        nodes, levels, near = _shrunk(core, self.grid), {1: (pixels, shares)}, []
+        nodes, levels = _shrunk(core, self.grid), {1: (pixels, shares)}
+        for step in {scale.step for scale in self.scales} - {1}:
+            inside = None if shares is None else _blurred(shares, step, threads)
+            levels[step] = _blurred(pixels, step, threads), inside
         wide = np.empty((len(self.scales), TERMS, *map(len, nodes)), np.float32)
-        for number, scale in enumerate(self.scales):
-            if (step := scale.step) not in levels:
-                inside = None if shares is None else _blurred(shares, step, threads)
-                levels[step] = _blurred(pixels, step, threads), inside
-            (image, inside), own = levels[step], _shrunk(core, step)
+
+        def measure(number: int) -> tuple[np.ndarray, tuple[int, int]] | None:
+            scale = self.scales[number]
+            (image, inside), own = levels[scale.step], _shrunk(core, scale.step)
             area = grown(own, scale.halo.tolist(), image.shape)
             inside = None if inside is None else inside[slices_of(area)]
             series = series_of(image[slices_of(area)], inside, scale, self.border, threads)
-            kept = tuple(span[:: self.grid // step] for span in within(own, area))
+            kept = tuple(span[:: self.grid // scale.step] for span in within(own, area))
             wide[number] = weighted_means(series, scale.window, kept, threads)
-            if self.adapts:
-                near.append((series, (kept[0].start, kept[1].start)))
+            return (series, (kept[0].start, kept[1].start)) if self.adapts else None
 
+        near = list(filter(None, thread_map(measure, range(len(wide)), threads)))
         noise = noise_variance(pixels, shares, tuple(span[:: self.grid] for span in core), threads)
         maps = _new_maps(detail.MAPS if self.adapts else peaks.NOISE + 1, nodes)
         maps[:], spare = 0, peaks.TURNS + 2 + len(wide)

@@ -50,7 +50,7 @@ def uses_of(bank: GaborBank, reductions: tuple[Reduction, ...]) -> Uses:
     """The maps come one reduction after another. The whole bank is pooled as one scale."""
     uses: list[list[tuple[int, int, int, float]]] = [[] for _ in range(len(bank))]
     blanks: list[float] = []
-    phases = bank.parameters.phase.tolist()
+    phases = np.nan_to_num(bank.parameters.phase).tolist()  # Bare kernels have none.
     for output, pool in reductions:
         action = _ACTIONS.get(pool, ADD)  # type: ignore[arg-type]
         if pool is None:

@@ -131,6 +131,11 @@ class _KernelLibrary(JITCodeLibrary):
         passes.add_simplify_cfg_pass()
         passes.add_instruction_combine_pass()
         passes.run(module, self.codegen._pass_builder())
+        for function in module.functions:
+            # Optimising the code that unpacks Python's arguments would gain next to nothing.
+            if function.name.startswith("_ZN7cpython"):
+                function.add_function_attribute("noinline")
+                function.add_function_attribute("optnone")
 
 
 class _PartLibrary(_KernelLibrary):

@@ -60,7 +60,7 @@ def test_odd_names_stay_whole(output, monkeypatch):
 def test_bad_file_stops_the_job_and_its_repair_finishes_it(paths, output):
     good = Path(paths[7]).read_bytes()
     Path(paths[7]).write_bytes(good[:60])
-    with pytest.raises(ImageError, match=r"photos/007\.png: cannot be decoded"):
+    with pytest.raises(ImageError, match=r"photos/007\.png: is a truncated PNG"):
         run(output)
     assert not Path(output).exists()
     Path(paths[7]).write_bytes(good)
@@ -229,7 +229,7 @@ def test_array_saved_over_ours_is_not_taken_for_finished(paths):
 
 def test_input_is_never_the_output():
     np.save("stack.npy", np.ones((2, 8, 8)))
-    with pytest.raises(ValueError, match="both an input and the output"):
+    with pytest.raises(ValueError, match="one of the inputs"):
         run("stack.npy", "./stack.npy", overwrite=True)
 
 

@@ -6,6 +6,7 @@ from .dense.maps.scales import map_names as map_names
 from .dense.orientations.enhancement import enhance as enhance
 from .dense.orientations.field import OrientationField as OrientationField
 from .dense.orientations.field import orientation as orientation
+from .dense.orientations.volumes import VolumeOrientation as VolumeOrientation
 from .dense.regions.region_features import region_features as region_features
 from .dense.segmentation.classifier import PixelClassifier as PixelClassifier
 from .dense.segmentation.unsupervised import segment as segment

@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Callable
 from types import FunctionType
-from typing import NoReturn, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 from numba.core import event
@@ -51,6 +51,21 @@ def inlined(function: Function) -> Function:
     return _compiled(function, part=True, inline=True)
 
 
+def addressed(function: Callable[[int, int, int], None]) -> Callable[[], int]:
+    """Compile a large part once, where a `routine` would be compiled again inside each kernel.
+
+    The result gives the address at which kernels call it, as a C function of three integers.
+    """
+
+    @functools.cache
+    def address() -> int:
+        result = compiled.get_compile_result(numba.void(numba.intp, numba.intp, numba.intp))
+        return int(numba.types.CompileResultWAP(result).__wrapper_address__())
+
+    compiled: Any = _compiled(function, part=False, from_c=True)
+    return address
+
+
 def python_and_kernels(function: Function) -> Function:
     """A plain function that kernels may call too, as they call a `routine`."""
     if not internals:
@@ -59,7 +74,9 @@ def python_and_kernels(function: Function) -> Function:
     return function
 
 
-def _compiled(decorated: Function, *, part: bool, inline: bool = False) -> Function:
+def _compiled(
+    decorated: Function, *, part: bool, inline: bool = False, from_c: bool = False
+) -> Function:
     function = cast(FunctionType, decorated)
     if numba.config.DISABLE_JIT:
         return cast(Function, functools.wraps(function)(lambda *args, **keywords: _refuse()))
@@ -69,7 +86,7 @@ def _compiled(decorated: Function, *, part: bool, inline: bool = False) -> Funct
         return (
             internals.compiled_part(function, inline)
             if part
-            else internals.compiled_kernel(function)
+            else internals.compiled_kernel(function, from_c)
         )
     if not part:
         # Numba's cache notices changes only in the kernel's own file, but it goes by this name.

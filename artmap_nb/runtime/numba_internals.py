@@ -57,9 +57,9 @@ _SETTINGS = [
 _OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def compiled_kernel(function: FunctionType) -> Any:
-    """A function that Python calls, whose machine code is kept on disk."""
-    options = _OPTIONS | {"nogil": True, "_nrt": True}
+def compiled_kernel(function: FunctionType, from_c: bool) -> Any:
+    """A function that Python or C calls, whose machine code is kept on disk."""
+    options = _OPTIONS | {"nogil": True, "_nrt": True, "no_cfunc_wrapper": not from_c}
     dispatcher = _KernelDispatcher(function, targetoptions=options, pipeline_class=_KernelCompiler)
     dispatcher._cache = _KernelCache(function, options)
     return dispatcher

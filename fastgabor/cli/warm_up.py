@@ -22,9 +22,16 @@ def features() -> None:
 def maps() -> None:
     image = _noise(64, 64)
     fastgabor.convolve(image, fastgabor.GaborBank.energy())
-    fastgabor.feature_maps(image, pool="mean", smooth=1)
+    fastgabor.convolve(_noise(512, 512), fastgabor.GaborBank([80], orientations=1))  # It is tall.
+    fastgabor.feature_maps(image, pool="mean", smooth=1, mask=image > 9)
+    fastgabor.feature_maps(volume := _noise(16, 16, 16), volume=True, smooth=1, mask=volume > 9)
     fastgabor.region_features(image, image > 99)
-    fastgabor.orientation(image)
+
+
+def ridges() -> None:
+    fastgabor.orientation(_noise(64, 64)).histogram()
+    fastgabor.orientation(_noise(16, 16, 16), volume=True)
+    fastgabor.enhance(_noise(64, 64))
 
 
 def segmentation() -> None:
@@ -42,6 +49,15 @@ def recognizers() -> None:
         model = kind().fit(images[2:], labels[2:])
         model.partial_fit(images[:2], labels[:2]).predict(images)
     fastgabor.Recognizer().fit(images[:8]).familiarity(images[:8])
+
+
+def flaws() -> None:
+    images = _noise(13, 64, 64)
+    fastgabor.Inspector().fit(images[1:]).find(images[0])
+
+
+def objects() -> None:
+    fastgabor.Detector().fit(_noise(3, 32, 32), _noise(3, 96, 96)).detect(_noise(64, 64))
 
 
 def tables() -> None:

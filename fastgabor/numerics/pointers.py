@@ -28,6 +28,16 @@ def pointer_at(typing: Any, address: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def record_at(typing: Any, address: Any, dtype: Any) -> Any:
+    """The record of a structured `dtype` that lies at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(dtype.dtype))
+
+    return dtype.dtype(types.intp, dtype), generate
+
+
+@intrinsic
 def array_at(typing: Any, address: Any, dtype: Any, shape: Any) -> Any:
     """The C-contiguous array at an address. Unlike `numba.carray`, routines may call it."""
     result = types.Array(dtype.instance_type, len(shape), "C")
@@ -48,10 +58,12 @@ def array_at(typing: Any, address: Any, dtype: Any, shape: Any) -> Any:
 
 @intrinsic
 def address_of(typing: Any, values: Any) -> Any:
-    """Where an array starts, or a pointer points."""
+    """Where an array or a record starts, or a pointer points."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.ptrtoint(emit_data(context, builder, values, args[0]), cgutils.intp_t)
+        is_record = isinstance(values, types.Record)
+        data = args[0] if is_record else emit_data(context, builder, values, args[0])
+        return builder.ptrtoint(data, cgutils.intp_t)
 
     return types.intp(values), generate
 
@@ -73,7 +85,7 @@ def register_space(typing: Any, count: Any) -> Any:
 
 @intrinsic
 def call_at(typing: Any, function: Any, first: Any, second: Any, third: Any) -> Any:
-    """Call the C function at an address, which takes three addresses and returns nothing."""
+    """Call the C function at an address. It takes three addresses or integers."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 3)

@@ -8,7 +8,7 @@ the folder is read-only by then, as in a container.
 import argparse
 import time
 
-PARTS = ("features", "maps", "segmentation", "recognizers", "tables")
+PARTS = ("features", "maps", "ridges", "segmentation", "recognizers", "flaws", "objects", "tables")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

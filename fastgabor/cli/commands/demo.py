@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from fastgabor.cli import options
+from fastgabor.cli.outputs import check_outputs, is_our_picture, save_picture
 from fastgabor.io.words import counted
 
 PICTURE, SEGMENTS = "fastgabor-demo.png", "fastgabor-segments.png"
@@ -28,6 +29,7 @@ _TRAIN, _TEST = 20, 20  # Digits of each class.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace files in the way")
     options.add_jobs(parser)
 
 
@@ -35,6 +37,8 @@ def run(arguments: argparse.Namespace) -> None:
     from artmap_nb.runtime.cores import check_n_jobs
 
     check_n_jobs(arguments.jobs)
+    for name in (PICTURE, SEGMENTS):
+        check_outputs([name], [], overwrite=arguments.overwrite or is_our_picture(name))
     print("1. Features", flush=True)
     _extract(arguments.jobs)
     print("\n2. Responses", flush=True)
@@ -83,7 +87,7 @@ def _draw() -> None:
     from fastgabor.pictures.filters import draw_responses
 
     bank = GaborBank([3, 6, 12], bandwidth=1.6, zero_mean=True, normalize="l2")
-    draw_responses(load_sample_image("china.jpg"), bank, 640).save(PICTURE)
+    save_picture(draw_responses(load_sample_image("china.jpg"), bank, 640), PICTURE)
     _say(f"wrote {Path(PICTURE).resolve()}")
     _say("(photograph by danielbuechele on Flickr, CC BY 2.0)")
 
@@ -110,7 +114,8 @@ def _segment(n_jobs: int | None) -> None:
     labels = fastgabor.segment(image, count, n_jobs=n_jobs)
     right = sum(np.bincount(truth[labels == label]).max() for label in np.unique(labels))
     overlay = draw_segments(image, labels, range(1, count + 1), side)
-    Image.fromarray(np.hstack([np.dstack([image] * 3), np.asarray(overlay)])).save(SEGMENTS)
+    side_by_side = np.hstack([np.dstack([image] * 3), np.asarray(overlay)])
+    save_picture(Image.fromarray(side_by_side), SEGMENTS)
     _say(f"{count} made-up textures of equal brightness and contrast, most of them in two places")
     _say(
         f"fastgabor.segment(image, {count}) -> {100 * right / truth.size:.1f} % of the pixels right"
@@ -131,10 +136,11 @@ def _recognise(n_jobs: int | None) -> None:
     ((train, test),) = draw_splits(digits.target, dict.fromkeys(range(10), (_TRAIN, _TEST)), 1, 0)
     _say(f"handwritten digits: {_TRAIN} of each to learn from, and {len(test)} others to test on")
     used = np.concatenate([train, test])
+    images = digits.images[used].astype(np.uint8)  # They are whole numbers, stored as floats.
     split = np.split(np.arange(len(used)), [len(train)])
     for name in [*RECOGNIZERS, "correlation"]:
         result = evaluate(
-            digits.images[used], digits.target[used], methods=[name], splits=[split], n_jobs=n_jobs
+            images, digits.target[used], methods=[name], splits=[split], n_jobs=n_jobs
         )
         _say(f"{100 * result.accuracy(name)[0]:5.1f} %  {name:<12} {MEANINGS[name]}")
 

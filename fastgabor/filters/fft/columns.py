@@ -1,7 +1,5 @@
 """Convolving the rows' spectra down their columns: directly, or if a kernel is tall by the FFT."""
 
-from typing import Any
-
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, routine
@@ -35,7 +33,7 @@ _LINES = 2 * BATCH
 
 @routine
 def convolve_columns(
-    tile: Any, top: int, rows: int, taps: Pointer, radius: int, group: Any, work: Work
+    tile: np.record, top: int, rows: int, taps: Pointer, radius: int, group: np.record, work: Work
 ) -> None:
     """Fill `work.source` for some `rows` of a tile from its row `top` on, given `column_taps`."""
     centre = pointer_to(work.spectrum, (tile.lead_down + top) * LANES)
@@ -59,7 +57,7 @@ def convolve_columns(
 @inlined
 def _sum_taps(
     evens: int,
-    tile: Any,
+    tile: np.record,
     centre: Pointer,
     rows: int,
     taps: Pointer,
@@ -93,7 +91,7 @@ def _sum_taps(
 
 
 @routine
-def take_rows(tile: Any, top: int, rows: int, group: Any, work: Work) -> None:
+def take_rows(tile: np.record, top: int, rows: int, group: np.record, work: Work) -> None:
     """As `convolve_columns`, but from what `multiply_columns` has left in `work.sums`."""
     length, pitch = tile.length, spectrum_pitch(tile.length)
     size = padded(tile.bottom - tile.top, BINS) * pitch
@@ -115,7 +113,7 @@ def _put_lines(
 
 
 @routine
-def transform_columns(tile: Any, work: Work) -> None:
+def transform_columns(tile: np.record, work: Work) -> None:
     """Transform `work.spectrum` down its columns, which become its rows: (bin along, bin down)."""
     depth, pitch, line = tile.depth, spectrum_pitch(tile.depth), line_pitch(tile.depth)
     columns = work.columns
@@ -139,7 +137,7 @@ def transform_columns(tile: Any, work: Work) -> None:
 
 
 @routine
-def multiply_columns(tile: Any, spectra: Pointer, group: Any, work: Work) -> None:
+def multiply_columns(tile: np.record, spectra: Pointer, group: np.record, work: Work) -> None:
     """`work.sums`, (part, row, bin), for all of a tile, given the group's `separable_spectra`."""
     depth, pitch, line = tile.depth, spectrum_pitch(tile.depth), line_pitch(tile.depth)
     height, across = tile.bottom - tile.top, spectrum_pitch(tile.length)

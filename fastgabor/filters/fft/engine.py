@@ -5,11 +5,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined
-from artmap_nb.runtime.vectors import pointer_to
+from fastgabor.filters.fft.tiling import STAGE, Window
 from fastgabor.images.planes import Planes
-from fastgabor.numerics.pointers import address_of, pointer_at
+from fastgabor.numerics.pointers import integer_record, pointer_at
 
 RESPONSE, ABSOLUTE, MODULUS = range(3)  # The last is for complex filters.
+
+_ADDRESSES = (
+    *("fill_strip", "convolve_by_fft", "execute"),  # Functions.
+    *("rows_forward", "rows_inverse", "columns_forward", "columns_inverse"),
+    *("row_twiddles", "column_twiddles"),
+    "spectra",  # For each group, its table's address and its folded radius down the columns.
+)
+_FIELDS = (
+    "plane",
+    *Window._fields,
+    "lead_down",
+    "lead_along",
+    "row_step",
+    "skipped_rows",
+    *(STAGE.names or ()),
+    *_ADDRESSES,
+)
+# One window of one plane, and the groups of filters that are applied to it. Its lines start
+# `lead_down` above the window and `lead_along` to its left. Only every `row_step`-th row is made,
+# after the first `skipped_rows`.
+TILE = integer_record(*_FIELDS)
 
 
 class Work(NamedTuple):
@@ -27,24 +48,27 @@ class Work(NamedTuple):
     indices: Any  # int32: where a tile's columns and rows come from.
 
 
+# The addresses of the planes' values and layout, of the groups, and of each field of `Work`.
+JOB = integer_record("values layout groups border output", *Work._fields)
+
+
 class Engine(NamedTuple):
     planes: Planes
     groups: np.ndarray  # Of GROUP.
     tiles: np.ndarray  # Of TILE.
-    border: int
     output: int
-    sizes: Work  # Multiples of BINS.
-    memory: np.ndarray  # Their sum.
+    job: np.ndarray  # The integers of one JOB.
 
 
 @inlined
-def work_of(engine: Engine) -> Work:
-    """The fields of `engine.memory`. What is read before the start of one lies in the last."""
-    sizes, spectrum = engine.sizes, pointer_to(engine.memory, 0)
-    sums = pointer_to(spectrum, sizes.spectrum)
-    columns = pointer_to(sums, sizes.sums)
-    source = pointer_to(columns, sizes.columns)
-    result = pointer_to(source, sizes.source)
-    strip = pointer_to(result, sizes.result)
-    indices = pointer_at(address_of(pointer_to(strip, sizes.strip)), np.int32)
-    return Work(spectrum, sums, columns, source, result, strip, indices)
+def work_of(job: np.record) -> Work:
+    """The fields follow each other, so what is read just before one is part of the last."""
+    return Work(
+        pointer_at(job.spectrum, np.float32),
+        pointer_at(job.sums, np.float32),
+        pointer_at(job.columns, np.float32),
+        pointer_at(job.source, np.float32),
+        pointer_at(job.result, np.float32),
+        pointer_at(job.strip, np.float32),
+        pointer_at(job.indices, np.int32),
+    )

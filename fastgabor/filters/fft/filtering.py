@@ -70,7 +70,10 @@ class Filtering:
             self._call = min(max(cost // (16 * self._threads), _SHORTEST_CALL), _LONGEST_CALL)
         self._short = cost <= self._call
         self.tiles, self.groups = tiles, group_table(bank, modulus)
-        self._constants = planes, self.groups, tiles, code, output, sizes
+        self._planes, self._starts = planes, list(itertools.accumulate(sizes[:-1], initial=0))
+        arrays = planes.values, planes.layout, self.groups
+        self._output = output
+        self._job = *(array.ctypes.data for array in arrays), code, output
 
     def run(self, reducer: Callable[..., None], *arguments: Any, spare: int = 0) -> None:
         """Call the kernel `reducer(engine, first, last, spare, *arguments)` for runs of tiles.
@@ -79,7 +82,11 @@ class Filtering:
         """
 
         def call(span: tuple[int, int]) -> None:
-            reducer(Engine(*self._constants, _memory(self._size)), *span, _spare(spare), *arguments)
+            memory = _memory(self._size)
+            address = memory.ctypes.data
+            job = np.array([*self._job, *(address + 4 * start for start in self._starts)], np.int64)
+            engine = Engine(self._planes, self.groups, self.tiles, self._output, job)
+            reducer(engine, *span, _spare(spare), *arguments)
 
         if self._short:
             call((0, len(self.tiles)))

@@ -10,36 +10,17 @@ from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft import spectra
 from fastgabor.filters.fft.borders import farthest_tap
 from fastgabor.filters.fft.cosines import BINS, spectrum_pitch, spectrum_size, twiddles
-from fastgabor.filters.fft.engine import Work
+from fastgabor.filters.fft.engine import TILE, Work
 from fastgabor.filters.fft.groups import MAPS, PARTS, group_table
-from fastgabor.filters.fft.tiling import STAGE, STRIP, Window, choose_stages, cut_tiles
+from fastgabor.filters.fft.strips import convolve_by_fft, fill_strip
+from fastgabor.filters.fft.tiling import STRIP, Window, choose_stages, cut_tiles
 from fastgabor.filters.fft.transforms import BATCH, line_pitch, transform
 from fastgabor.images.resize import Shape
 from fastgabor.numerics.block import WIDTH
-from fastgabor.numerics.pointers import address_of, integer_record, pointer_at
+from fastgabor.numerics.pointers import address_of, pointer_at
 from fastgabor.numerics.table_cache import cached_table
 
-_ADDRESSES = (
-    "execute",
-    *("rows_forward", "rows_inverse", "columns_forward", "columns_inverse"),
-    *("row_twiddles", "column_twiddles"),
-    "spectra",  # For each group, its table's address and its folded radius down the columns.
-)
-_FIELDS = (
-    "plane",
-    *Window._fields,
-    "lead_down",
-    "lead_along",
-    "row_step",
-    "skipped_rows",
-    *(STAGE.names or ()),
-    *_ADDRESSES,
-)
-# One window of one plane, and the groups of filters that are applied to it. Its lines start
-# `lead_down` above the window and `lead_along` to its left. Only every `row_step`-th row is made,
-# after the first `skipped_rows`.
-TILE = integer_record(*_FIELDS)
-_TILE_FIELDS, _TILE_BYTES = len(_FIELDS), TILE.itemsize
+_TILE_FIELDS, _TILE_BYTES = len(TILE), TILE.itemsize
 
 
 class Tables:
@@ -72,7 +53,7 @@ def plan_for(
         extent = spectra.Extent(border * any(folds), *folds)
         tables.append(_tables_for(bank, first, count, extent, length, depth))
         windows = cut_tiles(record, shape, window, border)
-        block = np.empty((len(windows), len(_FIELDS)), np.int64)
+        block = np.empty((len(windows), _TILE_FIELDS), np.int64)
         block[:] = 0, *window, 0, 0, 1, 0, *stage[:-1], cost // len(windows), *tables[-1].addresses
         block[:, 1:7] = windows
         blocks.append(block)
@@ -161,7 +142,8 @@ def _tables_for(
     transforms = [
         transform(side, way) for side in (length, depth or length) for way in (True, False)
     ]
-    plans = [transforms[0].function, *(member.plan for member in transforms)]
+    functions = fill_strip(), convolve_by_fft() if depth else 0, transforms[0].function
+    plans = [*functions, *(member.plan for member in transforms)]
     return Tables(
         plans + [array.ctypes.data for array in (*angles, by_group)], (arrays, angles, by_group)
     )

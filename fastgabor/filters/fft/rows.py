@@ -1,38 +1,42 @@
 """The forward transform of a tile's rows."""
 
-from typing import Any
-
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, routine
 from artmap_nb.runtime.vectors import LANES, load, padded, pointer_to, store
 from fastgabor.filters.fft.borders import source_of
 from fastgabor.filters.fft.cosines import get_spectra, put_samples, spectrum_pitch, spectrum_size
-from fastgabor.filters.fft.engine import Engine, Work
+from fastgabor.filters.fft.engine import Work
 from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.filters.fft.transforms import BATCH, execute, line_pitch
+from fastgabor.images.planes import PLANE
 from fastgabor.numerics.lanes import backwards, constant, gathered
-from fastgabor.numerics.pointers import Pointer
+from fastgabor.numerics.pointers import Pointer, pointer_at, record_at
+
+_PLANE_BYTES = PLANE.itemsize
 
 
 @inlined
-def spectrum_rows(tile: Any) -> int:
+def spectrum_rows(tile: np.record) -> int:
     """The rows of a tile's spectrum, which start `lead_down` above its window."""
     return tile.depth or padded(tile.bottom - tile.top, STRIP) + 2 * tile.radius_down
 
 
 @routine
-def transform_rows(engine: Engine, tile: Any, work: Work) -> None:
+def transform_rows(job: np.record, tile: np.record, work: Work) -> None:
     """Fill `work.spectrum` as (vector, `spectrum_pitch` of the rows, lane)."""
-    plane, length = engine.planes.layout[tile.plane], tile.length
+    plane, length = record_at(job.layout + tile.plane * _PLANE_BYTES, PLANE), tile.length
     rows, first = spectrum_rows(tile), tile.top - tile.lead_down
     columns = work.indices
     slopes, sources = pointer_to(columns, length), pointer_to(columns, 2 * length)
-    wanted, values = pointer_to(sources, rows), pointer_to(engine.planes.values, plane.start)
-    _find_columns(tile, plane.width, engine.border, columns, slopes)
+    wanted, values = (
+        pointer_to(sources, rows),
+        pointer_to(pointer_at(job.values, np.float32), plane.start),
+    )
+    _find_columns(tile, plane.width, job.border, columns, slopes)
     count, needed = 0, min(rows, tile.bottom + tile.radius_down - first)
     for row in range(rows):
-        sources[row] = source_of(first + row, plane.height, engine.border) if row < needed else -1
+        sources[row] = source_of(first + row, plane.height, job.border) if row < needed else -1
         original = sources[row] - first  # A row of the border mostly repeats one in the tile.
         if sources[row] >= 0 and (original == row or not 0 <= original < needed):
             wanted[count], count = row, count + 1
@@ -72,7 +76,9 @@ def _pair(rows: Pointer, index: int, count: int) -> tuple[int, int]:
 
 
 @routine
-def _find_columns(tile: Any, width: int, border: int, columns: Pointer, slopes: Pointer) -> None:
+def _find_columns(
+    tile: np.record, width: int, border: int, columns: Pointer, slopes: Pointer
+) -> None:
     """`columns`, (length,): each place's source, or -1 for a zero.
 
     `slopes`, (length / LANES,): 1 or -1 where a vector's sources count up or down, else 0.

@@ -4,7 +4,7 @@ The cuts depend on the shape and the bank alone, never on the processor or the t
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def choose_stages(
 
 
 @kernel
-def cut_tiles(stage: Any, shape: tuple[int, int], window: Window, border: int) -> np.ndarray:
+def cut_tiles(stage: np.record, shape: tuple[int, int], window: Window, border: int) -> np.ndarray:
     """(tile, 6): the windows that a record of STAGE answers for, and the margins before them."""
     down, along = _axes(stage, shape, window, border)
     height, across = down.stop - down.start, _cuts(along, stage.length)
@@ -102,14 +102,16 @@ def cut_tiles(stage: Any, shape: tuple[int, int], window: Window, border: int) -
 
 
 @routine
-def _axes(stage: Any, shape: tuple[int, int], window: Window, border: int) -> tuple[_Axis, _Axis]:
+def _axes(
+    stage: np.record, shape: tuple[int, int], window: Window, border: int
+) -> tuple[_Axis, _Axis]:
     """The way down a window, and the way along it."""
     down = _Axis(window.top, window.bottom, shape[0], stage.radius_down, border)
     return down, _Axis(window.left, window.right, shape[1], stage.radius_along, border)
 
 
 @routine
-def _can_join(last: Any, stage: Any, along: _Axis) -> bool:
+def _can_join(last: np.record, stage: np.record, along: _Axis) -> bool:
     """Whether `stage` has the lengths of `last` and radii that serve both, for no more tiles."""
     wider = stage.radius_down >= last.radius_down and stage.radius_along >= last.radius_along
     before = _cuts(
@@ -121,7 +123,7 @@ def _can_join(last: Any, stage: Any, along: _Axis) -> bool:
 
 
 @routine
-def _choose_lengths(stage: Any, parts: int, down: _Axis, along: _Axis) -> None:
+def _choose_lengths(stage: np.record, parts: int, down: _Axis, along: _Axis) -> None:
     """Set the cheapest `length` and `depth` of a record of STAGE, and their `cost`."""
     height, width, least = down.stop - down.start, along.stop - along.start, math.inf
     for index in range(len(_LENGTHS) + 1):

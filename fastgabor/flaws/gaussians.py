@@ -6,13 +6,14 @@ place, except for bands along the edges, where filters see the border and parts 
 
 import functools
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import fma, load, padded, pointer_to, splat, store
-from fastgabor.dense.maps.smoothing import smoothed
 from fastgabor.images.resize import Shape
 
 BANDS = 3  # Along each edge. With the middle and the corners, there are 2 * BANDS + 2 places.
@@ -22,17 +23,38 @@ _BAND_ENDS = (1, 3, 6)  # In fine cells from the edge.
 _MOST_BLOCKS = 4096
 _NEIGHBOURS = [0.02, 0.36, 1, 0.36, 0.02]  # How much the blocks around a block teach it.
 _PRIOR_CELLS = 3  # So many cells' worth of the overall Gaussian join each place's own.
-_SHARED_SPREAD, _INDEPENDENT_SPREAD, _LEAST_VARIANCE = 0.01, 0.001, 1e-4
-_OWN_SHARE = 0.6
-_BLUR = 0.6  # Of the distances, in cells.
+_SHARED_SPREAD = 0.01  # This share of the overall covariance is added to each place's.
+_INDEPENDENT_SPREAD, _LEAST_VARIANCE = 0.1, 1e-4
+_OWN_SHARE = 0.6  # Of the covariance, which comes from the image that is judged.
+_MOST_OWN_VARIANCE = 10  # More would let a flaw that covers much of the image hide itself.
+_BLUR = [1 / 6, 2 / 3, 1 / 6]  # Of the distances.
+
+
+class Gaussians(NamedTuple):
+    """What takes one grid's features to white residuals."""
+
+    template: np.ndarray  # The mean grid, which is subtracted first; (feature, 1, 1) if unaligned.
+    matrices: np.ndarray  # (place, feature and a last 1, padded feature)
+
+
+class Moments:
+    """Sums over the cells of some images' grids, from which Gaussians are fitted."""
+
+    def __init__(self, places: int, features: int, shape: Shape | None) -> None:
+        self.products = np.zeros((places, features + 1, features + 1))
+        self.grids = np.zeros((features, *shape)) if shape else None  # Only if parts are aligned.
+
+    def add(self, grid: np.ndarray, cell: int) -> None:
+        _add_products(grid, places_of(grid.shape[1:], cell, self.grids is not None), self.products)
+        if self.grids is not None:
+            self.grids += grid
 
 
 @functools.lru_cache(16)
 def places_of(shape: Shape, cell: int, aligned: bool) -> np.ndarray:
     """Each cell's place, (row, column). `cell` is the side of the cells, in fine ones."""
     if aligned:
-        side = max(2, math.ceil(math.sqrt(math.prod(shape) / _MOST_BLOCKS)))
-        rows, columns = (np.arange(length) // side for length in shape)
+        rows, columns = (np.arange(length) // _block_side(shape) for length in shape)
         return rows[:, None] * (columns[-1] + 1) + columns
     depths = (cell * np.minimum(np.arange(n), np.arange(n)[::-1]) for n in shape)
     y, x = np.ix_(*(np.searchsorted(_BAND_ENDS, depth, "right") for depth in depths))
@@ -42,7 +64,11 @@ def places_of(shape: Shape, cell: int, aligned: bool) -> np.ndarray:
 
 def place_count(shape: Shape | None) -> int:
     """For an aligned grid of this shape, or for None if parts are not aligned."""
-    return 2 * BANDS + 2 if shape is None else int(places_of(shape, 1, True)[-1, -1]) + 1
+    return 2 * BANDS + 2 if shape is None else math.prod(-(-n // _block_side(shape)) for n in shape)
+
+
+def _block_side(shape: Shape) -> int:
+    return max(2, math.ceil(math.sqrt(math.prod(shape) / _MOST_BLOCKS)))
 
 
 def lie_alike(grids: list[np.ndarray]) -> bool:
@@ -60,12 +86,14 @@ def lie_alike(grids: list[np.ndarray]) -> bool:
     common = ((sums * sums).sum(axis=0) - squares) / (count - 1)
     # Filters see the border alike in every image, so the cells there do not count.
     rows, columns = (slice(rim := min(4, side // 4), side - rim) for side in common.shape)
-    common, squares = smoothed(np.stack([common, squares + count])[:, rows, columns].copy(), 1.5)
+    common, squares = (
+        ndimage.gaussian_filter(own[rows, columns], 1.5) for own in (common, squares + count)
+    )
     return bool((common > max(0.3, 2.5 / count) * squares).any())
 
 
 @kernel
-def add_moments(grid: np.ndarray, places: np.ndarray, moments: np.ndarray) -> None:
+def _add_products(grid: np.ndarray, places: np.ndarray, moments: np.ndarray) -> None:
     """Add each cell's features and a last 1, times each other, to its place's lower triangle."""
     count = len(grid)
     for y in range(grid.shape[1]):
@@ -79,50 +107,61 @@ def add_moments(grid: np.ndarray, places: np.ndarray, moments: np.ndarray) -> No
                     own[a, b] += value * grid[b, y, x]
 
 
-def fit_gaussians(moments: np.ndarray, shape: Shape | None) -> np.ndarray:
-    """(place, feature + 1, padded feature): what takes features and a last 1 to white residuals."""
-    moments = moments + np.tril(moments, -1).swapaxes(1, 2)
-    overall = moments.sum(axis=0) / moments[:, -1, -1].sum()
-    if shape is not None:
-        blocks = moments.reshape(-1, places_of(shape, 1, True)[0, -1] + 1, overall.size)
-        for axis in (0, 1):
-            blocks = ndimage.correlate1d(blocks, _NEIGHBOURS, axis, mode="constant")
-        moments = blocks.reshape(moments.shape)
-    moments += _PRIOR_CELLS * overall
+def fit_gaussians(parts: Sequence[Moments]) -> Gaussians:
+    """Of all the images in these parts."""
+    moments = np.sum([part.products for part in parts], axis=0)
+    overall, count = moments.sum(axis=0), moments.shape[1] - 1
+    template = np.zeros((count, 1, 1), np.float32)
+    if grids := [part.grids for part in parts if part.grids is not None]:
+        # Each cell has a mean of its own, or a missing detail would pass for the ground around it.
+        sums = functools.reduce(np.add, grids)
+        images, places = overall[-1, -1] / sums[0].size, places_of(sums.shape[1:], 1, True)
+        template = (sums / images).astype(np.float32)
+        _add_products(template, places, between := np.zeros_like(moments))
+        within = moments - images * between
+        within[:, -1, -1] = (images - 1) * between[:, -1, -1]
+        blocks = within.reshape(-1, places[0, -1] + 1, overall.size)
+        moments = _blurred(blocks, _NEIGHBOURS, "constant").reshape(moments.shape)
+    overall /= overall[-1, -1]
+    moments = moments + _PRIOR_CELLS * overall  # Cholesky's method reads only the lower triangles.
     moments /= moments[:, -1:, -1:]
-    means, mean = moments[:, :-1, -1:], overall[:-1, -1:]
+    means, mean = moments[:, -1, :-1, None], overall[-1, :-1, None]
     spread = _regularised(_SHARED_SPREAD * (overall[:-1, :-1] - mean * mean.T))
     whitening = _inverse_root(moments[:, :-1, :-1] - means * means.swapaxes(1, 2) + spread)
-    count = len(mean)
     matrices = np.zeros((len(moments), count + 1, padded(count, VECTOR)), np.float32)
     matrices[..., :count] = np.dstack([whitening, -whitening @ means]).swapaxes(1, 2)
-    return matrices
+    return Gaussians(template, matrices)
 
 
-def distances(grid: np.ndarray, places: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+def distances(grid: np.ndarray, places: np.ndarray, gaussians: Gaussians) -> np.ndarray:
     """(row, column): each cell's squared Mahalanobis distance, divided by the features' number.
 
     Most of the covariance comes from the image's own ordinary cells. A piece of cloth whose weave
     is a little different all over then raises no alarm, and hides no flaw.
     """
-    count, white = len(grid), np.empty((places.size, matrices.shape[2]), np.float32)
-    _whiten(grid, places, matrices, white)
+    count, white = len(grid), np.empty((places.size, gaussians.matrices.shape[2]), np.float32)
+    _whiten(grid - gaussians.template, places, gaussians.matrices, white)
     white = white[:, :count]
     sample = white[:: 1 + len(white) // 2048 | 1]
     sizes = np.einsum("nf,nf->n", sample, sample) + 1e-9
     weights = np.minimum(1, 2 * np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] / sizes) ** 2
     weights /= weights.sum()
     sample = (sample - weights @ sample).astype(float)
-    spread = _OWN_SHARE * (sample.T * weights) @ sample + (1 - _OWN_SHARE) * np.eye(count)
-    white = white @ _inverse_root(spread).T.astype(np.float32)
+    variances, axes = np.linalg.eigh((sample.T * weights) @ sample)
+    variances = _OWN_SHARE * variances.clip(0, _MOST_OWN_VARIANCE) + 1 - _OWN_SHARE
+    white = white @ (axes / np.sqrt(variances)).astype(np.float32)
     squares = np.einsum("nf,nf->n", white, white) / count
-    return smoothed(squares.reshape(1, *places.shape), _BLUR)[0]
+    return _blurred(squares.reshape(places.shape), _BLUR, "reflect")
+
+
+def _blurred(values: np.ndarray, weights: list[float], mode: str) -> np.ndarray:
+    down = ndimage.correlate1d(values, weights, 0, mode=mode)
+    return ndimage.correlate1d(down, weights, 1, mode=mode)
 
 
 def _regularised(covariance: np.ndarray) -> np.ndarray:
     """With some more variance in each feature by itself, since features are nearly dependent."""
-    share = _INDEPENDENT_SPREAD / _SHARED_SPREAD
-    return covariance + np.diag(share * covariance.diagonal() + _LEAST_VARIANCE)
+    return covariance + np.diag(_INDEPENDENT_SPREAD * covariance.diagonal() + _LEAST_VARIANCE)
 
 
 def _inverse_root(covariances: np.ndarray) -> np.ndarray:

@@ -150,7 +150,7 @@ def tumour(kind: type, whole_slices: bool) -> list:
     )
     learner, truth, scores = kind(volume=True, spacing=_SPACING), 1 + (label > 0), []
     image = learner.describe(volume)
-    for seed, slices in enumerate([(11, 13, 16), (12, 14, 16), (13, 15, 17)], 100):
+    for seed, slices in enumerate([(11, 13, 16), (12, 14, 16), (13, 15, 17)], 200):
         marks, others = np.zeros_like(truth), truth.copy()
         for at in slices:
             marks[at], others[at] = (

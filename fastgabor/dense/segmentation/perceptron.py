@@ -2,9 +2,11 @@
 
 A few strokes hold many pixels but little evidence, and a network would simply learn them by heart.
 So weights decay, noise is added to the inputs, and features count for less if they do not tell the
-classes apart by themselves. Unlabelled pixels help too: the network learns to give a noisy copy of
-each the answer that it gives the clean one, only more surely, which moves the boundaries between
-classes to where few pixels lie. All of this fades as the evidence grows.
+classes apart by themselves.
+
+Unlabelled pixels help too: the network learns to give a noisy copy of each the answer that it gives
+the clean one, only more surely, which moves the boundaries between classes to where few pixels lie.
+All of this fades as the evidence grows.
 """
 
 import math
@@ -44,8 +46,14 @@ class Lesson(NamedTuple):
         return round(min(_STEPS * self.evidence**0.6, _MOST_STEPS))
 
 
-def train(lesson: Lesson, subsets: np.ndarray, steps: int) -> list[Perceptron]:
-    """One network for each boolean row of `subsets`, all trained at once by Adam."""
+def train(
+    lesson: Lesson, subsets: np.ndarray, steps: int, background: float = 0
+) -> list[Perceptron]:
+    """One network for each boolean row of `subsets`, all trained at once by Adam.
+
+    With a `background` weight, unlabelled pixels are at first taught as the commonest class, so
+    that what is unlike any stroke ends up in it.
+    """
     rng, classes, evidence = np.random.RandomState(0), len(lesson.shares), lesson.evidence
     batch, width = (size * (3 if evidence >= _PLENTY else 1) for size in (_BATCH, _UNITS))
     caution = (2 / classes) ** 4 / evidence  # Among many classes, a rare one is easily lost.
@@ -60,6 +68,7 @@ def train(lesson: Lesson, subsets: np.ndarray, steps: int) -> list[Perceptron]:
     drawn, picks, pulls = _draw(lesson, subsets, (steps, batch), rng)
     free = rng.randint(len(lesson.samples), len(rows), (steps, 1, extra)).repeat(len(subsets), 1)
     noisy, columns = batch + extra, np.arange(batch)
+    expected = np.zeros((len(subsets), classes))  # A running count of their classes.
 
     # Both layers are views of one array, and so are their gradients, so that Adam takes few calls.
     cut = rows.shape[1] * width
@@ -79,10 +88,13 @@ def train(lesson: Lesson, subsets: np.ndarray, steps: int) -> list[Perceptron]:
         errors[:, drawn[step], columns] -= 1
         errors[..., :batch] *= pulls[step]
         if extra:
-            surer = answers[..., noisy:] ** 2
-            errors[..., batch:] -= surer / surer.sum(axis=1, keepdims=True)
-            trust = min(1, 2 * step / steps)  # At first its own answers mean nothing.
-            errors[..., batch:] *= trust * _SELF_TRAINING * caution / extra
+            clean, trust = answers[..., noisy:], min(1, 2 * step / steps)
+            expected += clean.sum(axis=2) - 0.1 * expected
+            commonest = np.eye(classes, dtype=np.float32)[expected.argmax(axis=1), :, None]
+            surer, found = clean**2 / (clean**2).sum(axis=1, keepdims=True), errors[..., batch:]
+            pull = trust * _SELF_TRAINING * (found - surer)
+            pull += (1 - trust) * background * (found - commonest)
+            errors[..., batch:] = pull * (caution / extra)
         output_gradient[..., :-1], output_gradient[..., -1] = errors @ units, errors.sum(axis=2)
         hidden_gradient[:] = inputs.mT @ (errors.mT @ output[..., :-1] * (units > 0))
         gradient += decay * weights

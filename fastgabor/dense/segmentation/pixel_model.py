@@ -21,6 +21,7 @@ _SMOOTHINGS = (0.0, 1.0, 2.0, 4.0)
 # Strokes mostly lie well inside things, which flatters wide smoothing. So its loss is multiplied.
 _HANDICAPS, _NEGLIGIBLE_LOSS = (1, 1.06, 1.35, 1.5), 0.02
 _HARMFUL = 1.35  # The widest smoothing does harm if its loss is so many times the least.
+_BACKGROUND, _TOLERATED = 0.3, 0.03  # A weight, and the share of the strokes that it may cost.
 _UNLABELLED = 2000
 _TESTED = 600  # Pixels on which the smoothing is chosen.
 _BRIEF = 300  # Steps of training that are enough for choosing it.
@@ -99,6 +100,13 @@ def fit(
     trial, network = perceptron.train(lesson, subsets, min(lesson.steps, _BRIEF))
     if lesson.steps > _BRIEF:
         (network,) = perceptron.train(lesson, subsets[1:], lesson.steps)
+    elif pixels.places.shape[1] == 3:
+        # Strokes on a few slices miss much of what a volume holds, and most of that is background.
+        # But this guess can swallow a common, faint class, which its own strokes then reveal.
+        (wary,) = perceptron.train(lesson, subsets[1:], lesson.steps, _BACKGROUND)
+        found = (perceptron.probabilities(own, samples[tested].T) for own in (network, wary))
+        before, after = (test.mean(own.argmax(axis=0) != test.labels) for own in found)
+        network = wary if after <= before + _TOLERATED else network
 
     # Smoothing always helps answers that are no better than chance, so the strokes that the network
     # has seen count too: it must not lose those.

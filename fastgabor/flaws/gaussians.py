@@ -13,8 +13,9 @@ import numpy as np
 from scipy import ndimage
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import fma, load, padded, pointer_to, splat, store
+from artmap_nb.runtime.vectors import fma, load, padded, pointer_to, splat, store, total
 from fastgabor.images.resize import Shape
+from fastgabor.numerics.block import multiply_block
 
 BANDS = 3  # Along each edge. With the middle and the corners, there are 2 * BANDS + 2 places.
 VECTOR = 16  # Stored matrices are padded to a multiple of this, whatever the processor.
@@ -26,7 +27,7 @@ _PRIOR_CELLS = 3  # So many cells' worth of the overall Gaussian join each place
 _SHARED_SPREAD = 0.01  # This share of the overall covariance is added to each place's.
 _INDEPENDENT_SPREAD, _LEAST_VARIANCE = 0.1, 1e-4
 _OWN_SHARE = 0.6  # Of the covariance, which comes from the image that is judged.
-_MOST_OWN_VARIANCE = 10  # More would let a flaw that covers much of the image hide itself.
+_MOST_OWN_VARIANCE = 12  # More would let a flaw that covers much of the image hide itself.
 _BLUR = [1 / 6, 2 / 3, 1 / 6]  # Of the distances.
 
 
@@ -139,18 +140,21 @@ def distances(grid: np.ndarray, places: np.ndarray, gaussians: Gaussians) -> np.
     Most of the covariance comes from the image's own ordinary cells. A piece of cloth whose weave
     is a little different all over then raises no alarm, and hides no flaw.
     """
-    count, white = len(grid), np.empty((places.size, gaussians.matrices.shape[2]), np.float32)
+    # The products are kernels, since holding BLAS to one thread would take longer than they do.
+    count, width = len(grid), gaussians.matrices.shape[2]
+    white, own = np.empty((places.size, width), np.float32), np.empty((width, width), np.float32)
     _whiten(grid - gaussians.template, places, gaussians.matrices, white)
-    white = white[:, :count]
     sample = white[:: 1 + len(white) // 2048 | 1]
     sizes = np.einsum("nf,nf->n", sample, sample) + 1e-9
     weights = np.minimum(1, 2 * np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] / sizes) ** 2
     weights /= weights.sum()
-    sample = (sample - weights @ sample).astype(float)
-    variances, axes = np.linalg.eigh((sample.T * weights) @ sample)
-    variances = _OWN_SHARE * variances.clip(0, _MOST_OWN_VARIANCE) + 1 - _OWN_SHARE
-    white = white @ (axes / np.sqrt(variances)).astype(np.float32)
-    squares = np.einsum("nf,nf->n", white, white) / count
+    _gram((sample - np.einsum("n,nf->f", weights, sample)) * np.sqrt(weights)[:, None], own)
+    # Each principal variance v becomes v / (1 + v / limit). `eigh` would wake BLAS's threads.
+    identity, knee = np.eye(count), _MOST_OWN_VARIANCE + 1e-4 * float(own.trace())
+    limited = identity - np.linalg.inv(identity + own[:count, :count] / knee)
+    spread = _OWN_SHARE * _MOST_OWN_VARIANCE * limited + (1 - _OWN_SHARE) * identity
+    own[:count, :count] = _inverse_root(count * spread).T
+    _squared_lengths(white, own[:count], squares := np.empty(places.size, np.float32))
     return _blurred(squares.reshape(places.shape), _BLUR, "reflect")
 
 
@@ -174,8 +178,35 @@ def _whiten(grid: np.ndarray, places: np.ndarray, matrices: np.ndarray, out: np.
     for cell in range(len(out)):
         matrix = pointer_to(matrices, pointer_to(places, cell)[0] * (count + 1) * width)
         for first in range(0, width, VECTOR):
-            total = load(matrix, count * width + first, VECTOR)
+            sums = load(matrix, count * width + first, VECTOR)
             for feature in range(min(count, first + VECTOR)):  # The matrix is triangular.
                 value = splat(values[feature * len(out) + cell], VECTOR)
-                total = fma(value, load(matrix, feature * width + first, VECTOR), total)
-            store(out, cell * width + first, total)
+                sums = fma(value, load(matrix, feature * width + first, VECTOR), sums)
+            store(out, cell * width + first, sums)
+
+
+@kernel
+def _gram(rows: np.ndarray, out: np.ndarray) -> None:
+    """`out = rows.T @ rows`."""
+    width = len(out)
+    for top in range(0, width, 4):
+        for first in range(0, width, VECTOR):
+            left, right = (rows, top, width), (rows, first, width)
+            multiply_block(
+                4, VECTOR, len(rows), left, right, (out, top * width + first, width), False
+            )
+
+
+@kernel
+def _squared_lengths(rows: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    """Of each row of `rows[:, : len(matrix)] @ matrix`."""
+    count, width = matrix.shape
+    for cell in range(len(rows)):
+        row, out[cell] = pointer_to(rows, cell * width), 0
+        for first in range(0, width, VECTOR):
+            sums = splat(np.float32(0), VECTOR)
+            for feature in range(count):
+                sums = fma(
+                    splat(row[feature], VECTOR), load(matrix, feature * width + first, VECTOR), sums
+                )
+            out[cell] += total(sums * sums)

@@ -124,7 +124,6 @@ class Inspector(OutlierMixin, BaseEstimator):
         """
         return flaws_in(self.flaw_map(image), self.threshold_)
 
-    @serial_libraries()
     def score_samples(self, images: Images) -> np.ndarray:
         """The negated peak of each image's map. Lower is odder."""
         check_is_fitted(self)
@@ -148,7 +147,6 @@ class Inspector(OutlierMixin, BaseEstimator):
     def offset_(self) -> float:
         return -self.threshold_
 
-    @serial_libraries()
     def map_of_raster(self, raster: Raster, threads: int) -> np.ndarray:
         """`flaw_map` for an image that a command has opened.
 

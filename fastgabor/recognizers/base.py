@@ -234,10 +234,12 @@ def with_declared(
     return declared
 
 
-def spread_scores(scores: np.ndarray, seen: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Scores for the classes `seen`, with zeros for those that were only declared."""
+def spread_scores(
+    scores: np.ndarray, seen: np.ndarray, classes: np.ndarray, fill: float = 0.0
+) -> np.ndarray:
+    """Scores for the classes `seen`, with `fill` for those that were only declared."""
     if len(seen) == len(classes):
         return scores
-    wide = np.zeros((len(scores), len(classes)))
+    wide = np.full((len(scores), len(classes)), fill)
     wide[:, np.searchsorted(classes, seen)] = scores
     return wide

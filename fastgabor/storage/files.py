@@ -14,11 +14,12 @@ from numpy.lib import format as npy
 
 from artmap_nb.validation import require
 from fastgabor.io import stores
+from fastgabor.io.errors import raise_if_system_failure
 from fastgabor.io.urls import is_url
 from fastgabor.storage.atomic import replacing
 from fastgabor.storage.codec import ARRAY_KINDS, UnknownPartError, decode, encode
 
-FORMAT, VERSION = "fastgabor model", 2
+FORMAT, VERSION = "fastgabor model", 3
 
 _DOCUMENT = "model.json"
 _ZIP_MAGIC = b"PK\x03\x04"
@@ -88,9 +89,10 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ModelError(f"{path}: {error}") from None
         except UnknownPartError as error:
             raise ModelError(f"{path}: this release lacks {error}; {_UPGRADE}") from None
-        except (ImportError, MemoryError):
+        except ImportError:
             raise
         except Exception as error:  # Whatever a wrong value upsets, the cause is the same.
+            raise_if_system_failure(error, path)
             cause = str(error).removeprefix("The model is damaged: ").rstrip(".")
             raise ModelError(f"{path}: the model is damaged ({cause})") from error
 

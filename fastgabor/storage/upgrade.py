@@ -22,13 +22,47 @@ def upgraded(name: str, state: State) -> State:
 
 
 def _recognizer(state: State) -> State:
+    """Formats 1 and 2 have `coef_`. In format 2 it is None, unless the model came from format 1."""
+    if "coef_" not in state:
+        return state
+    state = _recognizer_from_2(state) if state["coef_"] is None else _recognizer_from_1(state)
+    old = ("classes_", "coef_", "intercept_", "typical_weight_")
+    return _with_old_scores({name: value for name, value in state.items() if name not in old})
+
+
+def _recognizer_from_2(state: State) -> State:
+    """Format 2 had no compression and no bounds on weights."""
+    new = dict.fromkeys(("code_mean_", "code_axes_", "code_steps_"))
+    return state | new | {"relative_weights_": state["sample_weights_"] / state["typical_weight_"]}
+
+
+def _with_old_scores(state: State) -> State:
+    """Earlier releases scored the examples by shortcuts, which the model keeps until it learns."""
+    from fastgabor.recognizers.kernel_ridge import attributes, ridge
+    from fastgabor.recognizers.kernel_ridge.layout import COLUMNS
+
+    count, has_extremes = len(state["centres_"]), state["examples_"].shape[1] > COLUMNS
+    state |= {
+        "whole_scores_": np.zeros(count),
+        "oddities_": np.zeros(count) if has_extremes else None,
+    }
+    model = attributes.model_of(SimpleNamespace(**state))
+    (means, variances), labels = model.left_out(), model.examples.labels[model.centres]
+    means[np.arange(count), labels] *= ridge.shortfalls(np.bincount(labels))[labels]
+    state["whole_scores_"] = model.scorer.left_out_scores(means, np.log(variances), labels)
+    if extremes := model.extremes:
+        others = (count * extremes.variances - extremes.residuals**2) / max(1, count - 1)
+        state["oddities_"] = extremes.worst(extremes.residuals, others)
+        state["changes_"] = count  # So that it is fitted afresh when it next learns.
+    return state
+
+
+def _recognizer_from_1(state: State) -> State:
     """Format 1 kept only what gives the logits: `kernel @ coef_ + intercept_`.
 
-    Format 2 kept those two arrays beside its own, until such a model learnt again. The regression
-    is solved anew for what familiarity needs, and then given coefficients with the old logits.
+    The regression is solved anew for what familiarity needs, and then given coefficients with the
+    old logits.
     """
-    if state.get("coef_") is None:
-        return state
     from artmap_nb.validation import stored_array
     from fastgabor.recognizers.kernel_ridge import attributes, ridge
     from fastgabor.recognizers.kernel_ridge.examples import Examples, first_copies
@@ -62,8 +96,7 @@ def _recognizer(state: State) -> State:
         "biases_": intercepts - ridge.OFFSET * summed.sum(axis=0),
         "changes_": len(labels),  # So that it is fitted afresh when it next learns.
     }
-    others = {name: value for name, value in state.items() if name != "classes_"}
-    return {"labelled_": True, "declared_": None} | others | new
+    return {"labelled_": True, "declared_": None} | state | new
 
 
 MIGRATIONS: dict[str, Callable[[State], State]] = {"Recognizer": _recognizer}

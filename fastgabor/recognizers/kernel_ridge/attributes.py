@@ -1,5 +1,6 @@
 """A `RidgeModel` as the flat attributes that model files and pickles hold, and back."""
 
+import dataclasses
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,8 +10,10 @@ from numpy.typing import DTypeLike
 from artmap_nb import validation
 from artmap_nb.validation import require, stored_array, stored_indices
 from fastgabor.features.signature import BLOCKS, Signature
+from fastgabor.recognizers.kernel_ridge.compression import STEP, Compression
 from fastgabor.recognizers.kernel_ridge.examples import Examples, TrainingImages
 from fastgabor.recognizers.kernel_ridge.growing_array import GrowingArray
+from fastgabor.recognizers.kernel_ridge.layout import COLUMNS
 from fastgabor.recognizers.kernel_ridge.model import RidgeModel
 from fastgabor.recognizers.kernel_ridge.posterior import Posterior
 from fastgabor.recognizers.kernel_ridge.similarity import Similarity, as_bytes, extra_values
@@ -19,6 +22,7 @@ from fastgabor.recognizers.kernel_ridge.similarity import Similarity, as_bytes, 
 def state_of(model: RidgeModel) -> dict[str, Any]:
     """Arrays and numbers, by name."""
     examples, similarity, posterior = model.examples, model.similarity, model.posterior
+    compression = similarity.compression
     return {
         "examples_": examples.rows.values,
         "example_classes_": examples.classes,
@@ -31,7 +35,7 @@ def state_of(model: RidgeModel) -> dict[str, Any]:
         "mirror_": similarity.mirror,
         "own_": model.self_similarities,
         "penalty_": model.penalty,
-        "typical_weight_": model.typical_weight,
+        "relative_weights_": model.weights,
         "centres_": model.centres,
         "whitening_": posterior.whitening.values,
         "precisions_": posterior.precisions,
@@ -40,8 +44,11 @@ def state_of(model: RidgeModel) -> dict[str, Any]:
         "sharpness_": model.sharpness,
         "biases_": model.biases,
         "changes_": model.changes,
-        "coef_": None,  # Format 2 has these two; see `storage.upgrade`.
-        "intercept_": None,
+        "oddities_": model.oddities,
+        "whole_scores_": model.whole_scores,
+        "code_mean_": compression and compression.mean,
+        "code_axes_": compression and [axes.astype(np.int16) for axes in compression.axes],
+        "code_steps_": compression and compression.steps,
     }
 
 
@@ -93,18 +100,40 @@ def model_of(stored: SimpleNamespace) -> RidgeModel:
         table("coefficients_", *shape),
         table("errors_", *shape),
     )
+    similarity = dataclasses.replace(similarity, compression=_compression(stored))
+    coded, has_extremes = similarity.coded(images.rows), extra_values(images.rows).size
+    require(has_extremes or getattr(stored, "oddities_", ()) is None, "oddities_ is invalid")
     return RidgeModel(
         examples,
+        table("relative_weights_", len(examples), above=0),
         similarity,
+        GrowingArray(coded.rows) if similarity.compression else examples.rows,
+        GrowingArray(coded.norms),
         table("own_", len(examples), dtype=np.float32),
         _number(stored, "penalty_", 1e-9, 1e3),
-        _number(stored, "typical_weight_", 1e-300, 1e300),
         centres,
         posterior,
         _number(stored, "sharpness_", 0, 1e9),
         table("biases_", shape[1]),
+        table("oddities_", len(centres)) if has_extremes else None,
+        table("whole_scores_", len(centres)),
         validation.stored_integer(stored, "changes_", 0),
     )
+
+
+def _compression(stored: SimpleNamespace) -> Compression | None:
+    if all(getattr(stored, f"code_{part}_", ()) is None for part in ("mean", "axes", "steps")):
+        return None
+    axes = []
+    for block, given in zip(BLOCKS, getattr(stored, "code_axes_", ()), strict=True):
+        one = stored_array(
+            SimpleNamespace(code_axes_=given), "code_axes_", np.int16, block.entries, None
+        )
+        require(one.shape[1] % STEP == 0 and one.shape[1] <= len(one), "code_axes_ do not fit")
+        axes.append(one.astype(np.float32))
+    steps = stored_array(stored, "code_steps_", np.float64, len(BLOCKS))
+    require(1 <= steps.min() <= steps.max() < 1e4, "code_steps_ is out of range")
+    return Compression(stored_array(stored, "code_mean_", np.int8, COLUMNS), axes, steps)
 
 
 def _number(stored: SimpleNamespace, name: str, low: float, high: float) -> float:

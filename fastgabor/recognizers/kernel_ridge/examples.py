@@ -1,7 +1,6 @@
 """The examples that a `Recognizer` keeps. Each counts once, however often it is given."""
 
 import dataclasses
-import functools
 import warnings
 from collections.abc import Iterator, Set
 from typing import NamedTuple, Self
@@ -12,8 +11,7 @@ from scipy.spatial import KDTree
 from artmap_nb import validation
 from fastgabor.io.items import name_of
 from fastgabor.recognizers.kernel_ridge.growing_array import GrowingArray
-from fastgabor.recognizers.kernel_ridge.products import Signatures
-from fastgabor.recognizers.kernel_ridge.similarity import COLUMNS, signatures_of
+from fastgabor.recognizers.kernel_ridge.layout import COLUMNS
 
 # Another processor or release may round a few of an image's bytes the other way.
 _MOST_ROUNDED = COLUMNS // 16
@@ -61,7 +59,6 @@ class Examples:
     """Distinct images. Each array but `classes` has a row for each."""
 
     rows: GrowingArray
-    norms: GrowingArray
     classes: np.ndarray
     labels: np.ndarray  # Indices into `classes`, each of which has an example.
     weights: np.ndarray
@@ -72,18 +69,13 @@ class Examples:
     def of(cls, given: TrainingImages, numbered: int = 0) -> Self:
         if not len(given.rows):
             raise ValueError("no example would be left; a model needs at least one")
-        rows, norms, _ = signatures_of(given.rows)
         classes, labels = validation.merge_classes(None, given.labels)
         columns = labels.astype(np.int64), given.weights, given.named(0)
         numbered = max(numbered, int(given.numbers[-1]) + 1)
-        return cls(GrowingArray(rows), GrowingArray(norms), classes, *columns, numbered)
+        return cls(GrowingArray(given.rows), classes, *columns, numbered)
 
     def __len__(self) -> int:
         return len(self.labels)
-
-    @functools.cached_property
-    def signatures(self) -> Signatures:
-        return Signatures(self.rows.values, self.norms.values, np.arange(len(self), dtype=np.int64))
 
     def revised(self, given: TrainingImages, places: np.ndarray) -> Self:
         """The examples after each image has corrected the one at its place, or been added for −1.
@@ -102,9 +94,10 @@ class Examples:
         names = np.concatenate([self.names, new.named(self.numbered)])
         named = known & given.names.astype(bool)
         names[places[named]] = given.names[named]
-        rows, norms = self.rows.plus(new.rows), self.norms.plus(signatures_of(new.rows).norms)
         numbered = self.numbered + int(new.numbers.max(initial=-1)) + 1
-        return type(self)(rows, norms, classes, columns[0], columns[1], names, numbered)
+        return type(self)(
+            self.rows.plus(new.rows), classes, columns[0], columns[1], names, numbered
+        )
 
     def picked(self, exemplars: object) -> np.ndarray:
         """A mask of the examples, from their names, their indices or a mask."""
@@ -121,7 +114,7 @@ class Examples:
             raise ValueError(f"exemplars must pick from {len(self):,} examples: {error}") from None
         return mask
 
-    def as_given(self) -> TrainingImages:
+    def as_images(self) -> TrainingImages:
         labels = self.classes[self.labels]
         return TrainingImages(
             self.rows.values, labels, self.weights, self.names, np.arange(len(self))

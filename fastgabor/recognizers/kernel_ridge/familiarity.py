@@ -6,6 +6,7 @@ score well, if one class is far nearer than the rest. Its strangeness shows that
 class's deviations it lies out, in the process's variance and in the statistics of the whole image.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,10 @@ from scipy import sparse
 from artmap_nb.runtime.compiler import kernel
 from fastgabor.features.signature import BLOCKS
 from fastgabor.recognizers.kernel_ridge import products, ridge
-from fastgabor.recognizers.kernel_ridge.products import Signatures
-from fastgabor.recognizers.kernel_ridge.similarity import COLUMNS, signatures_of
+from fastgabor.recognizers.kernel_ridge.layout import COLUMNS
 
 _VARIANCE_POWER = 0.55
+_ODDS_POWER = 0.9
 _VARIED_CLASS_POWER = 0.25  # A class of varied images excuses part of the variance.
 _PROFILE_PRIOR, _SPREAD_PRIOR = 3, 2  # The defaults count as much as this many examples.
 _LEAST_SPREAD = 0.05  # In logs.
@@ -28,6 +29,7 @@ _SCORE_DEVIATION = 0.25
 _FADING = 0.35, 0.12  # The slope and the bend of the log of trust, by deviations beyond that.
 _FEW, _MOST_SLACK = 9, 2  # With 9 examples those bounds are widened by one deviation.
 
+_BELOW_ALL_SCORES = -1e5
 _TIE_BREAK = 1e-8  # In ranks.
 
 _POOLED = [block for block in BLOCKS if block.name.endswith(("whole", "turned"))]
@@ -62,28 +64,41 @@ class _ClassSpread:
 
 
 class FamiliarityScorer:
-    """Scores images. It learns what is usual from the centres' leave-one-out answers."""
+    """Scores images. It learns what is usual from the centres' leave-one-out answers.
+
+    The centres are `rows[centres]`. Their own `scores` are computed, unless they were stored.
+    """
 
     def __init__(
-        self, centres: Signatures, labels: np.ndarray, means: np.ndarray, variances: np.ndarray
+        self,
+        rows: np.ndarray,
+        centres: np.ndarray,
+        labels: np.ndarray,
+        answers: tuple[np.ndarray, np.ndarray],
+        scores: np.ndarray | None,
     ) -> None:
-        every, self._counts = np.arange(len(labels)), np.bincount(labels)
-        members = sparse.csr_array((np.ones(len(labels)), (labels, every)))
-        means[every, labels] *= ridge.shortfalls(self._counts)[labels]
+        own, self._counts = (np.arange(len(labels)), labels), np.bincount(labels)
+        members = sparse.csr_array((np.ones(len(labels)), own[::-1]))
+        means, logs, raised = answers[0], np.log(answers[1]), answers[0].copy()
+        raised[own] *= ridge.shortfalls(self._counts)[labels]
         # A class's images also raise the means of similar classes, which counts in their favour.
-        self._profiles = members @ means + _PROFILE_PRIOR * np.eye(len(self._counts))
-        logs, best = np.log(variances), means.argmax(axis=1)
+        self._profiles = members @ raised + _PROFILE_PRIOR * np.eye(len(self._counts))
         self._variances = _ClassSpread(logs[:, None], members)
-        profiles = self._profiles[best] - (best == labels)[:, None] * means
-        self.scores = self._scores(means, logs, best, profiles)
+        if scores is None:
+            # A new image is answered by one more example of its class than a left-out one is. That
+            # raises the odds of the class's mean, so a mean that is near 1 already gains nothing.
+            gains = (self._counts / np.maximum(self._counts - 1, 1))[labels] ** _ODDS_POWER
+            raised[own] = means[own] * gains / (1 + (gains - 1) * means[own].clip(0, 1))
+            scores = self.left_out_scores(raised, logs, labels)
+        self.scores = scores
 
         sizes = self._counts[labels]
         sums = np.zeros((len(self._counts), COLUMNS), np.float32)
-        _add_by_class(centres, labels, _STARTS, _STOPS, sums)
+        _add_by_class(rows, centres, labels, _STARTS, _STOPS, sums)
         self._centroids = np.rint(sums * (1 / self._counts[:, None]).astype(np.float32)).astype(
             np.int8
         )
-        gaps = self._gaps(centres, labels, sizes / np.maximum(sizes - 1, 1))
+        gaps = self._gaps(rows, centres, labels, sizes / np.maximum(sizes - 1, 1))
         self._has_gaps = sizes.max() > 1  # A class's only example is its centroid.
         self._usual_gaps = _ClassSpread(gaps, members * (sizes > 1))
         strangeness = self._strangeness(logs, gaps, labels)
@@ -96,11 +111,19 @@ class FamiliarityScorer:
         """Judge int8 descriptions by the Gaussian process's means and variances."""
         logs, best = np.log(variances), means.argmax(axis=1)
         scores, sizes = self._scores(means, logs, best, self._profiles[best]), self._counts[best]
-        gaps = self._gaps(signatures_of(rows), best, sizes / (sizes + 1))
+        gaps = self._gaps(rows, np.arange(len(rows), dtype=np.int64), best, sizes / (sizes + 1))
         low = np.maximum(self._least_score - scores, 0) / _SCORE_DEVIATION
         odd = np.maximum(self._strangeness(logs, gaps, best) - self._most_strange, 0)
         beyond = np.hypot(low, odd)
         return Judgement(scores, np.exp(-_FADING[0] * beyond - _FADING[1] * beyond**2))
+
+    def left_out_scores(
+        self, means: np.ndarray, logs: np.ndarray, labels: np.ndarray
+    ) -> np.ndarray:
+        """The centres' scores, from their left-out means and the logs of their variances."""
+        best = means.argmax(axis=1)
+        profiles = self._profiles[best] - (best == labels)[:, None] * means
+        return self._scores(means, logs, best, profiles)
 
     def _scores(
         self, means: np.ndarray, logs: np.ndarray, best: np.ndarray, profiles: np.ndarray
@@ -109,11 +132,11 @@ class FamiliarityScorer:
         excuse = _VARIED_CLASS_POWER * self._variances.means[best, 0]
         return np.log(np.maximum(strength, 1e-3)) - _VARIANCE_POWER * logs + excuse
 
-    def _gaps(self, images: Signatures, classes: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    def _gaps(
+        self, rows: np.ndarray, chosen: np.ndarray, classes: np.ndarray, factors: np.ndarray
+    ) -> np.ndarray:
         """(image, block) logs of squared distances to centroids; `factors` undo their sampling."""
-        squares = products.region_distances(
-            images.rows, images.chosen, self._centroids, classes, _STARTS, _STOPS
-        )
+        squares = products.region_distances(rows, chosen, self._centroids, classes, _STARTS, _STOPS)
         return np.log(squares * factors[:, None] / (_STOPS - _STARTS) + _ROUNDING)
 
     def _strangeness(self, logs: np.ndarray, gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -130,14 +153,25 @@ def p_values(scores: np.ndarray, ranked: np.ndarray) -> np.ndarray:
     return np.minimum(ranks / (len(ranked) + 1), 1)
 
 
+def least_score(p_value: float, ranked: np.ndarray) -> float:
+    """The lowest score whose entry of `p_values` reaches this one."""
+    below = math.ceil(p_value * (len(ranked) + 1) - 1 - 1e-9)
+    return float(ranked[below - 1]) if below > 0 else _BELOW_ALL_SCORES
+
+
 @kernel
 def _add_by_class(
-    images: Signatures, labels: np.ndarray, starts: np.ndarray, stops: np.ndarray, sums: np.ndarray
+    rows: np.ndarray,
+    chosen: np.ndarray,
+    labels: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     """Add each image's values in these runs of columns to its class's row of `sums`."""
     for place in range(len(labels)):
         for run in range(len(starts)):
-            row = images.rows[images.chosen[place], starts[run] : stops[run]]
+            row = rows[chosen[place], starts[run] : stops[run]]
             target = sums[labels[place], starts[run] :]
             for column in range(len(row)):
                 target[column] += row[column]

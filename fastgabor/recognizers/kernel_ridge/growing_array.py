@@ -12,6 +12,11 @@ class GrowingArray:
         self.values = values
         self._room = [] if room is None else [room]  # Only one successor may have it.
 
+    @classmethod
+    def with_room(cls, parts: list[np.ndarray]) -> Self:
+        """The rows of these parts, with room for more from the start."""
+        return cls(parts[0][:0]).plus(*parts)
+
     def plus(self, *parts: np.ndarray) -> Self:
         """These rows and then those of the parts."""
         used = len(self.values)

@@ -13,18 +13,27 @@ import numpy as np
 from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.recognizers.kernel_ridge import ridge
+from fastgabor.recognizers.kernel_ridge.compression import Compression
 from fastgabor.recognizers.kernel_ridge.examples import Examples, TrainingImages, first_copies
-from fastgabor.recognizers.kernel_ridge.extremes import Extremes
+from fastgabor.recognizers.kernel_ridge.extremes import Extremes, joint_scores, left_out_oddities
 from fastgabor.recognizers.kernel_ridge.familiarity import FamiliarityScorer, p_values
-from fastgabor.recognizers.kernel_ridge.near_copies import near_copies
+from fastgabor.recognizers.kernel_ridge.growing_array import GrowingArray
+from fastgabor.recognizers.kernel_ridge.near_copies import joined_groups, near_copies
 from fastgabor.recognizers.kernel_ridge.posterior import Posterior, weighted_sums
+from fastgabor.recognizers.kernel_ridge.products import Signatures
 from fastgabor.recognizers.kernel_ridge.sampling import spread_over_classes
-from fastgabor.recognizers.kernel_ridge.similarity import COLUMNS, Similarity
+from fastgabor.recognizers.kernel_ridge.similarity import Similarity, extra_values
 from fastgabor.recognizers.kernel_ridge.weighting import choose_similarity
 from fastgabor.recognizers.results import joined
 
-_CENTRES = 4096  # A fit compares queries with at most this many examples, or one of each class.
-_CALIBRATION = 8192  # At most this many examples calibrate the probabilities.
+_UNCOMPRESSED = 2048  # More examples are compared by their compressed codes.
+_CODE_BYTES = 5000, 12_000  # The least and the most. With more examples, codes are shorter.
+_CODE_BUDGET = 36e6  # Examples times bytes, so that comparing all pairs takes linear time.
+_AXES_SAMPLE = 768  # Examples that give the codes' axes.
+# Up to this many examples, all are centres: solving exactly is quicker than Nyström's method.
+_EXACT = 8192
+_CENTRES = 4096  # Of more examples, this many are centres, or one of each class.
+_CALIBRATION = 4096  # At most this many examples calibrate the probabilities.
 # `partial_fit` fits afresh up to 64 examples, and then whenever an eighth of them have changed.
 _FEW, _STALE = 64, 1 / 8
 _MEANS_IN_EMBEDDING = 1.5  # Less made worse neighbours, and more no better clusters.
@@ -34,9 +43,10 @@ _QUERIES = 16  # Images that a thread answers at once.
 class Answers(NamedTuple):
     """A row for each image."""
 
-    best: np.ndarray  # The index of its likeliest class, even if the probabilities have faded.
+    logits: np.ndarray  # (image, class). Unlike the probabilities, they never fade.
     probabilities: np.ndarray
-    familiarity: np.ndarray
+    scores: np.ndarray  # Higher for more familiar images.
+    familiarity: np.ndarray  # The scores' ranks among the examples'.
 
 
 @dataclasses.dataclass(eq=False)
@@ -44,30 +54,42 @@ class RidgeModel:
     """Examples, and the regression on them."""
 
     examples: Examples
+    weights: np.ndarray  # The examples' weights, as `ridge.relative_weights` bounds them.
     similarity: Similarity
+    codes: GrowingArray  # The examples as the similarity compares them, and their norms.
+    norms: GrowingArray
     self_similarities: np.ndarray  # float32, for each example.
-    penalty: float  # Of an example of typical weight.
-    typical_weight: float
+    penalty: float  # Of an example of weight 1.
     centres: np.ndarray  # The sorted indices of the examples that queries are compared with.
     posterior: Posterior
     sharpness: float  # With the classes' gains and biases, it turns means into logits.
     biases: np.ndarray
+    oddities: np.ndarray | None  # Of each centre's extremes, if the descriptions have those.
+    whole_scores: np.ndarray | None = None  # Each centre's score as a whole; None to compute it.
     changes: int = 0  # Examples added or corrected since the similarity was chosen.
 
     def __post_init__(self) -> None:
-        examples, labels = self.examples, self.examples.labels[self.centres]
-        self._centres = examples.signatures.take(self.centres)
-        sizes = ridge.class_sizes(examples.labels, examples.weights)
-        self.gains = self.sharpness * ridge.class_gains(sizes)
-        self._intercepts = self.biases + ridge.class_priors(examples.labels, examples.weights)
-        noise = self._noise(examples.weights[self.centres])
-        means, variances = self.posterior.left_out(labels, noise)
-        self._scorer = FamiliarityScorer(self._centres, labels, means, variances + self.penalty)
-        self._extremes: Extremes | None = None
-        if examples.rows.values.shape[1] > COLUMNS:
+        rows, labels = self.examples.rows.values, self.examples.labels
+        self._centres = Signatures(self.codes.values, self.norms.values, self.centres)
+        self.gains = self.sharpness * ridge.class_gains(ridge.class_sizes(labels, self.weights))
+        self._intercepts = self.biases + ridge.class_priors(labels, self.weights)
+        self.scorer = FamiliarityScorer(
+            rows, self.centres, labels[self.centres], self.left_out(), self.whole_scores
+        )
+        scores = self.whole_scores = self.scorer.scores
+        self.extremes: Extremes | None = None
+        if self.oddities is not None:
             with serial_libraries():
-                self._extremes = Extremes(self._centres, self._scorer.scores)
-        self._ranked = np.sort((self._extremes or self._scorer).scores)
+                self.extremes = Extremes(extra_values(rows)[self.centres])
+            self._usual_signs = np.stack([self.oddities, -scores])
+            scores = joint_scores(self._usual_signs, self._usual_signs)
+        self.ranked = np.sort(scores)
+
+    def left_out(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each centre's means and variance, had it not been learnt."""
+        noise = ridge.noise_of(self.penalty, self.weights[self.centres])
+        means, variances = self.posterior.left_out(self.examples.labels[self.centres], noise)
+        return means, variances + self.penalty
 
     @classmethod
     def fitted(cls, given: TrainingImages, n_jobs: int | None, numbered: int = 0) -> Self:
@@ -86,31 +108,36 @@ class RidgeModel:
         penalty: float | None = None,
     ) -> Self:
         """The regression and its calibration. The settings that are not given are chosen."""
-        labels, typical = examples.labels, float(examples.weights.mean())
-        weights, targets = examples.weights / typical, ridge.indicators(labels)
+        rows, labels = examples.rows.values, examples.labels
+        weights = ridge.relative_weights(labels, examples.weights)
         if similarity is None or penalty is None:
-            chosen, penalty = choose_similarity(examples.rows.values, labels, weights, n_jobs)
-            similarity = similarity or chosen
+            chosen, penalty = choose_similarity(rows, labels, weights, n_jobs)
+            similarity = similarity or _compressed_if_large(chosen, examples)
         if centres is None:
-            centres = spread_over_classes(labels, max(_CENTRES, len(examples.classes)))
-        noise, signatures = ridge.noise_of(penalty, weights), examples.signatures
-        if len(centres) == len(examples):
-            solution = ridge.solve_exactly(similarity.among(signatures, n_jobs), targets, noise)
-        else:
-            kernel = similarity.between(signatures.rows, signatures.take(centres), n_jobs)
-            solution = ridge.solve_with_centres(kernel, centres, targets, noise)
-            kernel = kernel[centres]
-            solution = solution._replace(whitening=ridge.whitening_of(kernel, noise[centres]))
-        copies = near_copies(signatures.take(centres), labels[centres], similarity, n_jobs)
-        errors = (targets - solution.left_out)[centres]
-        posterior = Posterior.of(solution, targets[centres], errors, copies)
-        sample = spread_over_classes(labels, _CALIBRATION)
-        trial = ridge.LeaveOneOutLoss(
-            labels[sample], ridge.class_sizes(labels, weights), weights[sample]
+            count = len(rows) if len(rows) <= _EXACT else max(_CENTRES, len(examples.classes))
+            centres = spread_over_classes(labels, count)
+        coded = similarity.coded(rows, n_jobs)
+        own, targets = similarity.own(coded), ridge.indicators(labels)
+        copies = list(near_copies(coded.take(centres), labels[centres], similarity, n_jobs))
+        noise = ridge.noise_of(penalty, weights)
+        solution = _regression(similarity, coded, centres, targets, noise, n_jobs)
+        posterior, left_out = Posterior.of(solution, targets[centres], copies), solution.left_out
+        del solution  # Its square matrix is the largest array here.
+
+        sample = spread_over_classes(labels[centres], _CALIBRATION)
+        sizes = ridge.class_sizes(labels, weights)
+        loss = ridge.LeaveOneOutLoss(labels[centres[sample]], sizes, weights[centres[sample]])
+        sharpness, biases = ridge.calibrate(left_out[sample], loss)
+        oddities = None
+        if (values := extra_values(rows)[centres]).size:
+            oddities = left_out_oddities(values, joined_groups(copies, len(centres)))
+        # With room for more rows, adding the next example does not copy all these.
+        examples = dataclasses.replace(examples, rows=GrowingArray.with_room([rows]))
+        codes = GrowingArray.with_room([coded.rows]) if similarity.compression else examples.rows
+        compared = similarity, codes, GrowingArray(coded.norms), own
+        return cls(
+            examples, weights, *compared, penalty, centres, posterior, sharpness, biases, oddities
         )
-        calibration = ridge.calibrate(solution.left_out[sample], trial)
-        own = similarity.own(signatures.rows)
-        return cls(examples, similarity, own, penalty, typical, centres, posterior, *calibration)
 
     def updated(self, given: TrainingImages, weighted: bool, n_jobs: int | None) -> Self:
         """The model after further images. A known image is corrected, or changes nothing.
@@ -131,49 +158,72 @@ class RidgeModel:
         if not (count := len(moved) + len(examples) - len(old)) and not reweighted:
             return dataclasses.replace(self, examples=examples)
         sizes = np.bincount(examples.labels, minlength=len(examples.classes))
+        # Settings can be chosen only once two classes have two examples each.
+        first_choice = (np.bincount(old.labels) > 1).sum() < 2 <= (sizes > 1).sum()
         if (
             reweighted
+            or first_choice
             or len(examples) <= _FEW
             or self.changes + count > _STALE * len(self.centres)
             or not sizes.all()
-            or (np.bincount(old.labels) > 1).sum()
-            < 2
-            <= (sizes > 1).sum()  # Settings can be tuned now.
             or not np.isin(moved, self.centres).all()
             or any(map(self.posterior.has_copies, self.centres.searchsorted(moved)))
         ):
-            return self.fitted(examples.as_given(), n_jobs, examples.numbered)
-
+            return self.fitted(examples.as_images(), n_jobs, examples.numbered)
         posterior = self.posterior.widened(columns, len(sizes))
         for centre, example in zip(self.centres.searchsorted(moved), moved, strict=True):
             posterior = posterior.relabelled(centre, before[example], examples.labels[example])
-        added = np.arange(len(old), len(examples), dtype=np.int64)
-        centres, signatures = np.concatenate([self.centres, added]), examples.signatures
-        kernel = self.similarity.between(signatures.rows[added], signatures.take(centres), n_jobs)
-        noises = self._noise(examples.weights[added])
-        for count_before, (row, label, noise) in enumerate(
-            zip(kernel, examples.labels[added], noises, strict=True), len(self.centres)
-        ):
-            posterior = posterior.extended(row[: count_before + 1], label, noise)
         biases = np.zeros(len(sizes))
         biases[columns] = self.biases
+        return self._extended(examples, posterior, biases, self.changes + count, n_jobs)
+
+    def _extended(
+        self,
+        examples: Examples,
+        posterior: Posterior,
+        biases: np.ndarray,
+        changes: int,
+        n_jobs: int | None,
+    ) -> Self:
+        """The model with the examples beyond its own as further centres."""
+        added = np.arange(len(self.examples), len(examples), dtype=np.int64)
+        new = self.similarity.coded(rows := examples.rows.values[added])
+        codes = self.codes.plus(new.rows) if self.similarity.compression else examples.rows
+        norms, centres = self.norms.plus(new.norms), np.concatenate([self.centres, added])
+        kernel = self.similarity.between(
+            new, Signatures(codes.values, norms.values, centres), n_jobs
+        )
+        own = kernel.diagonal(len(self.centres)).copy()
+        np.fill_diagonal(kernel[:, len(self.centres) :], own + self.similarity.lost_variance(new))
+        weights = ridge.relative_weights(examples.labels, examples.weights)[added]
+        noises = ridge.noise_of(self.penalty, weights)
+        for place, (label, noise) in enumerate(zip(examples.labels[added], noises, strict=True)):
+            posterior = posterior.extended(
+                kernel[place, : len(self.centres) + place + 1], label, noise
+            )
+        oddities = self.oddities
+        if self.extremes and oddities is not None:
+            oddities = np.concatenate([oddities, self.extremes.oddities(extra_values(rows))])
         return dataclasses.replace(
             self,
             examples=examples,
-            self_similarities=np.concatenate(
-                [self.self_similarities, kernel.diagonal(len(self.centres))]
-            ),
+            weights=np.concatenate([self.weights, weights]),
+            codes=codes,
+            norms=norms,
+            self_similarities=np.concatenate([self.self_similarities, own]),
             centres=centres,
             posterior=posterior,
             biases=biases,
-            changes=self.changes + count,
+            oddities=oddities,
+            whole_scores=None,
+            changes=changes,
         )
 
     def without(self, gone: np.ndarray, n_jobs: int | None) -> Self:
         """What is learnt from the examples that this mask does not mark."""
         if not gone.any():
             return self
-        kept = self.examples.as_given().take(np.flatnonzero(~gone))
+        kept = self.examples.as_images().take(np.flatnonzero(~gone))
         return self.fitted(kept, n_jobs, self.examples.numbered)
 
     def answer(self, rows: np.ndarray, n_jobs: int | None) -> Answers:
@@ -186,8 +236,9 @@ class RidgeModel:
         self, rows: np.ndarray, count: int, n_jobs: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """(rows, count) indices of examples, nearest first, and their distances in the kernel."""
-        kernel = self.similarity.between(rows, self.examples.signatures, n_jobs)
-        squares = self.similarity.own(rows)[:, None] + self.self_similarities - 2 * kernel
+        queries, every = self.similarity.coded(rows), np.arange(len(self.examples), dtype=np.int64)
+        kernel = self.similarity.between(queries, self._centres._replace(chosen=every), n_jobs)
+        squares = self.similarity.own(queries)[:, None] + self.self_similarities - 2 * kernel
         order = squares.argsort(axis=1, kind="stable")[:, :count].copy()
         return order, np.sqrt(np.maximum(np.take_along_axis(squares, order, 1), 0))
 
@@ -195,8 +246,8 @@ class RidgeModel:
         """(rows, EMBEDDING + classes): a direction from the typical example, and the means."""
         looks = self.similarity.embedded(rows) - self._typical_look
         looks /= np.sqrt(np.square(looks).sum(axis=1, keepdims=True)) + np.float32(1e-6)
-        kernel = self.similarity.between(rows, self._centres, n_jobs) + np.float32(ridge.OFFSET)
-        means = weighted_sums(kernel, self.posterior.coefficients)
+        kernel = self.similarity.between(self.similarity.coded(rows), self._centres, n_jobs)
+        means = weighted_sums(kernel + np.float32(ridge.OFFSET), self.posterior.coefficients)
         return np.concatenate([looks, _MEANS_IN_EMBEDDING * means], axis=1, dtype=np.float32)
 
     @functools.cached_property
@@ -205,17 +256,49 @@ class RidgeModel:
         return self.similarity.embedded(mean.astype(np.float32))
 
     def _answer(self, rows: np.ndarray, n_jobs: int | None) -> Answers:
-        kernel = self.similarity.between(rows, self._centres, n_jobs)
-        means, variances = self.posterior.answer(kernel, self.similarity.own(rows))
-        scores, trust = self._scorer.judge(rows, means, variances + self.penalty)
-        if self._extremes:
-            scores = self._extremes.judge(rows, scores)
+        queries = self.similarity.coded(rows)
+        kernel = self.similarity.between(queries, self._centres, n_jobs)
+        priors = self.similarity.own(queries) + self.similarity.lost_variance(queries)
+        means, variances = self.posterior.answer(kernel, priors)
+        scores, trust = self.scorer.judge(rows, means, variances + self.penalty)
+        if self.extremes:
+            signs = np.stack([self.extremes.oddities(extra_values(rows)), -scores])
+            scores = joint_scores(signs, self._usual_signs)
         logits = self.gains * means + self._intercepts
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         # A little trust always remains, which keeps the classes in their order.
         trust = np.maximum(trust, 1e-3)[:, None]
         shares = trust * odds / odds.sum(axis=1, keepdims=True) + (1 - trust) / odds.shape[1]
-        return Answers(logits.argmax(axis=1), shares, p_values(scores, self._ranked))
+        return Answers(logits, shares, scores, p_values(scores, self.ranked))
 
-    def _noise(self, weights: np.ndarray) -> np.ndarray:
-        return ridge.noise_of(self.penalty, weights / self.typical_weight)
+
+def _compressed_if_large(similarity: Similarity, examples: Examples) -> Similarity:
+    if len(examples) <= _UNCOMPRESSED:
+        return similarity
+    size = np.clip(_CODE_BUDGET / len(examples), *_CODE_BYTES) * (1 if similarity.mirror else 1.5)
+    sample = examples.rows.values[spread_over_classes(examples.labels, _AXES_SAMPLE)]
+    compression = Compression.fitted(sample, similarity.rates * similarity.weights, int(size))
+    return dataclasses.replace(similarity, compression=compression)
+
+
+def _regression(
+    similarity: Similarity,
+    coded: Signatures,
+    centres: np.ndarray,
+    targets: np.ndarray,
+    noise: np.ndarray,
+    n_jobs: int | None,
+) -> ridge.Solution:
+    """The solution for all the coded examples, with the whitening of the centres."""
+    kernel, in_place = similarity.among(coded.take(centres), n_jobs), bool(similarity.compression)
+    np.fill_diagonal(kernel, kernel.diagonal() + similarity.lost_variance(coded.take(centres)))
+    if len(centres) == len(targets):
+        return ridge.solve_exactly(kernel, targets, noise, in_place)
+    others = np.delete(np.arange(len(targets)), centres)
+    tall = np.empty((len(targets), len(centres)), np.float32)
+    tall[centres], tall[others] = (
+        kernel,
+        similarity.between(coded.take(others), coded.take(centres), n_jobs),
+    )
+    solution = ridge.solve_with_centres(tall, centres, targets, noise)
+    return solution._replace(whitening=ridge.whitening_of(kernel, noise[centres], in_place))

@@ -34,21 +34,30 @@ class Posterior:
         cls,
         solution: ridge.Solution,
         targets: np.ndarray,
-        errors: np.ndarray,
         copies: Iterable[np.ndarray],
     ) -> Self:
-        """From a solution with its W, and the centres' targets, left-out errors and near copies."""
-        whitening, coefficients = np.asarray(solution.whitening), solution.coefficients.copy()
-        precisions, errors = np.einsum("ij,ij->j", whitening, whitening), errors.astype(float)
+        """From a solution with its W, and the centres' targets and near copies."""
+        whitening, coefficients = (
+            np.asarray(solution.whitening),
+            np.array(solution.coefficients, float, order="C"),
+        )
+        precisions, errors = (
+            np.einsum("ij,ij->j", whitening, whitening).astype(float),
+            (targets - solution.left_out).astype(float),
+        )
         if groups := list(copies):
             whitened = whitening @ targets
             for group in groups:
-                columns = whitening[:, group]
+                columns = whitening[:, group].astype(float)
                 covariances = np.linalg.inv(columns.T @ columns)[0]
                 precisions[group[0]] = 1 / covariances[0]
                 errors[group[0]] = columns @ covariances @ whitened
-        packed = whitening.astype(np.float32)[np.tri(len(whitening), dtype=bool)]
-        return cls(GrowingArray(packed), precisions, coefficients, errors * precisions[:, None])
+        rows = [
+            row[:length] for length, row in enumerate(whitening.astype(np.float32, copy=False), 1)
+        ]
+        return cls(
+            GrowingArray.with_room(rows), precisions, coefficients, errors * precisions[:, None]
+        )
 
     def has_copies(self, centre: int) -> bool:
         """Whether others are left out with this centre."""

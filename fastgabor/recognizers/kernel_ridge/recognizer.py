@@ -20,9 +20,11 @@ from fastgabor.io.labels import check_one_is_meant
 from fastgabor.recognizers.base import ImageClassifier, check_rows, spread_scores, with_declared
 from fastgabor.recognizers.kernel_ridge import attributes
 from fastgabor.recognizers.kernel_ridge.examples import Examples, TrainingImages, first_copies
+from fastgabor.recognizers.kernel_ridge.familiarity import least_score
 from fastgabor.recognizers.kernel_ridge.given_examples import given_images, given_rows
+from fastgabor.recognizers.kernel_ridge.layout import COLUMNS
 from fastgabor.recognizers.kernel_ridge.model import Answers, RidgeModel
-from fastgabor.recognizers.kernel_ridge.similarity import COLUMNS, EMBEDDING, as_bytes
+from fastgabor.recognizers.kernel_ridge.similarity import EMBEDDING, as_bytes
 from fastgabor.recognizers.kernel_ridge.surfaces import SurfaceSignature
 from fastgabor.recognizers.results import Assessment, Neighbors, joined
 from fastgabor.recognizers.training_data import Read
@@ -30,6 +32,7 @@ from fastgabor.storage.upgrade import upgraded
 
 ONE_CLASS_THRESHOLD = 0.05
 
+_NO_EXAMPLES = -1e3  # The logit of a class that was declared, but has no example yet.
 _BATCH = 256  # Rows that are held as bytes, or against all examples, at once.
 
 
@@ -66,6 +69,8 @@ class Recognizer(TransformerMixin, ImageClassifier):
         The descriptions of the distinct training images, as bytes.
     exemplar_names_, exemplar_labels_ : ndarray
         Each one's path, or "image 7" if it had none; and its label.
+    offset_ : float
+        The value of `score_samples` below which `predict` gives `unknown_label`.
 
     Examples
     --------
@@ -113,6 +118,10 @@ class Recognizer(TransformerMixin, ImageClassifier):
         examples = self._model.examples
         return examples.classes[examples.labels] if self.labelled_ else None
 
+    @property
+    def offset_(self) -> float:
+        return least_score(self._threshold() or 0, self._model.ranked)
+
     def make_features(self) -> Signature:
         """The one description that serves every task with labels."""
         return Signature(**self._reading_options())
@@ -134,7 +143,8 @@ class Recognizer(TransformerMixin, ImageClassifier):
 
         An image that is given twice counts once, with its last label and weight. `sample_weight`
         says how far each image's label is trusted, relative to the others: 0 leaves it out, and a
-        class of heavier examples is likelier. Classes need no weights to make up for their sizes.
+        class of heavier examples is likelier. Weights are bounded, so that a few heavy ones cannot
+        silence the rest. Classes need no weights to make up for their sizes.
         """
         return self.fit_with(self._read, X, y, sample_weight=sample_weight)
 
@@ -238,6 +248,36 @@ class Recognizer(TransformerMixin, ImageClassifier):
         """`familiarity`, for rows from `describe`."""
         return self._answers(X)[1].familiarity
 
+    def score_samples(self, X: Images) -> np.ndarray:
+        """How usual each image is: lower is odder. `familiarity` is the rank of this score.
+
+        Unlike that rank, it tells images apart however few the examples are. Its scale differs
+        from model to model.
+        """
+        return np.concatenate(self._each_batch(X, self.score_samples_features))
+
+    def score_samples_features(self, X: ArrayLike) -> np.ndarray:
+        """`score_samples`, for rows from `describe`."""
+        return self._answers(X)[1].scores
+
+    def decision_function(self, X: Images) -> np.ndarray:
+        """Scores that decide `predict`, as scikit-learn's classifiers and outlier detectors give.
+
+        With labels they are (images, classes) logits, which do not fade for unfamiliar images, so
+        a column ranks any images by that class. With two classes there is one value an image,
+        which is positive for ``classes_[1]``. Without labels they are ``score_samples - offset_``,
+        which is negative for the images that `predict` turns away.
+        """
+        return np.concatenate(self._each_batch(X, self.decision_function_features))
+
+    def decision_function_features(self, X: ArrayLike) -> np.ndarray:
+        """`decision_function`, for rows from `describe`."""
+        model, answers = self._answers(X)
+        if (classes := self._classes(model)) is None:
+            return answers.scores - least_score(self._threshold() or 0, model.ranked)
+        logits = spread_scores(answers.logits, model.examples.classes, classes, _NO_EXAMPLES)
+        return logits[:, 1] - logits[:, 0] if len(classes) == 2 else logits
+
     def predict(self, X: Images) -> np.ndarray:
         """The class of each image, or `unknown_label` if it is below `min_familiarity`.
 
@@ -253,7 +293,7 @@ class Recognizer(TransformerMixin, ImageClassifier):
         """`predict_proba`, for rows from `describe`."""
         model, answers = self._answers(X)
         if (classes := self._classes(model)) is None:
-            raise ValueError("a model without labels has no class scores; see familiarity")
+            raise ValueError("a model without labels has no class scores; see score_samples")
         return spread_scores(answers.probabilities, model.examples.classes, classes)
 
     def assess(self, X: Images) -> Assessment:
@@ -262,9 +302,10 @@ class Recognizer(TransformerMixin, ImageClassifier):
 
     def assess_features(self, X: ArrayLike) -> Assessment:
         """`assess`, for rows from `describe`."""
-        model, (best, probabilities, familiarity) = self._answers(X)
+        model, answers = self._answers(X)
+        best = answers.logits.argmax(axis=1)
         labels, classes = model.examples.classes, self._classes(model)
-        scores = None if classes is None else spread_scores(probabilities, labels, classes)
+        scores = None if classes is None else spread_scores(answers.probabilities, labels, classes)
         if (least := self._threshold()) is not None:
             if 0 < least <= 1 / (count := len(model.centres) + 1):
                 warnings.warn(
@@ -273,8 +314,8 @@ class Recognizer(TransformerMixin, ImageClassifier):
                     stacklevel=2,
                 )
             labels = validation.with_unknown(labels, self.unknown_label)
-            best = np.where(familiarity >= least, best, -1)
-        return Assessment(labels[best], scores, familiarity)
+            best = np.where(answers.scores >= least_score(least, model.ranked), best, -1)
+        return Assessment(labels[best], scores, answers.familiarity)
 
     def score(self, X: Images, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of images that `predict` gets right. A rejection is right if y says so too."""

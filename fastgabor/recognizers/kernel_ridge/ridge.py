@@ -16,6 +16,7 @@ _SIZE_POWER = 0.55
 SHARPNESS_PRIOR, _BIAS_PRIOR = 0.7, 0.5  # Standard deviations, in logs and logits.
 _JITTER = 1e-3  # Keeps the kernel of the centres invertible when some are copies.
 _CHUNK = 2048
+_HEAVIEST, _HEAVIEST_CLASS = 4, 10  # See `relative_weights`.
 _NOISES = 1e-4, 1e3  # Less would drown in the kernel's rounding, and more would drown the kernel.
 
 Penalty = float | np.ndarray  # For all examples, or for each.
@@ -23,7 +24,7 @@ Penalty = float | np.ndarray  # For all examples, or for each.
 
 class Solution(NamedTuple):
     coefficients: np.ndarray  # (centre, class)
-    left_out: np.ndarray  # (example, class): the answer for each example, had it not been learnt.
+    left_out: np.ndarray  # (centre, class): the answer for each centre, had it not been learnt.
     whitening: np.ndarray | None = None  # Where every example is a centre, see `whitening_of`.
 
 
@@ -37,14 +38,20 @@ def noise_of(penalty: float, sample_weights: np.ndarray) -> np.ndarray:
     return np.clip(penalty / sample_weights, *_NOISES)
 
 
-def whitening_of(kernel: np.ndarray, penalty: Penalty) -> np.ndarray:
-    """The lower triangular W for which WᵀW inverts `kernel + OFFSET + penalty I`."""
-    return _whitening(np.add(kernel, OFFSET, dtype=float), penalty)
+def whitening_of(kernel: np.ndarray, penalty: Penalty, in_place: bool = False) -> np.ndarray:
+    """The lower triangular W for which WᵀW inverts `kernel + OFFSET + penalty I`.
+
+    It is float64, unless it is to be found `in_place` of a float32 kernel, in half the time.
+    """
+    matrix = np.add(kernel, OFFSET, out=kernel) if in_place else np.add(kernel, OFFSET, dtype=float)
+    return _whitening(matrix, penalty)
 
 
-def solve_exactly(kernel: np.ndarray, targets: np.ndarray, penalty: Penalty) -> Solution:
+def solve_exactly(
+    kernel: np.ndarray, targets: np.ndarray, penalty: Penalty, in_place: bool = False
+) -> Solution:
     """Every example is a centre."""
-    whitening = whitening_of(kernel, penalty)
+    whitening = whitening_of(kernel, penalty, in_place)
     coefficients = whitening.T @ (whitening @ targets)
     diagonal = np.einsum("ij,ij->j", whitening, whitening)
     return Solution(coefficients, targets - coefficients / diagonal[:, None], whitening)
@@ -54,40 +61,51 @@ def solve_with_centres(
     kernel: np.ndarray, centres: np.ndarray, targets: np.ndarray, penalty: Penalty
 ) -> Solution:
     """Nyström's method: `kernel` is (example, centre), and `centres` indexes its rows."""
-    chunks = runs(len(kernel), _CHUNK)
     scales = np.broadcast_to(penalty, len(kernel))[:, None] ** -0.5
     normal = np.add(kernel[centres], OFFSET, dtype=float)
     moments = np.zeros((len(centres), targets.shape[1]))
-    for chunk in chunks:
+    for chunk in runs(len(kernel), _CHUNK):
         rows = np.add(kernel[chunk], OFFSET, dtype=float)
         rows *= scales[chunk]
         normal += rows.T @ rows
         moments += rows.T @ (scales[chunk] * targets[chunk])
     whitening = _whitening(normal, _JITTER)
     coefficients = whitening.T @ (whitening @ moments)
-    left_out = np.empty_like(targets)
-    for chunk in chunks:
-        rows = np.add(kernel[chunk], OFFSET, dtype=float)
-        errors = targets[chunk] - rows @ coefficients
-        rows *= scales[chunk]
-        whitened = linalg.blas.dtrmm(1.0, whitening, rows.T, lower=True, overwrite_b=True)
-        leverage = np.einsum("ij,ij->j", whitened, whitened)
-        # An example that is left out is no centre either, so its coefficient is held at zero.
-        own = np.flatnonzero((chunk.start <= centres) & (centres < chunk.stop))
-        places, basis = centres[own] - chunk.start, whitening[:, own]
-        overlap = np.einsum("ij,ij->j", whitened[:, places], basis)
-        share = overlap / np.einsum("ij,ij->j", basis, basis)
-        errors[places] += share[:, None] * coefficients[own] / scales[centres[own]]
-        leverage[places] -= share * overlap
-        left_out[chunk] = targets[chunk] - errors / np.maximum(1 - leverage, 1e-6)[:, None]
-    return Solution(coefficients, left_out)
+    rows = np.add(kernel[centres], OFFSET, dtype=float)
+    errors, scales = targets[centres] - rows @ coefficients, scales[centres]
+    rows *= scales
+    whitened = linalg.blas.dtrmm(1.0, whitening.T, rows.T, trans_a=True, overwrite_b=True)
+    # An example that is left out is no centre either, so its coefficient is held at zero.
+    overlap = np.einsum("ij,ij->j", whitened, whitening)
+    share = overlap / np.einsum("ij,ij->j", whitening, whitening)
+    errors += share[:, None] * coefficients / scales
+    leverage = np.einsum("ij,ij->j", whitened, whitened) - share * overlap
+    return Solution(
+        coefficients, targets[centres] - errors / np.maximum(1 - leverage, 1e-6)[:, None]
+    )
 
 
 def _whitening(matrix: np.ndarray, penalty: Penalty) -> np.ndarray:
     """The lower triangular W for which WᵀW inverts `matrix + penalty I`. Overwrites `matrix`."""
     matrix[np.diag_indices_from(matrix)] += penalty
-    factor = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    return linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    factor = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
+    return linalg.get_lapack_funcs("trtri", [factor])(factor, overwrite_c=True)[0].T
+
+
+def relative_weights(labels: np.ndarray, sample_weights: np.ndarray) -> np.ndarray:
+    """Positive weights with a mean of 1, bounded so that the heavy ones cannot silence the rest.
+
+    No example counts more than 4 times the 90th percentile of its class's weights. A class's
+    mean weight stays within a factor of 10 of the median class's.
+    """
+    order, counts = np.lexsort((sample_weights, labels)), np.bincount(labels)
+    upper = sample_weights[order][counts.cumsum() - counts + (0.9 * (counts - 1)).astype(int)]
+    logs = np.log(sample_weights) - np.log(upper)[labels]  # In logs, nothing overflows.
+    weights = np.exp(logs.clip(-30, np.log(_HEAVIEST)))
+    levels = np.log(upper) + np.log(np.bincount(labels, weights) / counts)
+    bounded = (levels - np.median(levels)).clip(-np.log(_HEAVIEST_CLASS), np.log(_HEAVIEST_CLASS))
+    weights *= np.exp(bounded - levels + np.log(upper))[labels]
+    return weights / weights.mean()
 
 
 def class_sizes(labels: np.ndarray, sample_weights: np.ndarray) -> np.ndarray:

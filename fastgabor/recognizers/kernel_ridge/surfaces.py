@@ -18,7 +18,7 @@ from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.prepare import prepare
 from fastgabor.images.resize import Shape
 from fastgabor.io.errors import Errors
-from fastgabor.recognizers.kernel_ridge.similarity import COLUMNS
+from fastgabor.recognizers.kernel_ridge.layout import COLUMNS
 
 _SIZE, _CELLS, _WAVELENGTHS, _ANGLES = 256, 32, (3.5, 7, 14, 28), 6
 _FILTERS, _OTHER_MAPS = len(_WAVELENGTHS) * _ANGLES, 2 * len(_WAVELENGTHS) + 8

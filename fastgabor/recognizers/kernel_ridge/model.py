@@ -13,7 +13,6 @@ import numpy as np
 from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.recognizers.kernel_ridge import ridge
-from fastgabor.recognizers.kernel_ridge.compression import Compression
 from fastgabor.recognizers.kernel_ridge.examples import Examples, TrainingImages, first_copies
 from fastgabor.recognizers.kernel_ridge.extremes import Extremes, joint_scores, left_out_oddities
 from fastgabor.recognizers.kernel_ridge.familiarity import FamiliarityScorer, p_values
@@ -27,8 +26,8 @@ from fastgabor.recognizers.kernel_ridge.weighting import choose_similarity
 from fastgabor.recognizers.results import joined
 
 _UNCOMPRESSED = 2048  # More examples are compared by their compressed codes.
-_CODE_BYTES = 5000, 12_000  # The least and the most. With more examples, codes are shorter.
-_CODE_BUDGET = 36e6  # Examples times bytes, so that comparing all pairs takes linear time.
+_PAIR_WORK = 10_000, 20_000  # The least and the most products for comparing two codes.
+_EXAMPLE_WORK = 50e6  # Examples times that work: with more examples, codes are shorter.
 _AXES_SAMPLE = 768  # Examples that give the codes' axes.
 # Up to this many examples, all are centres: solving exactly is quicker than Nyström's method.
 _EXACT = 8192
@@ -275,10 +274,8 @@ class RidgeModel:
 def _compressed_if_large(similarity: Similarity, examples: Examples) -> Similarity:
     if len(examples) <= _UNCOMPRESSED:
         return similarity
-    size = np.clip(_CODE_BUDGET / len(examples), *_CODE_BYTES) * (1 if similarity.mirror else 1.5)
     sample = examples.rows.values[spread_over_classes(examples.labels, _AXES_SAMPLE)]
-    compression = Compression.fitted(sample, similarity.rates * similarity.weights, int(size))
-    return dataclasses.replace(similarity, compression=compression)
+    return similarity.compressed(sample, np.clip(_EXAMPLE_WORK / len(examples), *_PAIR_WORK))
 
 
 def _regression(

@@ -13,7 +13,7 @@ from artmap_nb.validation import as_kernel_input
 from fastgabor.features.patterns import REGIONS
 from fastgabor.features.signature import BLOCKS
 from fastgabor.recognizers.kernel_ridge import products
-from fastgabor.recognizers.kernel_ridge.compression import Compression
+from fastgabor.recognizers.kernel_ridge.compression import STEP, Compression
 from fastgabor.recognizers.kernel_ridge.layout import COLUMNS, SIGNATURE, Layout
 from fastgabor.recognizers.kernel_ridge.products import Signatures
 
@@ -27,6 +27,7 @@ _REGION_SHARES = {1: [1.0], REGIONS**2: np.outer(_ALONG_A_SIDE, _ALONG_A_SIDE).r
 _SHARES = np.concatenate([_REGION_SHARES[block.regions] for block in BLOCKS])
 _VIEWS = 8  # Queries compared at once. They stay in the L2 cache while the examples pass.
 _LEAST_SHARE = 256  # Examples for one thread. Fewer take no longer than waking it.
+_MIRROR_POWER = 0.75
 _JITTER = 2e-3  # On the diagonal of a compressed kernel, it lets float32 factorise it.
 
 
@@ -97,8 +98,17 @@ class Similarity:
         self.regions = products.Regions(
             kept, *columns, *(each[kept].astype(np.float32) for each in factors)
         )
+        # Mirror images count less, so the first part of each code is enough for them.
+        steps = np.ceil(self.mirror**_MIRROR_POWER * layout.lengths[kept] / STEP).astype(np.int64)
+        self._mirror_regions = self.regions._replace(stops=self.regions.starts + STEP * steps)
         # Codes are short, so more of them fit in the cache.
         self._height = _VIEWS * (4 if self.compression else 1) // (2 if self.mirror else 1)
+
+    def compressed(self, sample: np.ndarray, work: float) -> "Similarity":
+        """The same on codes that suit these descriptions, with about `work` products a pair."""
+        size = work / (1 + self.mirror**_MIRROR_POWER)
+        compression = Compression.fitted(sample, self.rates * self.weights, int(size))
+        return dataclasses.replace(self, compression=compression)
 
     def coded(self, rows: np.ndarray, n_jobs: int | None = 1) -> Signatures:
         """int8 descriptions in the form that the other methods take."""
@@ -160,11 +170,15 @@ class Similarity:
         return np.ascontiguousarray((_sketch() @ values.T).T)
 
     def _tile(self, rows: Signatures, columns: Signatures) -> np.ndarray:
-        count = len(rows.chosen)
-        sums = _sums(self._layout.views(rows, bool(self.mirror)), columns, self.regions)
-        return (
-            sums[:count] + np.float32(self.mirror) * sums[count:] if self.mirror else sums[:count]
-        )
+        count, views = len(rows.chosen), self._layout.views(rows, bool(self.mirror))
+        if self.mirror and self.compression and count % products.PAIR:  # Each half must be even.
+            return self._tile(rows.take(np.r_[:count, 0]), columns)[:count]
+        if self.mirror and self.compression:
+            plain, mirrored = (Signatures(*(a[half] for a in views)) for half in np.s_[:count, count:])
+            sums = _sums(mirrored, columns, self._mirror_regions)
+            return _sums(plain, columns, self.regions) + np.float32(self.mirror) * sums
+        sums = _sums(views, columns, self.regions)
+        return sums[:count] + np.float32(self.mirror) * sums[count:] if self.mirror else sums[:count]
 
 
 @functools.cache

@@ -61,6 +61,11 @@ def assert_refused(line, capsys):
         "evaluate l.csv -o l.csv",
         "evaluate set --test l.csv -o l.csv",
         "evaluate set --model m.csv -o m.csv",
+        "maps a.zarr -o a.zarr",
+        "maps a.zarr -o a.zarr/maps.npy",
+        "maps stack.npy[0] -o stack.npy",
+        "regions @list.csv --labels s.png -o list.csv",
+        "segment s.png --scribbles hard.png -o x.npy --save x.npy",
         "extract stack.npy[1] -o stack.npy",
         "extract s.png --kind texture --mask stack.npy[0] -o stack.npy",
         "extract @list.csv --grid 1 -o list.csv",
@@ -93,6 +98,12 @@ def test_nor_through_a_link(capsys):
 def test_outputs_in_and_around_other_things(outputs, inputs):
     with pytest.raises(ValueError, match="choose another name"):
         check_outputs(outputs, inputs, overwrite=True)
+
+
+def test_a_job_does_not_replace_an_array_that_is_open():
+    for images, output in (np.load("stack.npy", "r"), "stack.npy"), (zarr.open("a.zarr"), "a.zarr"):
+        with pytest.raises(ValueError, match="is one of the inputs"):
+            fastgabor.extract_to(images, output, overwrite=True)
 
 
 def test_what_may_be_written():

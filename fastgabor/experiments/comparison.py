@@ -35,7 +35,7 @@ class Comparison(Results):
     failures : list of `Failure`
         The images that were skipped, with the causes.
     copies : int
-        How many scored images are exact copies of training images.
+        How many scored images are copies or near copies of training images.
     notes : list of str
         The summary's remarks on the data and the splits.
 

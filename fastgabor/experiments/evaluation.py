@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from artmap_nb.runtime.cores import check_n_jobs
+from fastgabor.experiments import copies
 from fastgabor.experiments.comparison import Comparison
 from fastgabor.experiments.feature_cache import Stream, cache_features, streamer
 from fastgabor.experiments.labelled_images import LabelledImages, labelled_images
@@ -57,8 +58,8 @@ def evaluate(
     """Compare recognisers and baselines on the same splits of some labelled images.
 
     A set that comes with a split is learnt from its train part and scored on its test part. Any
-    other gets 10 random splits, which never part an image from its exact copies. Features are
-    extracted once for all splits.
+    other gets 10 random splits, which keep each image with its copies, even if those were saved
+    again, scaled or mirrored. Features are extracted once for all splits.
 
     Parameters
     ----------
@@ -171,8 +172,11 @@ def evaluate_set(
     tested = splits_of(everything := np.arange(len(used)), everything)[0][0].test
     for name, model in saved.items():
         notes += _unknown_classes(name, model, data.labels[tested])
-    cache = cache_features(data.items, data.labels, methods.values(), stream, reading)
-    splits, curves = splits_of(cache.kept, originals := cache.originals())
+    cache = cache_features(
+        data.items, data.labels, methods.values(), stream, reading, copies.THUMBNAILS
+    )
+    originals = copies.originals(cache.tables[-1], cache.labels, cache.originals())
+    splits, curves = splits_of(cache.kept, originals)
     fits = len(splits) * len(methods) + sum(map(len, curves.values())) * len(learners)
     with fit_progress(fits, progress) as bar:
         result = compare(cache, methods, splits, plan.seed, n_jobs, bar)
@@ -181,8 +185,10 @@ def evaluate_set(
     groups = None if data.groups is None else data.groups[cache.kept]
     if groups is not None and learners:
         notes.append(f"Each of {counted(len(set(groups)), 'group')} stayed on one side.")
-    if part is None and own is None and (copies := len(originals) - len(set(originals.tolist()))):
-        notes.append(f"Exact copies of other images: {copies:,}. Each stayed with its original.")
+    if part is None and own is None and (count := len(originals) - len(set(originals.tolist()))):
+        notes.append(
+            f"Copies or near copies of other images: {count:,}. Each stayed with its original."
+        )
     for name, model in saved.items():
         notes += _learnt_already(name, model, cache.rows(model.features_, splits[0].test), part)
     notes += _short_of_shots(curves, cache.labels)

@@ -53,11 +53,7 @@ class FeatureCache:
         """For each image, the first with the same features in every view. Usually it is itself."""
         # A network's last bits depend on the other images in its batch.
         pairs = zip(self.views, self.tables, strict=True)
-        tables = [
-            table for view, table in pairs if not isinstance(view, PretrainedNetwork)
-        ] or self.tables
-        if not tables:
-            return np.arange(len(self.items))
+        tables = [table for view, table in pairs if not isinstance(view, PretrainedNetwork)]
         looks = (tuple(hash(row.tobytes()) for row in rows) for rows in zip(*tables, strict=True))
         first: dict[object, int] = {}
         return np.array([first.setdefault(look, place) for place, look in enumerate(looks)], int)
@@ -69,10 +65,12 @@ def cache_features(
     methods: Iterable[Method],
     stream: Stream,
     reading: Mapping[str, Any] | None = None,
+    extra: View | None = None,
 ) -> FeatureCache:
     """Compute each distinct view once. Views that read images alike share one decoding.
 
     `items` are resolved, one for each image. The options in `reading` go before the views' own.
+    `extra` is a last view that takes the images however they are read for the others.
     """
     inputs, views = Inputs(list(items)), list[View]()
     for method in methods:
@@ -82,12 +80,16 @@ def cache_features(
     timed, passes = [_Timed(view, len(inputs)) for view in fitted], collections.defaultdict(list)
     for each in timed:
         passes[each.view.reader if isinstance(each.view, Features) else ImageReader()].append(each)
+    if extra is not None:
+        views.append(extra)
+        timed.append(_Timed(extra, len(inputs)))
+        passes[next(iter(passes), ImageReader())].append(timed[-1])
     failures: dict[int, Failure] = {}
     with contextlib.ExitStack() as networks:
         for view in views:
             if isinstance(view, PretrainedNetwork):
                 networks.enter_context(view.on_calling_threads())
-        for reader, group in passes.items() or [(ImageReader(), [])]:
+        for reader, group in passes.items():
             joined = _Joined(group, reader, reading or {})
             for batch in stream(inputs, joined):
                 for each, columns in zip(group, joined.columns, strict=True):
@@ -146,7 +148,7 @@ class _Joined:
     ) -> None:
         ends = list(itertools.accumulate(part.view.count for part in parts))
         self.parts, self.columns = parts, list(map(slice, [0, *ends], ends))
-        self.count = max(ends, default=1)
+        self.count = ends[-1]
         layout = Layout(reading.get("channel_axis", reader.layout.channel_axis), reader.bands)
         alpha = reading.get("alpha", reader.alpha)
         self.reader = dataclasses.replace(reader, layout=layout, alpha=alpha)

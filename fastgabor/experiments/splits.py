@@ -75,7 +75,7 @@ def stratified_splits(
         if not tested.any():
             raise ValueError(
                 "no group can be left out for testing: its classes need it to train "
-                "(an image and its exact copies count as a group)"
+                "(an image and its copies count as a group)"
             )
         splits.append(Split(generator.permutation(np.flatnonzero(~tested)), np.flatnonzero(tested)))
     return fewer_examples(splits, labels, train_size, seed) if train_size >= 1 else splits

@@ -115,8 +115,8 @@ def _setting(comparison: Results) -> Iterator[str]:
         yield f"Classes that were tested but never learnt {listed(unlearnt)}."
     if comparison.copies:
         yield (
-            f"Scored images that are exact copies of training images: {comparison.copies:,}. "
-            "They flatter every method."
+            f"Scored images that are copies or near copies of training images: "
+            f"{comparison.copies:,}. They flatter every method."
         )
 
 

@@ -15,15 +15,15 @@ def stripes(angle, seed, noise=0.4):
     return np.clip(128 + 60 * values, 0, 255).astype(np.uint8)
 
 
-def striped_set(counts, noise=0.4):
+def striped_set(counts, noise=0.4, first=0):
     """Images and labels, from the number of images of each class."""
     angles = {label: 180 * place / len(counts) for place, label in enumerate(counts)}
     labels = [label for label, count in counts.items() for _ in range(count)]
-    return [stripes(angles[label], seed, noise) for seed, label in enumerate(labels)], labels
+    return [stripes(angles[label], seed, noise) for seed, label in enumerate(labels, first)], labels
 
 
-def write_set(folder, counts, noise=0.4):
-    for number, (image, label) in enumerate(zip(*striped_set(counts, noise), strict=True)):
+def write_set(folder, counts, noise=0.4, first=0):
+    for number, (image, label) in enumerate(zip(*striped_set(counts, noise, first), strict=True)):
         (folder / label).mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(folder / label / f"{number:03}.png")
     return folder

@@ -148,11 +148,11 @@ def test_given_splits_keep_their_images_when_one_is_skipped():
 
 
 def test_a_lone_image_and_copies_are_pointed_out(tmp_path):
-    write_set(tmp_path, {"a": 4, "b": 4, "rare": 1})
+    write_set(tmp_path, {"a": 4, "b": 4, "rare": 1}, noise=8)
     (tmp_path / "a/copy.png").write_bytes((tmp_path / "a/000.png").read_bytes())
     text = str(evaluate(tmp_path, methods=["correlation"]))
     assert "never tested (1): rare" in text
-    assert "Exact copies of other images: 1" in text
+    assert "Copies or near copies of other images: 1" in text
 
 
 def test_many_classes_are_cut_to_the_most_confused_on_screen_only(tmp_path):

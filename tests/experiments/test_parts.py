@@ -1,8 +1,11 @@
 """Sets that come with a split or with groups, and models that are trained already."""
 
+import io
+
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 from sklearn.model_selection import GroupKFold
 
 import fastgabor
@@ -15,7 +18,7 @@ SIZES = {"train": 6, "val": 2, "test": 4}
 @pytest.fixture
 def split_set(tmp_path):
     for number, (part, size) in enumerate(SIZES.items()):
-        write_set(tmp_path / "set" / part, {"a": size, "b": size}, noise=8 + number)
+        write_set(tmp_path / "set" / part, {"a": size, "b": size}, noise=8, first=100 * number)
     return tmp_path / "set"
 
 
@@ -88,17 +91,12 @@ def test_a_test_class_that_is_new_is_named_and_one_that_is_misspelt_refused(spli
         evaluate(split_set / "train", test=split_set / "test")
 
 
-def test_groups_stop_near_copies_from_flattering(tmp_path):
-    noise = np.random.default_rng(0).integers(0, 256, (24, 16, 16), np.uint8)
-    for number in range(96):
-        (folder := tmp_path / "ab"[number // 48]).mkdir(exist_ok=True)
-        noise[number // 4, 0, 0] = 80 * (number % 4)
-        Image.fromarray(noise[number // 4]).save(folder / f"{number:02}.png")
+def test_groups_stay_on_one_side(tmp_path):
+    write_set(tmp_path, {"a": 24, "b": 24}, noise=8)
     table = write_table(tmp_path, "group", lambda path: int(path.stem) // 4)
-    loose, grouped = (evaluate(images, methods=["correlation"]) for images in (tmp_path, table))
-    assert loose.accuracy("correlation").mean() > 0.95
-    assert grouped.accuracy("correlation").mean() < 0.7
-    assert "Each of 24 groups stayed on one side" in said(grouped)
+    grouped = evaluate(table, methods=["correlation"])
+    assert all(not np.isin(test // 4, train // 4).any() for train, test in grouped.splits)
+    assert "Each of 12 groups stayed on one side" in said(grouped)
     assert len(evaluate(table, methods=["pca"], splits=GroupKFold(3)).splits) == 3
 
 
@@ -110,15 +108,42 @@ def test_random_splits_keep_exact_copies_together(groups):
         assert len(test) and not {*(train // 4)} & {*(test // 4)}
         assert groups is None or not {*groups[train]} & {*groups[test]}
     assert result.accuracy("correlation").mean() < 0.7 and result.copies == 0
-    assert "Exact copies of other images: 72. Each stayed" in said(result)
+    assert "Copies or near copies of other images: 72. Each stayed" in said(result)
+
+
+def saved_again(image):
+    Image.fromarray(image).save(buffer := io.BytesIO(), "jpeg", quality=60)
+    return np.asarray(Image.open(buffer))
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [saved_again, np.fliplr, np.rot90, lambda image: image[1:, 1:], lambda image: image // 2],
+    ids=["saved again", "mirrored", "turned", "cropped", "darker"],
+)
+def test_random_splits_keep_near_copies_together(copy):
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(40, 64, 64)), (0, 3, 3))
+    images = list((128 + 300 * noise).clip(0, 255).astype(np.uint8))
+    labels = np.arange(80) % 2
+    result = evaluate([*images, *map(copy, images)], labels, methods="correlation", splits=3)
+    assert all(not np.isin(test % 40, train % 40).any() for train, test in result.splits)
+    assert all(len(test) == 16 for _, test in result.splits)
+    assert "near copies" not in said(evaluate(images, labels[:40], methods="correlation", splits=1))
+
+
+def test_a_class_of_alike_images_is_not_a_group_of_copies():
+    rng, labels = np.random.default_rng(0), np.arange(20) % 2
+    images = rng.normal(size=(2, 16, 16))[labels] + rng.normal(0, 0.01, (20, 16, 16))
+    result = evaluate(images, labels, methods="correlation", splits=2)
+    assert "near copies" not in said(result) and result.accuracy("correlation").min() == 1
 
 
 def test_only_copies_across_a_fixed_split_are_counted(split_set):
     content = (split_set / "train/a/000.png").read_bytes()
     (split_set / "train/a/copy.png").write_bytes(content)
-    assert "exact copies" not in said(evaluate(split_set, methods="correlation"))
+    assert "near copies" not in said(evaluate(split_set, methods="correlation"))
     (split_set / "test/a/copy.png").write_bytes(content)
-    assert "exact copies of training images: 1." in said(evaluate(split_set, methods="correlation"))
+    assert "near copies of training images: 1." in said(evaluate(split_set, methods="correlation"))
 
 
 def test_a_group_on_both_sides_of_a_fixed_split_is_refused(split_set):

@@ -63,10 +63,10 @@ def test_nystroem_answers_for_examples_left_out(monkeypatch, noise):
         return np.linalg.solve(weighted @ rows + prior, weighted @ targets[examples])
 
     assert_allclose(found.coefficients, solve(np.arange(23), centres), atol=1e-8)
-    for index in range(23):
+    for place, index in enumerate(centres):
         others = centres[centres != index]
         expected = kernel[index, others] @ solve(np.delete(range(23), index), others)
-        assert_allclose(found.left_out[index], expected, atol=1e-6)
+        assert_allclose(found.left_out[place], expected, atol=1e-6)
 
 
 def test_the_gradient_of_the_cost():
@@ -100,21 +100,19 @@ def test_similarity_in_tiles(monkeypatch, mirror):
             sides = (np.hsplit(x[:, block.columns], block.regions) for x in (examples, others))
             for share, a, b in zip(shares, *sides, strict=True):
                 expected += count * weight * share * np.exp(-rate * cdist(a, b, "sqeuclidean"))
-    kernel, columns = (
-        similarity.Similarity(rates, weights, mirror),
-        similarity.signatures_of(examples),
-    )
-    assert_allclose(kernel.among(columns, 2), expected, rtol=1e-5)
-    assert_allclose(kernel.own(examples), expected.diagonal(), rtol=1e-5)
-    assert_allclose(kernel.between(examples[1:], columns, 1), expected[1:], rtol=1e-5)
-    some = np.array([9, 0, 2, 3, 4, 6, 7])
-    assert_allclose(kernel.between(examples[:1], columns.take(some), 2), expected[:1, some], 1e-5)
+    kernel = similarity.Similarity(rates, weights, mirror)
+    every, some = kernel.coded(examples), np.array([9, 0, 2, 3, 4, 6, 7])
+    assert_allclose(kernel.among(every, 2), expected, rtol=1e-5)
+    assert_allclose(kernel.own(every), expected.diagonal(), rtol=1e-5)
+    assert_allclose(kernel.between(every.take(slice(1, None)), every, 1), expected[1:], rtol=1e-5)
+    assert_allclose(kernel.between(every.take([0]), every.take(some), 2), expected[:1, some], 1e-5)
 
 
 def test_similarity_of_the_most_distant_bytes():
     rows = np.full((2, similarity.COLUMNS), [[127], [-127]], np.int8)
     rates, weights = np.full(len(BLOCKS), 1e-8), np.eye(len(BLOCKS))[-1]
-    found = similarity.Similarity(rates, weights, 0.0).among(similarity.signatures_of(rows), 1)
+    kernel = similarity.Similarity(rates, weights, 0.0)
+    found = kernel.among(kernel.coded(rows), 1)
     assert found[0].tolist() == pytest.approx([1, np.exp(-1e-8 * 254**2 * BLOCKS[-1].entries)])
 
 
@@ -181,8 +179,9 @@ def test_partial_fit_is_fit_on_everything():
 
 def test_large_sets_keep_their_accuracy_with_fewer_centres(monkeypatch):
     exact = fitted(slice(200)).predict_proba_features(described()[200:])
+    monkeypatch.setattr(memory, "_EXACT", 100)
     monkeypatch.setattr(memory, "_CENTRES", 100)
-    monkeypatch.setattr(memory, "_CALIBRATION", 150)
+    monkeypatch.setattr(memory, "_CALIBRATION", 80)
     monkeypatch.setattr(weighting, "_SAMPLE", 40)
     model = fitted(slice(200))
     scores = model.predict_proba_features(described()[200:])

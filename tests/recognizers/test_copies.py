@@ -42,7 +42,7 @@ def test_leaving_out_a_group_equals_a_regression_without_it():
     points, labels = np.random.default_rng(0).random((12, 3)), np.arange(12) % 2
     kernel = np.exp(-np.square(points[:, None] - points).sum(axis=2))
     solution = ridge.solve_exactly(kernel, targets := ridge.indicators(labels), 0.1)
-    posterior = Posterior.of(solution, targets, targets - solution.left_out, [np.array([2, 0, 4])])
+    posterior = Posterior.of(solution, targets, [np.array([2, 0, 4])])
     means, variances = posterior.left_out(labels, np.full(12, 0.1))
     rest, full = np.delete(np.arange(12), [0, 2, 4]), kernel + ridge.OFFSET
     weights = np.linalg.solve(full[np.ix_(rest, rest)] + 0.1 * np.eye(9), full[rest, 2])

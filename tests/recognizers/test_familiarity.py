@@ -38,7 +38,7 @@ def test_the_posterior_against_a_gaussian_process_solved_by_hand():
         return weights @ targets[train], 2 - weights @ row
 
     solution = ridge.solve_exactly(kernel[:20, :20], targets[:20], noises[:20])
-    posterior = Posterior.of(solution, targets[:20], targets[:20] - solution.left_out, [])
+    posterior = Posterior.of(solution, targets[:20], [])
     for new in (20, 21):
         posterior = posterior.extended(kernel[new, : new + 1], new % 3, noises[new])
     found = posterior.answer(kernel[22:, :22], np.ones(1))
@@ -111,7 +111,10 @@ def test_the_embedding_serves_neighbours_and_clusters_of_unseen_classes_too():
     assert steps.fit(images[:50], LABELS[:50]).score(images[50:], LABELS[50:80]) > 0.8
 
 
-@pytest.mark.parametrize("method", ["familiarity", "match", "transform", "assess", "remove"])
+@pytest.mark.parametrize(
+    "method",
+    ["familiarity", "match", "transform", "assess", "remove", "score_samples", "decision_function"],
+)
 def test_unfitted(method):
     with pytest.raises(NotFittedError):
         getattr(Recognizer(), method)(digits()[0][:1])

@@ -56,6 +56,7 @@ def test_a_stream_ends_as_good_as_a_fit():
 
 
 def test_a_model_with_fewer_centres_than_examples_learns_a_new_class(monkeypatch):
+    monkeypatch.setattr(memory, "_EXACT", 100)
     monkeypatch.setattr(memory, "_CENTRES", 100)
     model, new = fitted(np.flatnonzero(LABELS[:220] != 4)), first([0, 0, 0, 0, 10])
     weights = model.block_weights_
@@ -157,6 +158,30 @@ def test_doubtful_labels_of_little_weight_do_little_harm():
     assert accuracy(np.where(doubtful, 0.002, 1)) > 0.85 > 0.7 > accuracy(None)
 
 
+@pytest.mark.parametrize("weight", [1e3, 1e6, 1e300])
+@pytest.mark.parametrize("heavy", [[7], [7, 17, 8], np.flatnonzero(LABELS[:100] == 7)])
+def test_heavy_examples_do_not_silence_the_others(heavy, weight):
+    weights = np.ones(100)
+    weights[heavy] = weight
+    model = Recognizer().fit_features(described()[:100], LABELS[:100], weights)
+    model.partial_fit_features(described()[[100]], LABELS[[100]], sample_weight=[weight])
+    plain, found = (
+        scores(one).argmax(axis=1) == LABELS[220:] for one in (fitted(slice(101)), model)
+    )
+    others = ~np.isin(LABELS[220:], LABELS[heavy])
+    assert found[others].mean() > plain[others].mean() - 0.05
+
+
+@pytest.mark.parametrize("factor", [1e-300, 1e300])
+def test_a_common_factor_of_the_weights_changes_nothing(factor):
+    weights = 1.0 + np.arange(40) % 3
+    plain, scaled = (
+        Recognizer().fit_features(described()[:40], LABELS[:40], each)
+        for each in (weights, factor * weights)
+    )
+    assert_allclose(scores(scaled), scores(plain), atol=1e-6)
+
+
 def test_a_heavy_class_is_likelier_but_weights_that_balance_change_little():
     train = first([0] * 3 + [5] + [0] * 4 + [20])
     rows, labels = described()[train], LABELS[train]
@@ -200,7 +225,7 @@ def test_only_one_successor_writes_in_an_arrays_room():
 def test_format_1_gains_the_new_methods_and_knows_its_own_examples():
     model, (images, labels) = fastgabor.load(STORED / "1-recognizer.model"), examples(0, 6)
     fresh, queries = Recognizer().fit(images, labels), examples(40, 52)[0]
-    assert_allclose(model.familiarity(queries), fresh.familiarity(queries))
+    assert_allclose(model.score_samples(queries), fresh.score_samples(queries), atol=1e-3)
     assert model.match(images).names[:, 0].tolist() == [f"image {index}" for index in range(6)]
     expected = model.predict_proba(queries)
     assert_array_equal(model.partial_fit(images, labels).predict_proba(queries), expected)

@@ -68,8 +68,8 @@ def test_a_flipped_bit_is_refused_unless_it_changes_nothing(path):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("artmap", '"version": 2', '"version": 3', "format 3 is newer.*upgrade fastgabor"),
-        ("artmap", '"version": 2', '"version": null', "no format version"),
+        ("artmap", '"version": 3', '"version": 4', "format 4 is newer.*upgrade fastgabor"),
+        ("artmap", '"version": 3', '"version": null', "no format version"),
         ("artmap", '"WidePCA"', '"fractions:Fraction"', "lacks the class 'fractions:Fraction'"),
         ("artmap", '"n_voters"', '"n_judges"', "lacks the parameter 'n_judges'"),
         ("artmap", '"early_"', '"predict"', "not fitted state"),
@@ -114,7 +114,9 @@ def test_the_other_byte_order(path):
     assert_equal(answers(fastgabor.load(path)), answers(fitted("artmap")))
 
 
-@pytest.mark.parametrize("name", ["recognizer", "artmap", "artmap-early", "expert", "matcher"])
+@pytest.mark.parametrize(
+    "name", ["recognizer", "artmap", "artmap-early", "expert", "matcher"]
+)
 def test_every_array_is_checked(name, path):
     members = members_of(name, path)
     for member in members.keys() - {"model.json"}:
@@ -132,7 +134,7 @@ def test_every_array_is_checked(name, path):
 def test_no_missing_attribute_goes_unnoticed(name, path):
     members = members_of(name, path)
     for attribute in json.loads(members["model.json"])["model"]["state"]:
-        if attribute in ("image_shape_", "coef_", "intercept_"):  # Only some formats have them.
+        if attribute == "image_shape_":  # Format 1 lacks it.
             continue
         document = json.loads(members["model.json"])
         del document["model"]["state"][attribute]

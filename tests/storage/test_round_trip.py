@@ -34,7 +34,7 @@ def learn_more(model):
         return
     X = -inputs_for(model, 20, 21)[0]
     if getattr(model, "classes_", ()) is None:  # It knows only what is usual.
-        assert model.familiarity(X) < learn(X).familiarity(X)
+        assert model.match(X).distances > 0.01 > learn(X).match(X).distances
         return
     learn(X, ["new"])
     assert model.predict(X).tolist() == getattr(model, "labels_", np.array(["new"])).tolist()

@@ -124,8 +124,9 @@ def model_of(stored: SimpleNamespace) -> RidgeModel:
 def _compression(stored: SimpleNamespace) -> Compression | None:
     if all(getattr(stored, f"code_{part}_", ()) is None for part in ("mean", "axes", "steps")):
         return None
-    axes = []
-    for block, given in zip(BLOCKS, getattr(stored, "code_axes_", ()), strict=True):
+    axes, listed = [], getattr(stored, "code_axes_", ())
+    require(isinstance(listed, list) and len(listed) == len(BLOCKS), "code_axes_ is invalid")
+    for block, given in zip(BLOCKS, listed, strict=True):
         one = stored_array(
             SimpleNamespace(code_axes_=given), "code_axes_", np.int16, block.entries, None
         )

@@ -123,10 +123,13 @@ class Examples:
 
 def first_copies(rows: np.ndarray, among: np.ndarray) -> np.ndarray:
     """For each description, the first row of `among` that shows the same image; or −1."""
-    tree = KDTree(among[:, _PROBES], leafsize=64, balanced_tree=False)
+    tree = KDTree(among[:, _PROBES], balanced_tree=False)
     places = np.arange(len(rows)) if rows is among else np.full(len(rows), -1)
-    matches = tree.query_ball_point(rows[:, _PROBES], 1, np.inf, return_length=True)
-    for row in np.flatnonzero(matches > (rows is among)):
+    # A row's nearest neighbour in its own table is itself, so there the second is wanted.
+    nearest = tree.query(
+        rows[:, _PROBES], [1 + (rows is among)], p=np.inf, distance_upper_bound=1.5
+    )[0]
+    for row in np.flatnonzero(nearest <= 1):
         for other in tree.query_ball_point(rows[row, _PROBES], 1, np.inf, return_sorted=True):
             gaps = np.abs(np.subtract(rows[row, :COLUMNS], among[other, :COLUMNS], dtype=np.int16))
             if gaps.max() <= 1 and np.count_nonzero(gaps) <= _MOST_ROUNDED:

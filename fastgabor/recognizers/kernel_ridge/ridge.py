@@ -95,11 +95,13 @@ def _whitening(matrix: np.ndarray, penalty: Penalty) -> np.ndarray:
 def relative_weights(labels: np.ndarray, sample_weights: np.ndarray) -> np.ndarray:
     """Positive weights with a mean of 1, bounded so that the heavy ones cannot silence the rest.
 
-    No example counts more than 4 times the 90th percentile of its class's weights. A class's
-    mean weight stays within a factor of 10 of the median class's.
+    No example counts more than 4 times its class's upper quartile, unless a tenth of all examples
+    are that heavy. A class's mean weight stays within a factor of 10 of the median class's.
     """
-    order, counts = np.lexsort((sample_weights, labels)), np.bincount(labels)
-    upper = sample_weights[order][counts.cumsum() - counts + (0.9 * (counts - 1)).astype(int)]
+    ranked, counts = sample_weights[np.lexsort((sample_weights, labels))], np.bincount(labels)
+    quartiles = ranked[counts.cumsum() - counts + 3 * (counts - 1) // 4]
+    common = np.quantile(sample_weights, 0.9, method="lower")
+    upper = np.clip(common, quartiles, ranked[counts.cumsum() - 1])
     logs = np.log(sample_weights) - np.log(upper)[labels]  # In logs, nothing overflows.
     weights = np.exp(logs.clip(-30, np.log(_HEAVIEST)))
     levels = np.log(upper) + np.log(np.bincount(labels, weights) / counts)

@@ -174,11 +174,15 @@ class Similarity:
         if self.mirror and self.compression and count % products.PAIR:  # Each half must be even.
             return self._tile(rows.take(np.r_[:count, 0]), columns)[:count]
         if self.mirror and self.compression:
-            plain, mirrored = (Signatures(*(a[half] for a in views)) for half in np.s_[:count, count:])
+            plain, mirrored = (
+                Signatures(*(a[half] for a in views)) for half in np.s_[:count, count:]
+            )
             sums = _sums(mirrored, columns, self._mirror_regions)
             return _sums(plain, columns, self.regions) + np.float32(self.mirror) * sums
         sums = _sums(views, columns, self.regions)
-        return sums[:count] + np.float32(self.mirror) * sums[count:] if self.mirror else sums[:count]
+        return (
+            sums[:count] + np.float32(self.mirror) * sums[count:] if self.mirror else sums[:count]
+        )
 
 
 @functools.cache

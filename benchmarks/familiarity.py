@@ -1,13 +1,16 @@
 """What `Recognizer` knows that it does not know, and how fast it answers and learns.
 
-    FASTGABOR_DATA=DIR python -m benchmarks.familiarity [unseen] [flaws] [time] [--network NAME]
+    FASTGABOR_DATA=DIR python -m benchmarks.familiarity [TABLE ...] [--network NAME]
 
-DIR holds `caltech101`, `neu` and `outex`. With `--network timm/resnet18.a1_in1k`, the flaws are
-also sought by the distance to the nearest good images in that network's features.
+The tables are rates, unseen, flaws, time and growth. DIR holds `caltech101`, `flaws`, `neu` and
+`outex`. With `--network timm/resnet18.a1_in1k`, the drawn flaws are also sought
+by the distance to the nearest good images in that network's features.
 """
 
 import argparse
+import functools
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -24,6 +27,7 @@ from fastgabor import Recognizer
 from fastgabor.experiments.pretrained import PretrainedNetwork
 
 SHOTS, TESTED, THRESHOLD = 15, 20, 0.05
+MODELS = {20: 100, 30: 100, 100: 40}  # For each number of examples.
 SERVED, REQUESTS = 2000, 40
 CROP = 40  # Small enough for 22 that do not overlap in each of a mosaic's textures.
 
@@ -33,7 +37,7 @@ Task = tuple[np.ndarray, np.ndarray]  # Descriptions and labels.
 
 def folder(name: str) -> Path:
     if (found := data_folder(name)) is None:
-        raise SystemExit("Set FASTGABOR_DATA to the folder that holds caltech101, neu and outex.")
+        raise SystemExit("Set FASTGABOR_DATA to the folder that holds the public data sets.")
     return found
 
 
@@ -44,9 +48,10 @@ def sample(name: str, most: int) -> tuple[list[Path], np.ndarray]:
     return paths, np.array([path.parent.name for path in paths])
 
 
-def folder_tasks(name: str, most: int, runs: int) -> Iterator[Task]:
+@functools.cache
+def folder_task(name: str, most: int) -> Task:
     paths, labels = sample(name, most)
-    yield from [(Recognizer().describe(paths), labels)] * runs
+    return Recognizer().describe(paths), labels
 
 
 def mosaic_tasks(runs: int) -> Iterator[Task]:
@@ -105,8 +110,8 @@ def unseen(_: argparse.Namespace) -> Iterator[Row]:
     ]
     for name, tasks, foreign in (
         ("Outex's textures", mosaic_tasks(20), np.vstack([noise, faces])),
-        ("Steel (NEU)", folder_tasks("neu", 75, 20), np.vstack([noise, faces])),
-        ("Caltech-101", folder_tasks("caltech101", SHOTS + TESTED, 6), noise),
+        ("Steel (NEU)", [folder_task("neu", 75)] * 20, np.vstack([noise, faces])),
+        ("Caltech-101", [folder_task("caltech101", SHOTS + TESTED)] * 6, noise),
     ):
         runs = np.array([unseen_figures(task, seed, foreign) for seed, task in enumerate(tasks)])
         mean = runs.mean(axis=0)
@@ -115,6 +120,42 @@ def unseen(_: argparse.Namespace) -> Iterator[Row]:
             f"{mean[0]:.3f} ± {runs[:, 0].std(ddof=1):.3f}",
             *map("{:.1f} %".format, mean[1:]),
         ]
+
+
+def turned_away(task: Task, classes: int, count: int, seed: int) -> float:
+    """The share of 40 new images that a model of `count` random examples turns away."""
+    (rows, labels), rng = task, np.random.default_rng(seed)
+    chosen = rng.permutation(np.unique(labels))[:classes]
+    members = np.array(
+        [rng.permutation(np.flatnonzero(labels == c))[: (count + 40) // classes] for c in chosen]
+    )
+    train, new = (part.ravel() for part in np.hsplit(members, [count // classes]))
+    model = Recognizer().fit_features(rows[train], labels[train] if classes > 1 else None)
+    return float(np.mean(model.familiarity_features(rows[new]) < THRESHOLD))
+
+
+def rates(_: argparse.Namespace) -> Iterator[Row]:
+    """Good images that are turned away, over many models, and the standard error of the mean."""
+    noise = ndimage.gaussian_filter(
+        np.random.default_rng(0).normal(size=(400, 64, 64)), (0, 1.5, 1.5)
+    )
+    sets = {"smoothed noise": noise} | {
+        name: sorted(folder("flaws").glob(f"{name}/*/good/*"))
+        for name in ("commutators", "fabric1", "fabric2")
+    }
+    good = {name: Recognizer().describe(images, flaws=True) for name, images in sets.items()}
+    tasks = {f"One class: {name}": ((rows, np.zeros(len(rows))), 1) for name, rows in good.items()}
+    wholes = np.vstack(list(good.values()))[:, : Recognizer().make_features().count]
+    tasks["Two of those four"] = (wholes, np.repeat(list(good), list(map(len, good.values())))), 2
+    tasks["Five classes of steel"] = folder_task("neu", 75), 5
+    tasks["Ten of Caltech-101"] = folder_task("caltech101", SHOTS + TESTED), 10
+    yield ["Examples", *map(str, MODELS)]
+    for name, (task, classes) in tasks.items():
+        shares = (
+            100 * np.array([turned_away(task, classes, count, seed) for seed in range(models)])
+            for count, models in MODELS.items()
+        )
+        yield [name, *(f"{s.mean():.1f} ± {s.std(ddof=1) / len(s) ** 0.5:.1f}" for s in shares)]
 
 
 def network_familiarity(name: str) -> Callable[[list[Any], list[Any]], np.ndarray]:
@@ -172,7 +213,33 @@ def times(_: argparse.Namespace) -> Iterator[Row]:
         yield [str(n_jobs), f"{fitting:.1f} s", f"{alone:.1f} ms", *ratios]
 
 
-TABLES = {"unseen": unseen, "flaws": flawed, "time": times}
+def growth(_: argparse.Namespace) -> Iterator[Row]:
+    """CPU time and memory on one thread. After Caltech's images come the same upside down."""
+    paths, labels = sample("caltech101", 1000)
+    turned = (Image.open(path).transpose(Image.Transpose.FLIP_TOP_BOTTOM) for path in paths)
+    order = np.random.default_rng(0).permutation(len(paths))
+    rows = np.vstack([Recognizer().describe(images)[order] for images in (paths, turned)])
+    labels = np.tile(labels[order], 2)
+    model = Recognizer(n_jobs=1).fit_features(rows[:200], labels[:200])
+    model.partial_fit_features(rows[-1:], labels[-1:])
+    yield ["Examples", "Fit", "Its peak memory", "One more"]
+    for count in (1000, 2000, 4000, 7000, 10_000):
+        tracemalloc.start()
+        started = time.process_time()
+        model.fit_features(rows[:count], labels[:count])
+        fitted, peak = time.process_time(), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        model.partial_fit_features(rows[-1:], labels[-1:])
+        more = time.process_time() - fitted
+        yield [
+            f"{count:,}",
+            f"{fitted - started:.1f} s",
+            f"{peak / 1e6:.0f} MB",
+            f"{1e3 * more:.0f} ms",
+        ]
+
+
+TABLES = {"rates": rates, "unseen": unseen, "flaws": flawed, "time": times, "growth": growth}
 
 
 def main() -> None:

@@ -77,7 +77,9 @@ class FuzzyARTMAP(ClassifierMixin, ArtEstimator):
         How many categories each voter has.
     range_ : (2, M) array
         The values that scale to 0 and to 1. A few rows that lie far from all others do not
-        widen it: their boxes lie outside it.
+        widen it: their boxes lie outside it. A value is wild in this way if an empty stretch of
+        half the others' span parts it from them, and there are at least 20 rows. A query beyond
+        the range is answered as the nearest point within it, or within such a box.
 
     Examples
     --------
@@ -137,7 +139,8 @@ class FuzzyARTMAP(ClassifierMixin, ArtEstimator):
         """Learn the rows of X once, on top of what is known.
 
         New classes may come at any time; `classes` only reserves columns of `predict_proba`.
-        Without `bounds` the range grows to hold X, and the boxes keep their place.
+        Without `bounds` the range grows to hold X, and the boxes keep their place. A stream keeps
+        its rows, in saved models too, until it has seen 64, and starts afresh if one proves wild.
 
         Shuffling a small batch cannot make the voters differ. So if X has fewer than half as many
         rows as came before, each voter has its own vigilance: from `vigilance` for the first to

@@ -44,6 +44,9 @@ class NearestSubspaceMatcher(ClassifierMixin, FittedSubspaces):
     as both views unless `routing` is passed, here and then to every method. Labels are optional.
     float32 data gives a float32 model, anything else a float64 one.
 
+    The clusters are those of scikit-learn's `KMeans(n_init=1)`, but a table of over 500 columns is
+    seeded from a sample. Principal axes are exact up to 500 rows or columns, and iterative beyond.
+
     Parameters
     ----------
     n_clusters : int

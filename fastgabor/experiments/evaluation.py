@@ -78,13 +78,16 @@ def evaluate(
         or "images".
     model : path or recogniser, or a list or dict of them
         Trained already, and scored as it is: on the test part, or else on all the images.
-        `methods` is then empty by default.
+        `methods` is then empty by default, and needs a fixed split. An image that the model turns
+        away counts as right only if the model never learnt its class.
     test : path or (images, labels)
         The test part, given apart from `images`.
     part : {"test", "val"}
         The part to score. By default "test" or, if there is none, "val".
     groups : array
-        A value for each image, such as its patient or video. No split cuts a group in two.
+        A value for each image, such as its patient or video. Random splits keep each group
+        on one side, and a fixed split that cuts one is refused. Groups do not bind the folds that
+        choose a method's settings within its training images.
     splits : int, splitter or pairs of indices
         How many random splits, or draws from a train part. Or a scikit-learn splitter, or pairs
         of training and test indices, which go before the set's own split.

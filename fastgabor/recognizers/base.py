@@ -63,8 +63,16 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         return self.classes_[self._scores(X).argmax(axis=1)]
 
     def describe(self, images: Images) -> np.ndarray:
-        """One float32 row for each image. It depends on the parameters, not on `fit`."""
-        return self._described(images, self.make_features())
+        """One float32 row for each image. It depends on the parameters, not on `fit`.
+
+        But named bands come in the order that the model was fitted with.
+        """
+        features, fitted = self.make_features(), vars(self).get("features_")
+        if fitted is not None and fitted.band_names and features.color == "bands":
+            features = dataclasses.replace(
+                features, bands=fitted.bands, band_names=fitted.band_names
+            )
+        return self._described(images, features)
 
     def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
         """Forget everything, then learn the images X with the labels y."""

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.linear_model import SGDClassifier
@@ -142,3 +143,31 @@ def test_hamiltons_protocol(data):
     means = [np.mean([accuracy(rows, background) for _ in range(10)]) for rows in categories]
     assert np.mean(means) >= 0.88
     assert min(means) >= 0.85
+
+
+def write_channels(folder, order, names=("nuclei", "actin", "tubulin", "membrane", "golgi")):
+    """OME-TIFFs whose class is the channel that has stripes."""
+    folder.mkdir()
+    for number in range(8):
+        planes = np.random.default_rng(number).normal(100, 5, (5, 24, 24))
+        planes[number % 2] += 40 * np.cos(np.arange(24))
+        metadata = {"axes": "CYX", "Channel": {"Name": [names[at] for at in order]}}
+        path = folder / f"{number}.ome.tif"
+        tifffile.imwrite(path, planes[order].astype(np.uint16), metadata=metadata)
+    return sorted(folder.iterdir())
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_named_channels_are_matched_by_name(method, tmp_path):
+    plain = write_channels(tmp_path / "plain", [0, 1, 2, 3, 4])
+    swapped = write_channels(tmp_path / "swapped", [1, 0, 2, 4, 3])
+    others = write_channels(tmp_path / "others", [0, 1, 2, 3, 4], ["a", "b", "c", "d", "e"])
+    model, labels = small_artmap(kind="energy", color="bands"), np.arange(8) % 2
+    getattr(model, method)([*plain[:4], *swapped[4:]], labels)
+    fastgabor.save(model, tmp_path / "m")
+    model = fastgabor.load(tmp_path / "m")
+    assert model.predict(swapped).tolist() == labels.tolist()
+    assert_array_equal(model.predict_proba(swapped), model.predict_proba(plain))
+    assert_array_equal(model.describe(swapped), model.describe(plain))
+    with pytest.raises(ValueError, match="nuclei"):
+        model.predict(others)

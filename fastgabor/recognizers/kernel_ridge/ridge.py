@@ -16,7 +16,7 @@ _SIZE_POWER = 0.55
 SHARPNESS_PRIOR, _BIAS_PRIOR = 0.7, 0.5  # Standard deviations, in logs and logits.
 _JITTER = 1e-3  # Keeps the kernel of the centres invertible when some are copies.
 _CHUNK = 2048
-_HEAVIEST, _HEAVIEST_CLASS = 4, 10  # See `relative_weights`.
+_HEAVIEST = 4  # See `relative_weights`.
 _NOISES = 1e-4, 1e3  # Less would drown in the kernel's rounding, and more would drown the kernel.
 
 Penalty = float | np.ndarray  # For all examples, or for each.
@@ -96,7 +96,7 @@ def relative_weights(labels: np.ndarray, sample_weights: np.ndarray) -> np.ndarr
     """Positive weights with a mean of 1, bounded so that the heavy ones cannot silence the rest.
 
     No example counts more than 4 times its class's upper quartile, unless a tenth of all examples
-    are that heavy. A class's mean weight stays within a factor of 10 of the median class's.
+    are that heavy. A class's mean weight stays within a factor of 4 of the median class's.
     """
     ranked, counts = sample_weights[np.lexsort((sample_weights, labels))], np.bincount(labels)
     quartiles = ranked[counts.cumsum() - counts + 3 * (counts - 1) // 4]
@@ -105,7 +105,7 @@ def relative_weights(labels: np.ndarray, sample_weights: np.ndarray) -> np.ndarr
     logs = np.log(sample_weights) - np.log(upper)[labels]  # In logs, nothing overflows.
     weights = np.exp(logs.clip(-30, np.log(_HEAVIEST)))
     levels = np.log(upper) + np.log(np.bincount(labels, weights) / counts)
-    bounded = (levels - np.median(levels)).clip(-np.log(_HEAVIEST_CLASS), np.log(_HEAVIEST_CLASS))
+    bounded = (levels - np.median(levels)).clip(-np.log(_HEAVIEST), np.log(_HEAVIEST))
     weights *= np.exp(bounded - levels + np.log(upper))[labels]
     return weights / weights.mean()
 

@@ -29,7 +29,8 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
     """Hamilton's recogniser (2013): 57,600 Gabor features, PCA to 50, and Fuzzy ARTMAP.
 
     `fit` chooses ARTMAP's vigilance by cross-validation on the training images, and weights the
-    classes so that each is equally likely, however many examples it had.
+    classes so that each is equally likely, however many examples it had. PCA sees a random sample
+    of any images beyond 2 GB of features, unless they come from a generator.
 
     Parameters
     ----------

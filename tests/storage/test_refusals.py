@@ -115,7 +115,8 @@ def test_the_other_byte_order(path):
 
 
 @pytest.mark.parametrize(
-    "name", ["recognizer", "artmap", "artmap-early", "expert", "matcher"]
+    "name",
+    ["recognizer", "artmap", "artmap-early", "expert", "matcher", "inspector-aligned", "detector"],
 )
 def test_every_array_is_checked(name, path):
     members = members_of(name, path)

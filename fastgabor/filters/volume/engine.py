@@ -13,7 +13,16 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, kernel, routine
 from artmap_nb.runtime.threads import runs, thread_map
-from artmap_nb.runtime.vectors import LANES, aligned_empty, fma, load, pointer_to, store
+from artmap_nb.runtime.vectors import (
+    LANES,
+    aligned_empty,
+    fma,
+    load,
+    padded,
+    pointer_to,
+    prefetch,
+    store,
+)
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import source_of
 from fastgabor.filters.reductions import SPARE, Uses, blank_row, reduce_row
@@ -25,7 +34,7 @@ from fastgabor.numerics.scratch import Scratch
 from fastgabor.numerics.table_cache import cached_table
 
 _CHUNK = 3 * LANES  # Columns that are summed at once. More would not fit 16 registers.
-_SLAB = 6  # Slices that a task makes. They share the reading of their neighbours.
+_SLAB = 3 << 18  # Voxels in a task's 4 to 12 slices, which share the reading of their neighbours.
 _STRIP = 16  # Rows that go through the last two passes together.
 _BAND = 1 << 17  # Voxels of each slice that a task makes, unless the kernel is tall.
 _LINES = 8  # Two for the last pass to read, four for it to write, and two for the response.
@@ -61,6 +70,7 @@ class _Pass(NamedTuple):
     offsets: np.ndarray
     step: int
     length: int
+    ahead: int  # The step from the source to what will be read next; 0 if that is in the cache.
 
 
 class _Task(NamedTuple):
@@ -99,7 +109,8 @@ def filter_volume(
     shape = volume.shape[1] - 1, volume.shape[0] - 1, width
     scales = _scales(bank)
     rows = max(_BAND // len(kept[2]), 4 * int(bank.shapes[:, 1].max()))
-    slices = min(_SLAB, -(-len(kept[0]) // threads))
+    area = min(rows * kept[1].step, shape[1]) * width
+    slabs = padded(-(-len(kept[0]) // min(max(_SLAB // area, 4), 12)), threads)
     out_steps = tuple(step // 4 for step in out.strides[:3])
 
     def run(part: tuple[slice, slice]) -> None:
@@ -114,9 +125,11 @@ def filter_volume(
             places = 1 + start + np.arange(len(x))
             sources = np.where(x < 0, 0, 1 + radii[2] + x - left)
             passes = (
-                _Pass(z % volume.shape[1] * volume.shape[2], box[0].step, len(box[0])),
-                _Pass(y * pitch, box[1].step, len(box[1])),
-                _Pass(places[: 2 * radii[2] + 1], 1, 1),
+                _Pass(
+                    z % volume.shape[1] * volume.shape[2], box[0].step, len(box[0]), volume[0].size
+                ),
+                _Pass(y * pitch, box[1].step, len(box[1]), _CHUNK),
+                _Pass(places[: 2 * radii[2] + 1], 1, 1, 0),
             )
             task = _Task(
                 passes,
@@ -132,7 +145,9 @@ def filter_volume(
             work = _work(planes * pitch + _LINES * line + SPARE)
             _filter_slab(volume, scale, task, uses, number == 0, pitch, line, work)
 
-    parts = itertools.product(runs(len(kept[0]), slices), runs(len(kept[1]), rows))
+    parts = itertools.product(
+        runs(len(kept[0]), -(-len(kept[0]) // slabs)), runs(len(kept[1]), rows)
+    )
     thread_map(run, list(parts), threads)
 
 
@@ -305,9 +320,13 @@ def _convolve(
     `out` is the first even result, the step to the next row, and the step to the odd results.
     """
     radius, weights = len(taps) - 1, pointer_to(taps, 0)
+    last = (results[1] - 1) * along.step + 2 * radius + 1
     for x in range(0, width, _CHUNK):
         column = pointer_to(source, x)
         for result in range(results[0], results[1]):
+            for row in range(result, last if along.ahead else 0, results[1] - results[0]):
+                prefetch(column, along.offsets[row] + along.ahead)
+                prefetch(column, along.offsets[row] + along.ahead + _CHUNK // 2)
             offsets = pointer_to(along.offsets, radius + result * along.step)
             centre, weight, zero = pointer_to(column, offsets[0]), constant(weights[0]), constant(0)
             a = load(centre, 0, LANES) * weight, zero

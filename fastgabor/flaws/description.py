@@ -7,7 +7,6 @@ import numpy as np
 from fastgabor.dense.cell_means import CELL, cell_means, log_planes, resized
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.raster import Raster
-from fastgabor.io.errors import ImageError
 
 COARSE = 4  # Fine cells along a coarse cell's side.
 OCTAVES, MAPS = 4, 8  # An octave's maps are six magnitudes, and the brightest and darkest line.
@@ -36,9 +35,7 @@ def describe(raster: Raster, colours: int, threads: int) -> Description:
     """With so many planes of colour, or of bands beyond the first. Grey has colours of 0."""
     logs = log_planes(raster, color=colours > 0)
     if min(raster.shape) < _SMALLEST_SIDE:
-        raise ImageError(
-            f"{raster.name}: is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels"
-        )
+        raise raster.error(f"is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels")
     logs[0] -= logs[0].mean()
     if any(missing := [colours + 1 - len(logs), *(-side % CELL for side in raster.shape)]):
         logs = np.pad(logs, [(0, 0), (0, missing[1]), (0, missing[2])], "symmetric")
@@ -50,7 +47,7 @@ def describe(raster: Raster, colours: int, threads: int) -> Description:
     levels = [(logs, 4, rows, columns), (logs, 2, rows, columns), (tones, 1, rows, columns)]
     octaves = [
         cell_means(resized(own[:1], (cell * y, cell * x), threads), _BANK, cell, True, threads)
-        for own, cell, y, x in [*levels, (tones, 1, 2 * coarse[0], 2 * coarse[1])]
+        for own, cell, y, x in [*levels, (tones, 2, *coarse)]
     ]
     contrasts = np.array([maps[:_ANGLES].mean() for maps in octaves], float)
     contrasts += _FAINT_OCTAVE * contrasts.mean() + 1e-9
@@ -60,7 +57,7 @@ def describe(raster: Raster, colours: int, threads: int) -> Description:
     # Tones are measured against the contrast too, and brought to the size of the other features.
     unit = max(10 * float(contrasts.mean()), 1e-3)
     fine = np.concatenate([tones / unit, *octaves[:-1]])
-    pooled = np.concatenate([resized(maps, coarse).stack().copy() for maps in (fine, octaves[-1])])
+    pooled = np.concatenate([resized(fine, coarse).stack(), octaves[-1]])
     means = pooled.mean(axis=(1, 2), keepdims=True)
     fine -= means[: len(fine)]
     grain = np.sort(means[len(tones) :].reshape(OCTAVES, MAPS)[:, :_ANGLES])

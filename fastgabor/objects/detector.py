@@ -17,7 +17,6 @@ from fastgabor.dense.cell_means import log_planes
 from fastgabor.dense.inputs import RasterInputs
 from fastgabor.images.raster import Raster, open_raster
 from fastgabor.images.resize import Shape
-from fastgabor.io.errors import ImageError
 from fastgabor.io.inputs import Images
 from fastgabor.objects import search, templates
 
@@ -39,7 +38,8 @@ class Detector(BaseEstimator):
     ----------
     scales
         The smallest and the largest size to look for, relative to the examples' median size, or
-        one number. Sizes are tried at six steps to a doubling, and may be changed after `fit`.
+        one number. Sizes are tried at six steps to a doubling, so a box may be 12 % too large or
+        small. They may be changed after `fit`.
     mirror
         Whether the object's mirror image counts too. The examples may then face either way.
     channel_axis, color, n_jobs
@@ -60,8 +60,8 @@ class Detector(BaseEstimator):
     >>> scene = rng.normal(100, 5, (120, 160))
     >>> scene[32:72, 80:120] += ring - 100
     >>> boxes = model.detect(scene)
-    >>> boxes["top"].tolist(), boxes["left"].tolist()
-    ([32], [80])
+    >>> np.rint((boxes["left"] + boxes["right"]) / 2).tolist()
+    [100.0]
     """
 
     def __init__(
@@ -203,16 +203,14 @@ class Detector(BaseEstimator):
 def _example(raster: Raster) -> np.ndarray:
     logs = log_planes(raster, color=False)
     if min(raster.shape) < _SMALLEST_SIDE:
-        raise ImageError(
-            f"{raster.name}: is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels"
-        )
+        raise raster.error(f"is {raster.shape}, but a side needs {_SMALLEST_SIDE} pixels")
     if logs.min() == logs.max():
-        raise ImageError(f"{raster.name}: is blank, so it shows no object")
+        raise raster.error("is blank, so it shows no object")
     return logs
 
 
 def _scales_in(given: float | Sequence[float]) -> list[float]:
-    """The scales to try, rising. They include 1 if it is in the range, which most objects are near."""
+    """The scales to try, rising. They include the examples' own size if that is in the range."""
     ends = [
         check_number("each of scales", end, _SMALLEST_SCALE, _LARGEST_SCALE)
         for end in np.ravel(given).tolist()

@@ -22,7 +22,7 @@ def _controller_with(scipy: bool, scikit_learn: bool) -> ThreadpoolController:
 
 
 class _Hold:
-    """The process's own settings: the first of concurrent callers sets, and the last restores."""
+    """Settings of the whole process. The first caller changes them, and the last restores them."""
 
     def __init__(self) -> None:
         self.renew()

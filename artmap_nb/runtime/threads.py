@@ -1,12 +1,11 @@
 """One thread pool for serial kernels, which concurrent callers share and which survives a fork."""
 
-import collections
 import contextlib
 import functools
-import itertools
 import os
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from artmap_nb.runtime import cores
@@ -59,14 +58,16 @@ def thread_map(
                 seat.release()
 
     seats = [threading.Lock() for _ in range(threads - 1)]
-    tasks = [functools.partial(assist, seat) for seat in seats]
-    pool = _pool
+    offer = [assist]  # Emptied at the end, so that a task still in the queue holds no results.
     try:
-        pool.offer(tasks)
+        # The caller works alone if no thread may start, as after the main thread has ended.
+        with contextlib.suppress(RuntimeError):
+            for seat in seats:
+                _pool().submit(_take_up, offer, seat)
         work()
     finally:
         stopped = True
-        pool.withdraw(tasks)
+        offer.clear()
         for seat in seats:  # Waits for a helper at work, and shuts out one that is still waking.
             seat.acquire()
     if errors:
@@ -74,69 +75,16 @@ def thread_map(
     return results
 
 
-class _Pool:
-    """Helper threads, started as they are needed.
-
-    `ThreadPoolExecutor` refuses work once the main thread has ended, and takes several times as
-    long to hand it over. Every step here is one atomic operation, so none needs a lock.
-    """
-
-    def __init__(self) -> None:
-        self.tasks: collections.OrderedDict[Callable[[], None], None] = collections.OrderedDict()
-        self.sleepers: list[threading.Lock] = []
-        self.numbers = itertools.count(1)
-
-    def offer(self, tasks: Sequence[Callable[[], None]]) -> None:
-        """Let free helpers run `tasks`. The caller wakes one, and each wakes two more."""
-        for task in tasks:
-            self.tasks[task] = None
-        self._wake()
-
-    def withdraw(self, tasks: Sequence[Callable[[], None]]) -> None:
-        """Take back those of `tasks` that no helper has taken."""
-        for task in tasks:
-            self.tasks.pop(task, None)
-
-    def _wake(self) -> None:
-        try:
-            self.sleepers.pop().release()  # The last to sleep has the warmest cache.
-        except IndexError:
-            if (number := next(self.numbers)) < cores.usable_cores():
-                helper = threading.Thread(
-                    target=self._serve, name=f"fastgabor-{number}", daemon=True
-                )
-                with contextlib.suppress(RuntimeError):  # No more threads: callers do the work.
-                    helper.start()
-
-    def _serve(self) -> None:
-        alarm = threading.Lock()
-        alarm.acquire()
-        while True:
-            while self._run_a_task():
-                pass
-            self.sleepers.append(alarm)
-            if self.tasks:  # Offered while this thread was neither looking nor asleep.
-                self._wake()
-            alarm.acquire()
-
-    def _run_a_task(self) -> bool:
-        try:
-            task, _ = self.tasks.popitem(last=False)
-        except KeyError:
-            return False
-        for _ in range(min(2, len(self.tasks))):
-            self._wake()
-        task()
-        return True
+def _take_up(offer: list[Callable[[threading.Lock], None]], seat: threading.Lock) -> None:
+    for assist in offer:
+        assist(seat)
 
 
-def _forget_threads() -> None:
-    global _pool
-    cores.usable_cores.cache_clear()
-    _pool = _Pool()
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, cores.usable_cores() - 1), "fastgabor")
 
 
-_pool = _Pool()
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+if hasattr(os, "register_at_fork"):  # A child has none of the threads, and may have other cores.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=cores.usable_cores.cache_clear)

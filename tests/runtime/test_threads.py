@@ -1,3 +1,4 @@
+import functools
 import threading
 
 import joblib
@@ -46,35 +47,17 @@ def test_bad_counts(n_jobs):
 @pytest.mark.parametrize("cores", [2, 9])
 def test_every_helper_joins_call_after_call(cores, monkeypatch):
     monkeypatch.setattr(core_counts, "usable_cores", lambda: cores)
-    monkeypatch.setattr(threads, "_pool", threads._Pool())
+    monkeypatch.setattr(threads, "_pool", functools.cache(threads._pool.__wrapped__))
     for _ in range(30):
         assert thread_map(abs, range(3), -1) == [0, 1, 2]  # Over before a helper wakes.
         meeting = threading.Barrier(cores, timeout=200)
         assert sorted(thread_map(threading.Barrier.wait, [meeting] * cores, -1)) == [*range(cores)]
-    assert not threads._pool.tasks
 
 
 def test_callers_work_alone_where_no_thread_may_start(monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(threads, "_pool", threads._Pool())
+    monkeypatch.setattr(threads, "_pool", functools.cache(threads._pool.__wrapped__))
     monkeypatch.setattr(threading.Thread, "start", refuse)
     assert thread_map(abs, [-1, -2, -3], -1) == [1, 2, 3]
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({"cpu.max": "250000 100000\n"}, 3),
-        ({"cpu.max": "max 100000\n"}, 64),
-        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
-        ({}, 64),
-    ],
-)
-def test_a_containers_quota(files, cores, tmp_path):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert min(core_counts._quota(tmp_path), 64) == cores

@@ -71,7 +71,7 @@ def screen_pairs(
 ) -> None:
     """Bound the extents of `count` boxes for a block.
 
-    codes: (rows, columns), in memory for BLOCK rows. norms: (categories,).
+    codes: (BLOCK or more, columns). norms: (categories,).
     extents: (BLOCK or more, categories).
     """
     pitch, stride = codes.shape[1], extents.shape[1]
@@ -80,12 +80,6 @@ def screen_pairs(
         start = tile * (columns + 1)
         sum0 = sum1 = sum2 = sum3 = splat(np.int32(0), WIDTH)
         norm, size = load(pairs, start + WIDTH * columns, WIDTH), whole - load(norms, tile, WIDTH)
-        if len(codes) == 1:  # As in a stream.
-            for column in range(columns):
-                weights = load(pairs, start + WIDTH * column, WIDTH)
-                sum0 = _add_minima(sum0, weights, broadcast(codes, column))
-            store(extents, tile, fma(_less_halves(norm, sum0), step, size))
-            continue
         for column in range(columns):
             weights = load(pairs, start + WIDTH * column, WIDTH)
             sum0 = _add_minima(sum0, weights, broadcast(codes, column))

@@ -53,9 +53,7 @@ def training_kernel(narrow: bool) -> Callable[..., int]:
             block = samples[start : start + step]
             if narrow:
                 coarse.encode_pairs(block, net.scaling, codes)
-                coarse.screen_pairs(
-                    codes[: len(block)], net.pairs, net.norms, count, columns, extents
-                )
+                coarse.screen_pairs(codes, net.pairs, net.norms, count, columns, extents)
             else:
                 encode(block, net.scaling, codes)
                 screen_wide(codes, (0, len(block)), net.table, (0, count), extents)

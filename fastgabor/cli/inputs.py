@@ -1,7 +1,6 @@
 """What the commands that read images share: their inputs, bad files, progress and status."""
 
 import argparse
-import contextlib
 import dataclasses
 import sys
 from collections.abc import Iterable, Iterator
@@ -69,12 +68,16 @@ class Reader:
         progress = Progress(len(inputs), show=not self.arguments.quiet)
         extractor = Extractor(features, None, chosen_on_error(self.arguments), self.arguments.jobs)
         batches = extractor.batches(inputs, progress=progress)
-        with contextlib.closing(batches), advice("--skip-errors goes on without it"):
+        try:
             for batch in batches:
                 self.failures += batch.failures
                 for line in skipped_lines(batch.failures):
                     progress.say(line)
                 yield batch
+        except ImageError as error:
+            raise ImageError(f"{error} (--skip-errors goes on without it)") from error
+        finally:
+            batches.close()
 
     def status(self) -> int:
         """The command's exit status."""
@@ -90,12 +93,3 @@ def skipped_status(skipped: int, total: int) -> int:
     if skipped:
         print(f"fastgabor: skipped {skipped:,} of {total:,} images", file=sys.stderr)
     return SKIPPED if skipped else 0
-
-
-@contextlib.contextmanager
-def advice(text: str) -> Iterator[None]:
-    """Add to the message of a bad file what the user can do about it."""
-    try:
-        yield
-    except ImageError as error:
-        raise ImageError(f"{error} ({text})") from error

@@ -121,7 +121,7 @@ def _compacted(table: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 class _Timed:
-    """A view, its table, and the CPU time an image of each run of images."""
+    """A view, its table, and the CPU time for one image as measured in each run of images."""
 
     def __init__(self, view: View, images: int) -> None:
         self.view, self.table = view, np.empty((images, view.count), np.float32)

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import importlib.util
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -16,12 +16,6 @@ from fastgabor.io.extras import missing_extra
 _LIBRARIES = ("torch", "torchvision", "transformers", "timm")
 _BATCH = 8  # On one thread, larger batches are no quicker.
 _UNUSED_WEIGHTS = ("pooler", "mask_token", "num_batches_tracked")
-
-
-class _Loaded(NamedTuple):
-    processor: Any
-    model: Any
-    has_pooler: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +67,8 @@ class PretrainedNetwork(RgbDescriptor):
         return np.hstack([summary, hidden.mean(axis=1)]) if hidden.ndim == 3 else summary
 
     @functools.cached_property
-    def _loaded(self) -> _Loaded:
+    def _loaded(self) -> tuple[Any, Any, bool]:
+        """The image processor, the network, and whether its pooler has weights."""
         if missing := [name for name in _LIBRARIES if importlib.util.find_spec(name) is None]:
             need = f"the network {self.name} needs more libraries"
             raise missing_extra(need, " ".join(missing), "networks")
@@ -94,7 +89,7 @@ class PretrainedNetwork(RgbDescriptor):
             model.config.mask_ratio = 0.0
         tower = getattr(model, "vision_model", model)  # Of a model that also reads text.
         tower = tower.eval().to(memory_format=torch.channels_last)
-        return _Loaded(processor, tower, not any("pooler" in key for key in absent))
+        return processor, tower, not any("pooler" in key for key in absent)
 
 
 @contextlib.contextmanager

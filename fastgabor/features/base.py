@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -76,7 +76,8 @@ class Features(abc.ABC):
     def reader(self) -> ImageReader:
         """What decodes images as these options ask."""
         draft = self.input_shape if self.draft else None
-        return _reader(self.channel_axis, self.color == "bands", self.alpha, draft, self.bands)
+        layout = Layout(self.channel_axis, self.color == "bands")
+        return ImageReader(layout, self.alpha, draft, self.bands)
 
     def fitted_to(self, inputs: Inputs) -> tuple[Self, Inputs]:
         """These features for the first image's bands, and the inputs to use from now on."""
@@ -187,13 +188,6 @@ class Features(abc.ABC):
     def filter_columns(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The wavelength and angle of each feature of an index, where the bank knows them."""
         return described_filters(self.bank, columns["filter"]) if "filter" in columns else {}
-
-
-@functools.lru_cache(16, typed=True)
-def _reader(
-    axis: int | None, bands: bool, alpha: bool, draft: Callable[[Shape], Shape] | None, count: int
-) -> ImageReader:
-    return ImageReader(Layout(axis, bands), alpha, draft, count)
 
 
 def described_filters(bank: GaborBank, filters: np.ndarray) -> dict[str, np.ndarray]:

@@ -40,20 +40,15 @@ class Edges(Features):
         return as_shape(self.size)
 
     def fill_run(self, pixels: Pixels, rows: np.ndarray, threads: int) -> Errors:
-        return self.fill_edges(pixels, rows, threads)
-
-    def fill_edges(self, pixels: Pixels, rows: np.ndarray, threads: int) -> Errors:
         """Fill the start of each row, which may be longer than the edges."""
         shapes, channels = self._shapes(), 3 if self.opponent else 1
         each = len(self.bank) * sum(map(math.prod, shapes))
-        starts = np.arange(0, rows.size, rows.shape[1])
-        if channels > 1:
-            starts = np.add.outer(starts, each * np.arange(channels)).ravel()
+        starts = np.add.outer(np.arange(0, rows.size, rows.shape[1]), each * np.arange(channels))
         values = rows.reshape(-1)
         for height, width in shapes:
             planes = prepare(pixels, (height, width), color=channels > 1, threads=threads)
             filtering = Filtering(planes, self.bank, "mirror", magnitude=True, threads=threads)
-            filtering.run(write_maps, values, starts, (0, height, 0, width), REAL)
+            filtering.run(write_maps, values, starts.ravel(), (0, height, 0, width), REAL)
             values = values[len(self.bank) * height * width :]
         centre_rows(rows, channels * each)
         return planes.errors()

@@ -69,7 +69,7 @@ class Linear(Features):
 def _plan(
     engine: Engine, bank: GaborBank, grid: Shape, height: int, width: int, turned: int
 ) -> FusedPlan | None:
-    """The fused engine's for a tall plane, unless the FFT engine is asked for or the faster."""
+    """The fused engine's plan for a tall plane; None if the FFT engine is chosen or is faster."""
     shape = (width, height) if turned else (height, width)
     if engine == "fused" or (engine == "auto" and _fused_is_faster(bank, shape, grid)):
         return FusedPlan(bank, height, width, bool(turned), grid)

@@ -23,9 +23,8 @@ _REGION_BLUR = 0.5  # In regions.
 _STEPS = 12  # In a full turn.
 _TURNS = (6, 3, 4, 8)  # Sums of (0 or 6), (0 or 3) and (0, 4 or 8) steps give each turn once.
 _PATTERN = 3 * SLOTS
-_WEIGHTED = (
-    REGIONS + 1
-) * SLOTS  # One third of a pattern, weighted for each column of regions and the whole.
+# One third of a pattern, weighted for each column of regions and the whole.
+_WEIGHTED = (REGIONS + 1) * SLOTS
 _AT_ONCE = 2 if LANES == 16 else 1  # Places whose sums fit the registers.
 _PRODUCTS = 6 * SLOTS  # Rows of second moments: for each two thirds of a pattern, each slot.
 
@@ -107,14 +106,8 @@ def _smooth_and_slope(length: int, blur: float) -> np.ndarray:
 
 def _as_banded(matrix: np.ndarray) -> Banded:
     """Without the taps that float32 would lose."""
-    kept = abs(matrix) > 1e-7
-    first, count = (
-        kept.argmax(axis=1),
-        int((matrix.shape[1] - kept[:, ::-1].argmax(axis=1) - kept.argmax(axis=1)).max()),
-    )
-    first = np.minimum(first, matrix.shape[1] - count)
-    taps = np.take_along_axis(matrix * kept, first[:, None] + np.arange(count), 1)
-    return banded(first, taps.astype(float), ROWS)
+    taps = np.where(abs(matrix) > 1e-7, matrix, 0).astype(float)
+    return banded(np.zeros(len(taps), np.int64), taps, ROWS)
 
 
 def working_memory(side: int) -> int:

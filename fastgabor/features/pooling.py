@@ -4,8 +4,6 @@ Each tile leaves a patch of the grid, and patches are added in the order of the 
 do not depend on which thread had which tile.
 """
 
-from typing import Any
-
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
@@ -48,7 +46,7 @@ def _resizing(shape: Shape, grid: Shape) -> tuple[np.ndarray, list[Banded]]:
 
 
 @routine
-def _reached(plane: Any, tile: Any, grid: Shape) -> tuple[Shape, Shape]:
+def _reached(plane: np.record, tile: np.record, grid: Shape) -> tuple[Shape, Shape]:
     """The blocks of the grid's rows, and those of its columns, that a tile adds to."""
     top, bottom = samples_reached(tile.top, tile.bottom, plane.height, grid[0])
     left, right = samples_reached(tile.left, tile.right, plane.width, grid[1])
@@ -137,13 +135,7 @@ def _add_patches(
             for slot in range(group.count):
                 patch = pointer_to(patches, start + slot * tall)
                 target = pointer_to(out[tile.plane, group.maps[slot]], top * grid[1] + left)
-                _add_transposed((patch, lines), width, height, (target, grid[1]))
+                for y in range(height):
+                    for x in range(width):
+                        target[y * grid[1] + x] += patch[x * lines + y]
             start += (columns[1] - columns[0]) * ROWS * lines
-
-
-@routine
-def _add_transposed(source: Any, height: int, width: int, out: Any) -> None:
-    """`out[:width, :height] += source[:height, :width].T`, for two (pointer, pitch)."""
-    for x in range(width):
-        for y in range(height):
-            out[0][x * out[1] + y] += source[0][y * source[1] + x]

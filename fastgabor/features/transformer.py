@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 
 from fastgabor.extraction.extractor import Extractor, open_inputs
 from fastgabor.features.kinds import feature_names, features_of
@@ -78,7 +79,7 @@ class GaborFeatures(FeatureOptions, TransformerMixin, BaseEstimator):
     def _check_state(self) -> None:
         features_of(self)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         tags.input_tags.two_d_array = False

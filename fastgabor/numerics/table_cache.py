@@ -55,7 +55,7 @@ def cached_table(build: Builder) -> Builder:
 
 
 def table_space(size: int) -> np.ndarray:
-    """float32 values for a table, cut from a slab. Small pages cost more than the filling."""
+    """Room for a float32 table, cut from a large array, whose pages are quicker to obtain."""
     if size > _SLAB // 8:
         return np.empty(size, np.float32)
     if len(rest := getattr(_tables.slab, "rest", ())) < max(size, 1):
@@ -72,4 +72,4 @@ def forget_tables() -> None:
 def _bytes_in(value: Any) -> int:
     if isinstance(value, tuple | list):
         return sum(map(_bytes_in, value))
-    return getattr(value, "nbytes", 0) + 4096  # The surcharge bounds the number of tiny tables.
+    return getattr(value, "nbytes", 0) + 4096  # The extra page limits the number of tiny tables.

@@ -25,12 +25,6 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _CELLS_AT_ONCE = 1 << 18
 
 
-def write_table(columns: Columns, path: PathLike) -> None:
-    """Write a whole table to a name that ends in .csv or .parquet."""
-    with table_writer(path) as append:
-        append(columns)
-
-
 @contextlib.contextmanager
 def table_writer(path: PathLike) -> Iterator[Callable[[Columns], None]]:
     """A function that appends rows, all with the same columns. `path` appears when complete."""
@@ -39,18 +33,13 @@ def table_writer(path: PathLike) -> Iterator[Callable[[Columns], None]]:
         yield append
 
 
-def check_table(path: PathLike, width: int = 0) -> str:
+def check_table(path: PathLike) -> str:
     """The ending of a table's name. Call this before the work, to refuse a bad table early."""
     suffix = PurePath(path).suffix.lower()
     if suffix not in (".csv", ".parquet"):
         raise ValueError(f"{os.fspath(path)}: a table's name must end in .csv or .parquet")
     if suffix == ".parquet":
         require("pyarrow.parquet", "a .parquet output")
-    elif width > MAX_CSV_COLUMNS:
-        raise ValueError(
-            f"{os.fspath(path)}: {width:,} columns are more than the {MAX_CSV_COLUMNS:,} that a "
-            "spreadsheet opens; write a .parquet file"
-        )
     return suffix
 
 

@@ -27,8 +27,13 @@ def test_a_table_in_parts_reads_back_exactly(tmp_path, monkeypatch, library, kin
     np.testing.assert_allclose(found["x"].to_numpy(), columns["x"], rtol=1e-11)
 
 
+def write_table(columns, path):
+    with tables.table_writer(path) as append:
+        append(columns)
+
+
 def test_text_is_no_formula_and_is_unicode(tmp_path):
-    tables.write_table({"=a": ["=1+1", "@x", "'-y", "\udce9", None]}, path := tmp_path / "t.csv")
+    write_table({"=a": ["=1+1", "@x", "'-y", "\udce9", None]}, path := tmp_path / "t.csv")
     assert path.read_text() == "'=a\n'=1+1\n'@x\n''-y\n\\udce9\n\n"
 
 
@@ -44,10 +49,8 @@ def test_a_failure_leaves_the_old_table(tmp_path, kind):
 def test_refusals():
     with pytest.raises(ValueError, match=r"must end in \.csv or \.parquet"):
         tables.check_table("t.xlsx")
-    with pytest.raises(ValueError, match="20,000 columns"):
-        tables.check_table("t.csv", 20_000)
 
 
 def test_text_after_a_number_is_still_text(tmp_path):
-    tables.write_table({"label": [-1, "=1,2"]}, tmp_path / "t.csv")
+    write_table({"label": [-1, "=1,2"]}, tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text() == 'label\n-1\n"\'=1,2"\n'

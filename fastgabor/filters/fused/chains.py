@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MOST_OLD_SHIFTS = 3  # That are tried beside those which earlier terms do not reach.
-_ROUNDING = 3e-8  # Of a float32 row. It keeps the weights small.
+_MOST_OLD_SHIFTS = 3  # A chain may also use so many shifts that earlier terms already cover.
+_ROUNDING = 3e-8  # A float32 row's relative error. Allowing for it keeps the weights small.
 
 
 class Term(NamedTuple):
@@ -20,7 +20,7 @@ class Term(NamedTuple):
     down: np.ndarray
     along: np.ndarray
     part: int
-    limits: np.ndarray  # On an error's gain on noise, and on a smooth image.
+    limits: np.ndarray  # The largest error that is allowed on noise, and on a smooth image.
 
 
 class Chain(NamedTuple):

@@ -71,7 +71,7 @@ def operators_for(bank: GaborBank, turned: bool, width: int, grid_columns: int) 
     reads = resize.weights != 0
     low = np.where(reads.any(axis=1), reads.argmax(axis=1), span)
     high = np.where(reads.any(axis=1), span - reads[:, ::-1].argmax(axis=1), 0)
-    # Made to rise, and to start with the block, by taking in zeros.
+    # Bands are widened over zeros, so that the first starts at 0 and their ends never go back.
     high = np.maximum.accumulate(high, axis=1)
     low = np.minimum.accumulate(np.minimum(low, high)[:, ::-1], axis=1)[:, ::-1] * [0, 1, 1]
     return Operators(weights, starts, resize.spans[:, :1] + np.hstack([low, high]))

@@ -42,18 +42,6 @@ class TwoViews(Edges):
         edges = self.count - math.prod(self.pixel_shape)
         return rows[..., :edges], rows[..., edges:]
 
-    def index(self) -> np.recarray:
-        """The edges' records and then the pixels', which have no level, filter or wave."""
-        edges, pixels = super().index(), np.indices(self.pixel_shape).reshape(3, -1)
-        view = np.zeros(pixels.shape[1], edges.dtype).view(np.recarray)
-        view["level"] = view["filter"] = -1
-        view["row"], view["column"] = pixels[1:]
-        for name in {"wavelength", "angle"}.intersection(edges.dtype.names or ()):
-            view[name] = np.nan
-        if self.color:
-            view["channel"] = np.array(self.channels)[pixels[0]]
-        return np.concatenate([edges, view]).view(np.recarray)
-
     def input_shape(self, shape: Shape) -> Shape:
         height, width = map(max, as_shape(self.size), as_shape(self.pixel_size))
         return height, width
@@ -62,7 +50,8 @@ class TwoViews(Edges):
         return 1.5 * Edges(bank=self.bank, size=self.size, color=self.color).cost(shape)
 
     def fill_run(self, pixels: Pixels, rows: np.ndarray, threads: int) -> Errors:
-        errors, (channels, height, width) = self.fill_edges(pixels, rows, threads), self.pixel_shape
+        errors = super().fill_run(pixels, rows, threads)
+        channels, height, width = self.pixel_shape
         planes = prepare(pixels, (height, width), color=self.opponent, threads=threads)
         # The channels have zero mean and their variances sum to 1, so their length is known.
         gain = np.float32(max(1, height * width - 1) ** -0.5)

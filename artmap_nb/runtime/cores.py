@@ -1,9 +1,12 @@
 """How many threads a call may use."""
 
+import contextlib
 import functools
+import math
 import numbers
 import os
 import sys
+from pathlib import Path
 
 
 def check_n_jobs(n_jobs: int | None) -> None:
@@ -34,7 +37,19 @@ def _share_of_cores() -> int:
 
 @functools.cache
 def usable_cores() -> int:
-    """The cores that this process may use, within its affinity and its container's quota."""
-    import joblib  # Slow to import, and small calls never count the cores.
+    """The cores that this process may use, as joblib counts them; it is slow to import."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    limits = [len(affinity(0)) if affinity else os.cpu_count() or 1, _quota(Path("/sys/fs/cgroup"))]
+    if (value := os.environ.get("LOKY_MAX_CPU_COUNT", "")).isdigit():
+        limits.append(int(value))
+    return max(1, min(limits))
 
-    return int(joblib.cpu_count())
+
+def _quota(cgroup: Path) -> int:
+    """A container's allowance of processor time, in cores, under either version of cgroups."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):  # No limit is written "max" or -1.
+            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
+            if quota > 0 and period > 0:
+                return math.ceil(quota / period)
+    return sys.maxsize

@@ -61,3 +61,20 @@ def test_callers_work_alone_where_no_thread_may_start(monkeypatch):
     monkeypatch.setattr(threads, "_pool", functools.cache(threads._pool.__wrapped__))
     monkeypatch.setattr(threading.Thread, "start", refuse)
     assert thread_map(abs, [-1, -2, -3], -1) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "max 100000\n"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+        ({}, 64),
+    ],
+)
+def test_a_containers_quota(files, cores, tmp_path):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert min(core_counts._quota(tmp_path), 64) == cores

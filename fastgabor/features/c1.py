@@ -1,6 +1,7 @@
 """Serre's S1 and C1: responses divided by the patch's norm, then local maxima over two sizes."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from artmap_nb.runtime.vectors import (
     padded,
     pointer_to,
     select,
+    splat,
     store,
 )
 from fastgabor.features.base import (
@@ -46,7 +48,7 @@ _FIRST_STEP = 4
 # A filter's cells are half a window wide. `start` is their place among a plane's.
 _FILTER = integer_record("height width step rows columns start")
 
-_sums, _cells = Scratch(), Scratch()
+_running_sums, _cells = Scratch(), Scratch()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -78,16 +80,18 @@ class C1(Features):
         return as_shape(self.size)
 
     def fill_run(self, pixels: Pixels, rows: np.ndarray, threads: int) -> Errors:
-        shape = as_shape(self.size)
+        height, width = shape = as_shape(self.size)
         planes = prepare(
             pixels, shape, color=self.opponent, contrast=Contrast.RELATIVE, threads=threads
         )
         filters = _filters(self.bank, shape)
-        margin = min(int(self.bank.shapes[:, 1].max()) // 2, shape[1])
-        sums = _running_sums(planes, margin)
+        margin = min(int(self.bank.shapes[:, 1].max()) // 2, width)
+        sums = _running_sums.shaped(
+            len(rows), height + 1, 2 * (padded(width) + 2 * margin + LANES)
+        ).view(float)
         last = filters[-1]
         cells = _cells.shaped(len(planes.layout), last["start"] + last["rows"] * last["columns"])
-        cells.fill(0)
+        _start(planes, margin, sums, cells)
         filtering = Filtering(planes, self.bank, "zero", magnitude=True, threads=threads)
         tall = (filtering.tiles["bottom"] - filtering.tiles["top"]).max() // _FIRST_STEP + 2
         wide = (filtering.tiles["right"] - filtering.tiles["left"]).max() + 2 * last["step"]
@@ -112,19 +116,39 @@ def _filters(bank: GaborBank, shape: Shape) -> np.ndarray:
     return filters
 
 
-def _running_sums(planes: Planes, margin: int) -> np.ndarray:
-    """`sums[image, y, margin + x]` is the sum of the image's squares above y and left of x."""
-    values = planes.stack()
-    images, (height, width) = len(values) // planes.channels, values.shape[1:]
-    sums = _sums.shaped(images, height + 1, 2 * (padded(width) + 2 * margin + LANES)).view(float)
-    sums[:, 0] = sums[:, :, : margin + 1] = 0
-    inside = sums[:, 1:, margin + 1 : margin + 1 + width]
-    np.square(values[:: planes.channels], out=inside, dtype=float)
-    for channel in range(1, planes.channels):
-        inside += np.square(values[channel :: planes.channels], dtype=float)
-    inside.cumsum(axis=2, out=inside).cumsum(axis=1, out=inside)
-    sums[:, 1:, margin + 1 + width :] = inside[..., -1:]
-    return sums
+@kernel
+def _start(planes: Planes, margin: int, sums: np.ndarray, cells: np.ndarray) -> None:
+    """Clear `cells`, and let `sums[image, y, margin + x]` sum the squares above y and left of x."""
+    flat = pointer_to(cells, 0)
+    for at in range(cells.size):
+        flat[at] = 0
+    for image in range(len(sums)):
+        first = planes.layout[image * planes.channels]
+        for x in range(sums.shape[2]):
+            sums[image, 0, x] = 0
+        for y in range(first.height):
+            above, out = (
+                pointer_to(sums[image, y], margin + 1),
+                pointer_to(sums[image, y + 1], margin + 1),
+            )
+            for x in range(0, first.width, LANES):
+                squares = splat(0.0, LANES)
+                for channel in range(planes.channels):
+                    at = (
+                        planes.layout[image * planes.channels + channel].start + y * first.pitch + x
+                    )
+                    values = converted(load(planes.values, at, LANES), 0.0)
+                    squares += values * values
+                store(out, x, squares)
+            along = 0.0
+            for x in range(first.width):
+                along += out[x]
+                out[x] = above[x] + along
+            for x in range(-margin - 1, 0):
+                out[x] = 0
+            whole = out[first.width - 1]
+            for x in range(first.width, sums.shape[2] - margin - 1):
+                out[x] = whole
 
 
 @kernel
@@ -163,13 +187,7 @@ def _raise_cells(
 
 @routine
 def _inverse_norms(
-    sums: np.ndarray,
-    margin: int,
-    patch: Shape,
-    tile: np.record,
-    strip: Strip,
-    floor: float,
-    out: Pointer,
+    sums: np.ndarray, margin: int, patch: Shape, tile: Any, strip: Strip, floor: float, out: Pointer
 ) -> None:
     """`out`, (row, strip.pitch): 1 over the norm of the `patch` round each pixel of a strip."""
     reach, left = min(patch[1] // 2, margin), margin + tile.left
@@ -185,7 +203,7 @@ def _inverse_norms(
 
 @routine
 def _raise_columns(
-    strip: Strip, slot: int, gains: Pointer, tile: np.record, step: int, peaks: tuple[Pointer, int]
+    strip: Strip, slot: int, gains: Pointer, tile: Any, step: int, peaks: tuple[Pointer, int]
 ) -> None:
     """Raise `peaks`, (row of cells, column from a cell's first on), to a strip's S1."""
     (out, pitch), width, first = peaks, tile.right - tile.left, tile.top // step
@@ -207,9 +225,7 @@ def _raise_columns(
 
 
 @routine
-def _hand_over(
-    peaks: tuple[Pointer, int], tile: np.record, plane: np.record, own: np.record, cells: Pointer
-) -> None:
+def _hand_over(peaks: tuple[Pointer, int], tile: Any, plane: Any, own: Any, cells: Pointer) -> None:
     """One filter's `cells` from a tile's `peaks`. Threads share the cells at a tile's edge."""
     (values, pitch), step = peaks, own.step
     top, left = tile.top // step, tile.left // step

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fastgabor.cli import inputs, rasters
+from fastgabor.cli.models import load_fitted
 from fastgabor.cli.outputs import check_outputs, save_picture
 
 if TYPE_CHECKING:
@@ -51,11 +52,10 @@ class Job:
         if not (arguments.inputs or (arguments.save and not arguments.output)):
             arguments.misuse("give the images to look at, or only --save")
         self.arguments, self._given = arguments, lessons
-        self.model: Any = _loaded(arguments, kind) if arguments.model else kind()
-        self.reading = {
-            "channel_axis": arguments.channel_axis,
-            "color": arguments.bands and "bands",
-        }
+        self.model: Any = load_fitted(arguments, kind, "threshold_") if arguments.model else kind()
+        color = (arguments.bands or self.model.color == "bands") and "bands"
+        arguments.bands = bool(color)
+        self.reading = {"channel_axis": arguments.channel_axis, "color": color}
         self._lessons = [RasterInputs(given, **self.reading) for given in lessons]
         self.images = rasters.Images(arguments) if arguments.inputs else None
         self.tables: list[str | None] = [arguments.output] + [None] * (len(tables) - 1)
@@ -119,15 +119,3 @@ class Job:
             print(
                 f"{output}: {summary}" if output else summary, file=None if output else sys.stderr
             )
-
-
-def _loaded(arguments: argparse.Namespace, kind: type) -> Any:
-    from fastgabor.storage.files import load
-
-    model: Any = load(arguments.model)
-    if type(model).__name__ != kind.__name__ or "threshold_" not in vars(model):
-        raise ValueError(f"{arguments.model}: is no fitted {kind.__name__}; --save makes one")
-    arguments.bands = arguments.bands or model.color == "bands"
-    if arguments.channel_axis is None:
-        arguments.channel_axis = model.channel_axis
-    return model

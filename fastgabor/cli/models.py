@@ -1,10 +1,11 @@
-"""Saved recognisers, as the commands open them."""
+"""Saved models, as the commands open them."""
 
+import argparse
 import contextlib
 import sys
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fastgabor.io.words import printable
 
@@ -20,6 +21,18 @@ def load_recognizer(path: str) -> "ImageClassifier":
     from fastgabor.storage.files import load
 
     return check_trained(load(path), path)
+
+
+def load_fitted(arguments: argparse.Namespace, kind: type, learnt: str) -> Any:
+    """The `kind` of model in --model, with the attribute `learnt`. It may supply --channel-axis."""
+    from fastgabor.storage.files import load
+
+    model: Any = load(arguments.model)
+    if type(model) is not kind or not hasattr(model, learnt):
+        raise ValueError(f"{arguments.model}: is no fitted {kind.__name__}; --save makes one")
+    if arguments.channel_axis is None:
+        arguments.channel_axis = model.channel_axis
+    return model
 
 
 @contextlib.contextmanager

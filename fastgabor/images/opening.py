@@ -19,22 +19,15 @@ from fastgabor.io.arrays import Layout, is_array
 from fastgabor.io.errors import ImageError, naming
 from fastgabor.io.folders import file_and_page, is_file, is_folder, matching_paths, walk_images
 from fastgabor.io.inputs import Images, Inputs
-from fastgabor.io.items import Item, Source, content_of, is_encoded, is_path, is_pillow, name_of
+from fastgabor.io.items import Item, Snapshot, content_of, is_encoded, is_path, is_pillow, name_of
 from fastgabor.io.paths import expand
 from fastgabor.io.resolve import resolve
 
 _TIFF_ENDINGS = (".tif", ".tiff", ".btf", ".tf8", ".svs", ".ndpi", ".lsm")
 
 
-@dataclasses.dataclass(slots=True)
-class AsGiven(Source):
+class AsGiven(Snapshot):
     """An image or volume in memory. Unlike in other items, its channels are where they were."""
-
-    name: str
-    value: Item
-
-    def content(self) -> Item:
-        return self.value
 
 
 def list_rasters(given: Images, layout: Layout, volume: bool, mask: bool = False) -> Inputs:

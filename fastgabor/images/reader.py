@@ -137,15 +137,11 @@ class ImageReader:
 
 
 def open_images(
-    images: Images,
-    mask: Images | None = None,
-    channel_axis: int | None = None,
-    bands: bool = False,
-    alpha: bool = False,
+    images: Images, channel_axis: int | None = None, bands: bool = False, alpha: bool = False
 ) -> tuple[ImageReader, Inputs]:
     """The images, undecoded, and a reader that knows whether they have bands."""
     reader = ImageReader(Layout(channel_axis, bands), alpha)
-    inputs = reader.open(images, mask)
+    inputs = reader.open(images)
     if not bands:
         count, _, inputs = reader.first_bands(inputs)
         reader = ImageReader(Layout(channel_axis, count > 0), alpha)

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastgabor.images.arrays import as_image
 from fastgabor.images.decoding import opened
-from fastgabor.io.errors import ImageError, raise_if_system_failure
-from fastgabor.io.folders import file_and_page, file_stamp
+from fastgabor.io.errors import ImageError
+from fastgabor.io.folders import file_and_page, status_of
 from fastgabor.io.inputs import Inputs
 from fastgabor.io.items import (
     Element,
@@ -36,11 +36,8 @@ def with_snapshots(inputs: Inputs, read: Read) -> Inputs:
 
 def path_stamp(path: str) -> tuple[int, int] | None:
     """A value that changes when the file does, or None if there is no such file."""
-    try:
-        return file_stamp(file_and_page(path)[0])
-    except (OSError, ValueError) as error:
-        raise_if_system_failure(error, path)
-        return None
+    status = status_of(file_and_page(path)[0])
+    return None if status is None else (status.st_size, status.st_mtime_ns)
 
 
 def _snapshots(items: Iterator[Item], read: Read) -> Iterator[Item]:

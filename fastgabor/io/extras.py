@@ -7,6 +7,7 @@ _PACKAGES = {
     "zarr": ("zarr", '"zarr>=3.1"'),
     "distributed": ("dask", '"dask[array,distributed]"'),
     "pyarrow": ("parquet", "pyarrow"),
+    "SimpleITK": ("medical", "SimpleITK"),
     "s3fs": ("s3", "s3fs"),
     "gcsfs": ("gcs", "gcsfs"),
     "adlfs": ("azure", "adlfs"),

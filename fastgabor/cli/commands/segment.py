@@ -21,6 +21,7 @@ import numpy as np
 
 import fastgabor
 from fastgabor.cli import inputs, options, rasters
+from fastgabor.cli.models import load_fitted
 from fastgabor.cli.outputs import save_picture
 from fastgabor.io.inputs import Inputs
 from fastgabor.io.masks import pair_masks, places_by_name
@@ -108,16 +109,12 @@ def run(arguments: argparse.Namespace) -> int:
 def _loaded(arguments: argparse.Namespace, bank: "GaborBank | None") -> "PixelClassifier":
     if bank is not None:
         arguments.misuse("a model has its own filters")
-    model = fastgabor.load(arguments.model)
-    if not isinstance(model, fastgabor.PixelClassifier) or not hasattr(model, "classes_"):
-        raise ValueError(f"{arguments.model}: is no fitted PixelClassifier; --save makes one")
+    model = load_fitted(arguments, fastgabor.PixelClassifier, "classes_")
     if arguments.volume and model.bank_.ndim == 2:
         arguments.misuse(f"{arguments.model} was learnt without --volume")
     arguments.bands, arguments.volume = model.bands_ > 0, model.bank_.ndim == 3
     if arguments.spacing is not None:
         model.set_params(spacing=arguments.spacing)
-    if arguments.channel_axis is None:
-        arguments.channel_axis = model.channel_axis
     return model
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from fastgabor.images.formats.described import Described, distinct_names, time_axis_error
 from fastgabor.images.geometry import Geometry
 from fastgabor.io.errors import ImageError
-from fastgabor.io.extras import missing_extra
+from fastgabor.io.extras import require
 from fastgabor.io.folders import is_file, is_hidden, is_image_name
 
 if TYPE_CHECKING:
@@ -33,11 +33,7 @@ _EACH_FILE = "or give a pattern such as 'FOLDER/*' to take each file as an image
 
 
 def simple_itk() -> ModuleType:
-    try:
-        import SimpleITK
-    except ImportError as error:
-        raise missing_extra("a medical file needs SimpleITK", "SimpleITK", "medical") from error
-    return SimpleITK
+    return require("SimpleITK", "a medical file")
 
 
 def is_simple_itk_image(item: object) -> bool:

@@ -13,7 +13,8 @@ from fastgabor.io.errors import ImageError, naming
 from fastgabor.io.items import Item, Source, is_encoded, name_of
 from fastgabor.io.masks import turn_hint
 
-_SMALL_LABEL = 10  # Labels up to this leave no room for the levels of a soft edge.
+_SMALL_LABEL = 10  # Labels up to this were probably counted, and a few of them may be thin.
+_FEW_RIMS = 3
 _ON_A_RIM = 0.75  # Nearly all pixels of such a level touch another level.
 
 
@@ -41,6 +42,8 @@ def open_stored_labels(labels: Item, what: str, volume: bool) -> Raster:
             pixels = found.pixels
             if pixels.shape[-1] > 1 and not isinstance(pixels, np.ndarray):
                 raise ImageError(f"has {pixels.shape[-1]} channels, not one of labels")
+            if found.geometry and found.geometry.source == "medical":
+                pixels = _unscaled(np.asarray(pixels))
             return Raster(pixels, pixels.shape[:-1], -1, name=name, geometry=found.geometry)
     if isinstance(found, np.ma.MaskedArray):
         found = found.filled(0)
@@ -102,7 +105,8 @@ def as_integers(values: np.ndarray, what: str) -> np.ndarray:
     if values.dtype.kind != "f":
         return values
     if not (abs(values) < np.float64(2**63)).all() or (values % 1).any():
-        raise ImageError(f"the {what} must be whole numbers; resize them without interpolation")
+        way_out = "put 0 for NaN" if np.isnan(values).any() else "resize them without interpolation"
+        raise ImageError(f"the {what} must be whole numbers; {way_out}")
     return values.astype(np.int64)
 
 
@@ -131,7 +135,7 @@ def colour_numbers(values: np.ndarray) -> np.ndarray:
 
 def refuse_soft_edges(labels: np.ndarray) -> None:
     """Refuse drawn labels if half of their values are found only along the edges of others."""
-    if labels.max(initial=0) <= _SMALL_LABEL:
+    if (highest := labels.max(initial=0)) <= _FEW_RIMS:
         return
     marked, touching = labels != 0, np.zeros(labels.shape, bool)
     for axis in range(labels.ndim):
@@ -141,11 +145,19 @@ def refuse_soft_edges(labels: np.ndarray) -> None:
         touches[:-1] |= boundary
     _, which, counts = np.unique(labels[marked], return_inverse=True, return_counts=True)
     rims = np.count_nonzero(np.bincount(which, touching[marked]) >= _ON_A_RIM * counts)
-    if len(counts) > 2 and 2 * rims >= len(counts):
+    if len(counts) > 2 and 2 * rims >= len(counts) and (highest > _SMALL_LABEL or rims > _FEW_RIMS):
         raise ImageError(
             f"their edges are soft, which makes {len(counts):,} different values; draw with a hard "
             "brush, and resize only by nearest neighbours"
         )
+
+
+def _unscaled(values: np.ndarray) -> np.ndarray:
+    """nibabel scales floats to fit a file's integers, so the label 1 may come back as 1.004."""
+    if values.dtype.kind != "f":
+        return values
+    whole = values.round()
+    return whole if whole.any() and abs(values - whole).max() < 0.02 else values
 
 
 def _moved(

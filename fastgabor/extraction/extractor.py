@@ -28,10 +28,10 @@ from fastgabor.extraction.results import (
 )
 from fastgabor.extraction.schedule import schedule, seconds_an_image
 from fastgabor.images.pixel_table import Decoded
-from fastgabor.images.reader import read_mask
+from fastgabor.images.reader import read_mask, require_same_place
 from fastgabor.io.arrays import check_out
 from fastgabor.io.errors import Errors, ImageError, named
-from fastgabor.io.inputs import Column, Images, Inputs
+from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.items import name_of
 from fastgabor.io.read_ahead import read_ahead
 
@@ -227,7 +227,7 @@ class Extractor(Generic[AnyKind]):
                 raise CancelledError
             images, failed = reader.read_some(run.images[done:])
             part = slice(done, done + len(images))
-            masks = None if run.masks is None else _read_masks(run.masks[part], images, failed)
+            masks = None if run.masks is None else _read_masks(run[part], images, failed)
             if not failed:
                 failed = self.features.fill_rows(images, rows[part], masks, threads)
             elif good := [index for index in range(len(images)) if index not in failed]:
@@ -244,13 +244,16 @@ class Extractor(Generic[AnyKind]):
         return errors
 
 
-def _read_masks(items: Column, images: Decoded, errors: Errors) -> list[np.ndarray]:
+def _read_masks(run: Inputs, images: Decoded, errors: Errors) -> list[np.ndarray]:
     """Each image's mask as booleans. Those that fail are added to `errors`."""
     masks, mask, last = [], np.empty(0, bool), None
-    for index, (item, pixels) in enumerate(zip(list(items), images, strict=True)):
-        if index not in errors and last != (wanted := (id(item), pixels.shape)):
+    for index, (item, pixels) in enumerate(zip(list(run.masks), images, strict=True)):
+        if index not in errors:
             try:  # A mask that all images share is read only once.
-                mask, last = read_mask(item, pixels.shape), wanted
+                if last != (wanted := (id(item), pixels.shape)):
+                    mask, last = read_mask(item, pixels.shape), wanted
+                if isinstance(run.images, list):  # Only files have coordinates.
+                    require_same_place(run.images[index], item, pixels.shape)
             except ImageError as error:
                 errors[index] = ImageError(str(error))
         masks.append(mask)

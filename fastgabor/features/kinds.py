@@ -87,6 +87,8 @@ def feature_names(features: Features) -> np.ndarray:
     index = features.index()
     fields = sorted(index.dtype.names or (), key=lambda name: _NAME_ORDER.get(name, 9))
     parts = {name: _spelt(name, index[name]) for name in fields}
+    if features.band_names:
+        parts["band"] = [features.band_names[band] for band in index["band"].tolist()]
     # A filter's number is needed only where its wavelength and angle do not tell it from others.
     for needless in (("filter", "scale", "orientation"), ()):
         columns = [part for name, part in parts.items() if name not in needless]

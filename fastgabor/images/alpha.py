@@ -22,7 +22,8 @@ def require_alpha(pixels: np.ndarray) -> None:
         raise ImageError(
             f"its last channel is not mostly opaque ({opaque_level(alpha)}) or clear, with a part "
             'opaque, so it may be a band such as infrared: pass color="bands" (--bands) if it is, '
-            "or alpha=True (--alpha) if it is an alpha"
+            "or the colours alone if it is an alpha; extract and the recognisers also take "
+            "alpha=True (--alpha)"
         )
 
 

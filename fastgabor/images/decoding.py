@@ -12,12 +12,15 @@ import numpy as np
 
 from fastgabor.images.alpha import require_alpha
 from fastgabor.images.formats import common, jpeg, png
+from fastgabor.images.geometry import Geometry
 from fastgabor.io.errors import ImageError, MissingImageError, raise_if_system_failure
 from fastgabor.io.folders import file_and_page
-from fastgabor.io.items import Item, is_path
+from fastgabor.io.items import Item, content_of, is_encoded, is_path, name_of
 
 _SMALL_BYTES = 120_000
 _JPEG = b"\xff\xd8"
+TIFF_ENDINGS = (".tif", ".tiff", ".btf", ".tf8", ".svs", ".ndpi", ".lsm")
+
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 _NO_MEMORY = re.compile("(out of|insufficient|not enough) memory", re.IGNORECASE)  # In C codecs.
@@ -113,6 +116,21 @@ def _buffered(file: io.FileIO) -> IO[bytes]:
         return io.BytesIO(start + next_byte + file.readall())
     file.seek(0)
     return io.BufferedReader(file)
+
+
+def geometry_in(item: Item) -> Geometry | None:
+    """The geometry that a TIFF states, without reading its pixels. None for anything else."""
+    if not name_of(item, 0).lower().endswith(TIFF_ENDINGS):
+        return None
+    from fastgabor.images.formats import tiff_metadata
+
+    with contextlib.suppress(ImageError):  # Whoever reads its pixels reports that.
+        if is_encoded(content := content_of(item)):
+            with opened(content, None) as (file, _), common.captured_log():
+                if file is not None and is_tiff(file):
+                    with tiff_metadata.open_tiff(file) as tiff:
+                        return tiff_metadata.geometry_of(tiff, tiff.pages.first)
+    return None
 
 
 def _seekable(file: IO[bytes]) -> IO[bytes]:

@@ -3,27 +3,31 @@
 `extract` sees a folder of DICOM files, or a Zarr store, as many files. Here each is one image.
 """
 
-import contextlib
 import dataclasses
 import glob
 import io
 import os
 from collections.abc import Sequence
 
-from fastgabor.images.decoding import decode, is_tiff, opened
+from fastgabor.images.decoding import TIFF_ENDINGS, decode, geometry_in, is_tiff, opened
 from fastgabor.images.formats import medical, stored_arrays
 from fastgabor.images.formats.described import Described
 from fastgabor.images.reader import ImageReader, read_stored
 from fastgabor.images.snapshots import with_snapshots
 from fastgabor.io.arrays import Layout, is_array
 from fastgabor.io.errors import ImageError, naming
-from fastgabor.io.folders import file_and_page, is_file, is_folder, matching_paths, walk_images
+from fastgabor.io.folders import (
+    file_and_page,
+    is_file,
+    is_folder,
+    matching_paths,
+    walk_images,
+    without_page,
+)
 from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.items import Item, Source, content_of, is_encoded, is_path, is_pillow, name_of
 from fastgabor.io.paths import expand
 from fastgabor.io.resolve import resolve
-
-_TIFF_ENDINGS = (".tif", ".tiff", ".btf", ".tf8", ".svs", ".ndpi", ".lsm")
 
 
 @dataclasses.dataclass(slots=True)
@@ -68,20 +72,19 @@ def arrays_in(folder: str) -> list[str]:
 
 
 def geometry_source(name: str) -> str | None:
-    """`Geometry.source` for the image at a path, without reading its pixels. None if in doubt."""
-    from fastgabor.images.formats import common, tiff_metadata
+    """`Geometry.source` for the image of this name, without reading its pixels. None for none.
 
-    if stored_arrays.is_zarr(name):
+    A TIFF in an archive or an object store is not looked into, and is taken to have a geometry.
+    """
+    path = without_page(name)
+    if stored_arrays.is_zarr(path):
         return "microscope"
-    if name.lower().endswith(medical.ENDINGS) or is_folder(name):
+    if path.lower().endswith(medical.ENDINGS) or is_folder(path):
         return "medical"
-    if not name.lower().endswith(_TIFF_ENDINGS) or not is_file(name):
-        return None
-    with contextlib.suppress(ImageError), opened(name, None) as (file, _), common.captured_log():
-        tiff = tiff_metadata.open_tiff(file or name)
-        geometry = tiff_metadata.geometry_of(tiff, tiff.pages.first)
-        return geometry.source if geometry else None
-    return None
+    if path.lower().endswith(TIFF_ENDINGS) and not is_file(path):
+        return "map"
+    geometry = geometry_in(path)
+    return geometry.source if geometry else None
 
 
 def open_item(item: Item, *, volume: bool, bands: bool, mask: bool = False) -> Described | Item:
@@ -140,6 +143,9 @@ def _expand(name: str, layout: Layout, volume: bool) -> Sequence[Item]:
     if is_folder(name):
         files = list(walk_images(name))
         found = [os.path.dirname(file) if medical.is_dicom(file) else file for file in files]  # noqa: PTH120 (a Path would drop a leading ./)
+        if found and (groups := _zarr_groups_in(name)):
+            inside = tuple(group + os.sep for group in groups)
+            found = sorted([*groups, *(own for own in found if not own.startswith(inside))])
         if not (found := found or arrays_in(name)):
             raise ImageError(f"{name}: the folder holds no images")
         return list(dict.fromkeys(found))
@@ -148,6 +154,12 @@ def _expand(name: str, layout: Layout, volume: bool) -> Sequence[Item]:
         if matches and all(stored_arrays.is_stored(own) or _has_dicom(own) for own in matches):
             return [item for own in matches for item in _expand(own, layout, volume)]
     return expand(name, layout)
+
+
+def _zarr_groups_in(folder: str) -> list[str]:
+    """The OME-Zarr images in a folder. Unlike bare arrays, they count beside other images too."""
+    paths = matching_paths(f"{glob.escape(folder.rstrip('/'))}/*.ome.zarr")
+    return list(filter(stored_arrays.is_zarr, paths))
 
 
 def _has_dicom(folder: str) -> bool:

@@ -5,6 +5,7 @@ import functools
 import itertools
 import numbers
 import os
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -115,10 +116,17 @@ class Raster:
                 parts = [self._read([*box[:axis], part, *box[axis + 1 :]]) for part in spans]
                 return np.concatenate(parts, axis)
         key = list(slices_of(box))
+        if self.channel_axis is not None:
+            key.insert(len(key) + 1 + self.channel_axis, slice(None))
+        try:
+            part = self.values[(*self.index, *key)]
+        except (RuntimeError, EOFError, zlib.error) as error:  # Zarr's codecs raise these.
+            if isinstance(error, RuntimeError) and "decompress" not in str(error).lower():
+                raise
+            raise self.error(f"a chunk of it cannot be decoded: {error}") from error
         if self.channel_axis is None:
-            return as_array(self.values[(*self.index, *key)])[..., None]
-        key.insert(len(key) + 1 + self.channel_axis, slice(None))
-        return np.moveaxis(as_array(self.values[(*self.index, *key)]), self.channel_axis, -1)
+            return as_array(part)[..., None]
+        return np.moveaxis(as_array(part), self.channel_axis, -1)
 
     @property
     def is_medical(self) -> bool:
@@ -174,7 +182,8 @@ def open_raster(
     A file may be a volume, or have bands, without being told so.
     """
     bands = wants_bands(color)
-    if is_array(image):
+    is_slices = volume and isinstance(image, list | tuple) and len(image) > 1
+    if is_array(image) or (is_slices and (is_array(image[0]) or isinstance(image[0], list))):
         return _from_array(image, channel_axis, bands, volume)
     inputs = list_rasters(image, Layout(channel_axis, bands), volume)
     if len(inputs) != 1:

@@ -1,5 +1,6 @@
 """From items to pixels: images, runs of images, masks and label images."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
@@ -9,7 +10,8 @@ import numpy as np
 from fastgabor.images.alpha import require_alpha
 from fastgabor.images.arrays import as_image
 from fastgabor.images.bands import band_names_of, band_order
-from fastgabor.images.decoding import decode
+from fastgabor.images.decoding import decode, geometry_in
+from fastgabor.images.geometry import Geometry
 from fastgabor.images.pixel_table import Decoded
 from fastgabor.images.resize import Shape
 from fastgabor.images.snapshots import DecodedSnapshot, with_snapshots
@@ -22,6 +24,13 @@ from fastgabor.io.resolve import resolve
 
 _BYTES_AT_ONCE = 32 << 20  # One thread holds this many bytes of pixels, or else one image.
 _NO_PIXELS = np.zeros((1, 1, 1), np.uint8)  # Stands in for an image that could not be read.
+
+
+@dataclasses.dataclass(slots=True)
+class _SharedMask(DecodedSnapshot):
+    """One mask for all images, which is decoded only once."""
+
+    geometry: Geometry | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +62,8 @@ class ImageReader:
         if is_shared(mask, masks):
             (name,) = masks.names()
             with naming(f"the mask ({name})"):
-                one = DecodedSnapshot(name, np.array(read_stored(masks.images[0]), order="C"))
+                values = np.array(read_stored(item := masks.images[0]), order="C")
+            one = _SharedMask(name, values, geometry=geometry_in(item))
             masks = Inputs([one], single=True)
         return pair_masks(inputs, mask, masks, skip_missing)
 
@@ -186,6 +196,21 @@ def read_mask(item: Item, shape: tuple[int, ...]) -> np.ndarray:
             "such as mask == 2, or use region_features for a row for each value"
         )
     return inside
+
+
+def require_same_place(image: Item, mask: Item, shape: tuple[int, ...]) -> None:
+    """Refuse a mask that has its image's shape, if both are maps and it lies elsewhere."""
+    place = mask.geometry if isinstance(mask, _SharedMask) else geometry_in(mask)
+    if place is None or (own := geometry_in(image)) is None or not place.is_comparable(own):
+        return
+    with contextlib.suppress(ImageError):
+        matrix, offset = place.indices_of(own, (1, *shape[:2]))
+        if (matrix == np.eye(3)).all() and not offset.any():
+            return
+    raise ImageError(
+        "its mask lies elsewhere on the map, or another way round; resample the mask to the image, "
+        "as with gdalwarp, or pass it as an array to go by its shape"
+    )
 
 
 def as_given(item: Item) -> Item:

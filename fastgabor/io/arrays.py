@@ -116,6 +116,10 @@ def as_array(item: Any) -> np.ndarray:
             raise ImageError(f"is a tensor on the device {item.device}; pass its .cpu()")
         narrow = item.is_floating_point() and item.element_size() < 4  # NumPy has no bfloat16.
         return (item.float() if narrow else item).detach().numpy()
+    if hasattr(item, "get_fdata"):
+        raise ImageError("nibabel's images cannot be read; pass the path of the file")
+    if is_dask_array(item):  # np.asarray would drop the masks of its blocks.
+        item = item.compute()
     if hasattr(item, "mask") and np.ma.is_masked(item):
         return item.astype(np.result_type(item.dtype, np.float32)).filled(np.nan)
     try:

@@ -194,7 +194,7 @@ def _hidden_name(name: str) -> str:
 
 def _ending(path: Path) -> str:
     """Libraries choose a format by the ending, which may be a double one such as .nii.gz."""
-    return "".join(path.suffixes[-2:])[-16:]
+    return "".join(path.suffixes[-2:])[-16:].lower()
 
 
 def _temporary(target: Path) -> Path:

@@ -381,3 +381,106 @@ def test_scribbles_that_lie_another_way_round_segment_a_volume():
     assert_allclose(labels.affine, OBLIQUE, atol=1e-4)
     assert (truth == labels.get_fdata().T).mean() > 0.95
     assert Path("out/a.overlay.jpg").exists()
+
+
+@pytest.mark.parametrize("by_blocks", [False, True])
+def test_the_clear_border_of_a_mosaic_is_missing(by_blocks, monkeypatch):
+    colours, inside = noise(3, 64, 80).astype("u1"), np.mgrid[:64, :80][1] >= 20
+    samples = np.concatenate([colours * inside, 255 * inside[None]]).astype("u1")
+    tiles = {"tiled": True, "blockxsize": 16, "blockysize": 16}
+    geotiff("mosaic.tif", samples, photometric="RGB", alpha="YES", **tiles)
+    expected = feature_maps(colours, channel_axis=0, mask=inside)
+    if by_blocks:
+        monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 2200)
+    close(feature_maps("mosaic.tif"), expected)
+    assert_array_equal(fastgabor.segment("mosaic.tif", 2) > 0, inside)
+
+
+def test_a_nifti_file_lies_where_its_sform_says():
+    registered = OBLIQUE + np.outer([0, 0, 6, 0], [0, 0, 0, 1])
+    image = nibabel.Nifti1Image(VOLUME.T, registered)
+    image.set_qform(OBLIQUE, "scanner")
+    nibabel.save(image, "v.nii")
+    assert run("maps v.nii -o m.nii --wavelength 4") == 0
+    assert_allclose(nibabel.load("m.nii").affine, registered, atol=1e-4)
+    found = region_features("v.nii", nifti("l.nii", LABELS, registered))
+    same_tables(found, region_features(nifti("plain.nii", VOLUME), LABELS))
+
+
+def test_labels_that_nibabel_has_scaled_are_whole_again():
+    nibabel.save(nibabel.Nifti1Image(LABELS.T * 1.0, OBLIQUE, dtype="u1"), "l.nii")
+    name = nifti("v.nii", VOLUME)
+    same_tables(region_features(name, "l.nii"), region_features(name, LABELS))
+
+
+def test_neither_frames_nor_positions_are_the_slices_of_a_volume():
+    tifffile.imwrite("t.tif", VOLUME, imagej=True, metadata={"axes": "TYX"})
+    with tifffile.TiffWriter("two.ome.tif") as writer:
+        for _ in range(2):
+            writer.write(VOLUME, metadata={"axes": "ZYX"})
+    for name, cause in (("t.tif", "time axis"), ("two.ome.tif", "2 separate images")):
+        with pytest.raises(ImageError, match=cause):
+            feature_maps(name, volume=True)
+
+
+def test_outputs_in_a_folder_keep_the_geometry_of_every_input():
+    Path("mixed").mkdir()
+    ome_zarr("mixed/a.ome.zarr", VOLUME[0], "yx", [2, 2])
+    with zipfile.ZipFile("b.zip", "w") as archive:
+        archive.write(geotiff("mixed/b.tif", VOLUME[:1]), "b.tif")
+    assert run("segment mixed -n 2 -o out/") == run("segment b.zip -n 2 -o zipped/") == 0
+    assert ome_pixels("out/a.ome.tif")["PhysicalSizeX"] == 2
+    with rasterio.open("zipped/b.tif") as labels:
+        assert labels.transform == NORTH_UP
+    assert run("maps mixed/b.tif -o M.NII --wavelength 4") == 0
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_extract_refuses_a_mask_that_lies_elsewhere(count):
+    images, inside = [geotiff("a.tif", VOLUME[:1])] * 2, (LABELS[:1] > 0).astype("u1")
+    moved = Affine(30, 0, WEST + 90, 0, -20, NORTH)
+    here, there = geotiff("here.tif", inside), geotiff("there.tif", inside, transform=moved)
+    rows = fastgabor.extract(images, kind="texture", mask=here if count == 1 else [here] * 2)
+    assert_array_equal(rows, fastgabor.extract(images, kind="texture", mask=inside[0]))
+    with pytest.raises(ImageError, match="lies elsewhere"):
+        fastgabor.extract(images, kind="texture", mask=there if count == 1 else [here, there])
+
+
+def test_the_columns_of_extract_carry_the_names_of_bands():
+    geotiff("a.tif", VOLUME[:2], ("VV", "VH"))
+    assert run("extract a.tif --bands --kind texture -o a.csv") == 0
+    assert {name.partition("_")[0] for name in pd.read_csv("a.csv")} == {"name", "VV", "VH"}
+
+
+def test_a_masked_dask_array_keeps_its_mask():
+    da = pytest.importorskip("dask.array")
+    image, outside = noise(48, 64), np.mgrid[:48, :64][1] < 20
+    masked = da.ma.masked_array(da.from_array(image, chunks=32), outside)
+    assert_array_equal(fastgabor.segment(masked, 2), fastgabor.segment(image, 2, mask=~outside))
+
+
+@pytest.mark.parametrize("name", ["v.nrrd", "v.mha"])
+def test_a_compressed_volume_that_ends_in_zeros_is_refused(name):
+    sitk.WriteImage(sitk.GetImageFromArray(VOLUME), name, useCompression=True)
+    close(feature_maps(name), feature_maps(VOLUME, slice_axis=0))
+    Path(name).write_bytes(Path(name).read_bytes()[:-900] + bytes(900))
+    with pytest.raises(ImageError, match="damaged"):
+        feature_maps(name)
+
+
+def test_a_damaged_chunk_is_a_bad_image(capsys):
+    zarr.create_array("a.zarr", data=VOLUME[0])
+    (chunk := Path("a.zarr/c/0/0")).write_bytes(chunk.read_bytes()[:50])
+    assert run("maps a.zarr -o m.tif") == 1 and "cannot be decoded" in capsys.readouterr().err
+
+
+def test_a_plain_stack_of_labels_fits_a_file_that_is_a_volume():
+    tifffile.imwrite("v.tif", VOLUME, imagej=True, metadata={"axes": "ZYX"})
+    tifffile.imwrite("l.tif", LABELS)
+    same_tables(region_features("v.tif", "l.tif"), region_features(VOLUME, LABELS))
+    thin = nifti("thin.nii", VOLUME[..., :3]), nifti("thin_labels.nii", LABELS[..., :3])
+    assert region_features(*thin)["label"].tolist() == [1, 2]
+
+
+def test_a_list_of_slices_is_a_volume():
+    assert_array_equal(feature_maps(list(VOLUME), slice_axis=0), feature_maps(VOLUME, slice_axis=0))

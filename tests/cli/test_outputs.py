@@ -51,6 +51,7 @@ def assert_refused(line, capsys):
         "show responses s.png[0] -o set/../hard.png",
         "show matches m.csv *.png -o s.png",
         "show matches set s.png -o set/a/001.png",
+        "show matches m.csv s.png -o set/a/001.png",
         f"{TRAIN} l.csv -o l.csv",
         f"{TRAIN} l.csv -o set/b/000.png",
         f"{TRAIN} set.zip -o set.zip",

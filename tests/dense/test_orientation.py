@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import dask.array as da
 import numpy as np
@@ -146,6 +147,16 @@ def test_blocks_dask_and_threads_give_the_same_fields(border, monkeypatch):
     assert_alike(da.compute(*lazy), whole)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 20)
     assert_alike(orientation(image, SHORT, **options), whole)
+
+
+def test_a_wide_window_that_wraps_reads_the_image_only_a_few_times():
+    image = grating(1, 6, side=128)
+    orientation(image)  # Compiling takes memory too.
+    tracemalloc.start()
+    field = orientation(image, border="wrap", smooth=30)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6 and degrees_between(field.angle, 1).max() < 1
 
 
 def test_slices_get_fields_of_their_own():

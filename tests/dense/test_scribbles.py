@@ -93,6 +93,12 @@ def test_soft_edges_are_never_classes(tmp_path, mode, inks, resampling):
     assert len(np.unique(read_scribbles([path])[0])) == 4
 
 
+def test_soft_edges_are_found_among_small_numbers():
+    soft = three_strokes("L", 0, (3, 6, 9), scale=4).resize((140, 100), Image.Resampling.BILINEAR)
+    with pytest.raises(ImageError, match="hard brush"):
+        read_scribbles([np.array(soft)])
+
+
 def test_whole_label_images_with_thin_classes_are_read():
     labels = np.where(np.indices((60, 60)).min(axis=0) % 9 == 0, 255, 85)
     labels[40:] = 170

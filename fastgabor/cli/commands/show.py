@@ -104,12 +104,14 @@ def _matches(arguments: argparse.Namespace, reader: inputs.Reader) -> "Image":
     check_outputs(reader.outputs, queries, overwrite=True)
     with options.as_misuse(arguments):
         check_size(len(queries), arguments.top)
-    model = _matcher(arguments, reader)
+    model, folder = _matcher(arguments, reader), Path(arguments.memory).parent
+    examples = [[name, folder / name] for name in model.exemplar_names_]  # Their files are drawn.
+    check_outputs(reader.outputs, examples, overwrite=True)
     if arguments.skip_errors:
         batches = reader.batches(queries, model.features_)
         if not (queries := [queries[index] for batch in batches for index in batch.indices]):
             raise ValueError("none of the queries could be read")
-    return draw_matches(model, queries, arguments.top, Path(arguments.memory).parent)
+    return draw_matches(model, queries, arguments.top, folder)
 
 
 def _matcher(arguments: argparse.Namespace, reader: inputs.Reader) -> Any:

@@ -32,6 +32,7 @@ from fastgabor.images.raster import Box, Raster, slices_of
 from fastgabor.io.errors import ImageError
 
 _WIDEST = 1.1  # The window that adapts, in wavelengths.
+_SHORTEST_LAP = 256  # A wrapped image is continued for so many pixels at least, if that is needed.
 
 
 class Waves(NamedTuple):
@@ -82,6 +83,8 @@ class FieldPlan:
         halo[self.axes] = np.max([scale.halo * scale.step for scale in self.scales], axis=0)
         halo[self.axes] = np.maximum(halo[self.axes], 5 * NOISE_WINDOW) + 7 * self.grid
         reach[self.axes] = np.ceil(3 * self.scales[-1].sigmas * self.scales[-1].step)
+        if self.wraps:  # A very wide window averages the whole image, and needs it only once more.
+            halo = np.minimum(halo, reach + np.maximum(raster.shape, _SHORTEST_LAP))
         self.halo, self.reach = tuple(halo.tolist()), tuple(reach.tolist())
         self.margin, self.stride = margin_for(self.reach), (1,) * rank
 

@@ -18,7 +18,7 @@ from fastgabor.filters.bank import GaborBank, bank_for
 from fastgabor.filters.fft.borders import Border
 from fastgabor.filters.reading import open_volume
 from fastgabor.images.raster import Box, Raster, cut, open_raster
-from fastgabor.io.arrays import COLOURS
+from fastgabor.io.arrays import COLOURS, is_array
 from fastgabor.io.errors import ImageError
 from fastgabor.numerics.scratch import Scratch
 
@@ -93,12 +93,18 @@ def region_features(
     threads, in_depth = thread_count(n_jobs), bank_for(bank, volume).ndim == 3
     if in_depth:
         raster = open_volume(image, channel_axis, color)
-    regions = open_labels(labels, "labels", in_depth or slice_axis is not None)
+    try:
+        regions = open_labels(labels, "labels", in_depth or slice_axis is not None)
+    except ImageError:  # The pages of a plain TIFF are slices if the image's file is a volume.
+        if in_depth or is_array(image) or len(open_raster(image, channel_axis, color).shape) == 2:
+            raise
+        regions = open_labels(labels, "labels", volume=True)
     if not in_depth:
         has_slices = len(regions.shape) == 3
         if has_slices and len(shape := getattr(image, "shape", "...")) == 2:
             raise ImageError(f"the image is {shape}, but the labels are {regions.shape}")
-        if has_slices and slice_axis is None and regions.shape[2] in COLOURS:
+        unexplained = slice_axis is None and regions.geometry is None
+        if has_slices and unexplained and regions.shape[2] in COLOURS:
             raise ImageError(
                 f"the labels are {regions.shape}, as if they had channels; pass one integer for "
                 "each pixel, or slice_axis if they are a volume"

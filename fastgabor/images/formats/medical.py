@@ -5,6 +5,7 @@ import dataclasses
 import gzip
 import json
 import math
+import re
 import sys
 import tempfile
 import zlib
@@ -28,6 +29,11 @@ ENDINGS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd", *_DICOM_ENDINGS)
 
 _SERIES, _FRAME_TIME = "0020|000e", "0018|1063"
 _NIFTI_FLOATS = {"16": "f4", "64": "f8"}  # By the header's code for the type.
+_NIFTI_MILLIMETRES = {1: 1e3, 3: 1e-3}  # By its code for the unit.
+_TO_LPS = np.array([[-1], [-1], [1]])  # NIfTI's x and y run the other way from SimpleITK's.
+_HEADER_END = re.compile(rb"\n\r?\n(?=\x1f\x8b)|ElementDataFile = LOCAL\r?\n")
+_COMPRESSED = re.compile(rb"^(encoding: gz|CompressedData = True)", re.MULTILINE)
+_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 _UNEVEN = 0.1  # How far a slice may lie from its regular place, in slices.
 _EACH_FILE = "or give a pattern such as 'FOLDER/*' to take each file as an image"
 
@@ -69,6 +75,9 @@ def read_file(path: str, volume: bool) -> Described:
     described = from_image(image, volume)
     if image.HasMetaDataKey("vox_offset") and path.lower().endswith((".nii", ".nii.gz")):
         _mend_nifti(path, image, np.asarray(described.pixels))
+        return described._replace(geometry=_by_sform(image, described.geometry))
+    if path.lower().endswith((".nrrd", ".mha")):
+        _check_compressed_voxels(Path(path).read_bytes())
     return described
 
 
@@ -119,6 +128,11 @@ def _load(path: str) -> "Image":
         return sitk.ReadImage(path)
     except RuntimeError as error:
         Path(path).read_bytes()  # SimpleITK does not say if it was the system that failed.
+        if "orthonormal" in str(error):
+            raise ImageError(
+                "its axes are not at right angles, which SimpleITK cannot read from NIfTI; "
+                "resample it, or save it as NRRD"
+            ) from error
         raise ImageError(
             "is truncated or damaged, or of a kind that SimpleITK cannot read"
         ) from error
@@ -139,6 +153,36 @@ def _mend_nifti(path: str, image: "Image", pixels: np.ndarray) -> None:
         order = "<" if content[0] else ">"  # The file starts with the number 348.
         stored = np.frombuffer(content, order + dtype, pixels.size, start)
         pixels[np.moveaxis(~np.isfinite(stored).reshape(-1, *pixels.shape[:-1]), 0, -1)] = np.nan
+
+
+def _check_compressed_voxels(content: bytes) -> None:
+    """SimpleITK overlooks a wrong checksum in an NRRD or MetaImage file."""
+    end = _HEADER_END.search(content)
+    if end and end.end() < len(content) and _COMPRESSED.search(content, 0, end.end()):
+        try:
+            zlib.decompress(memoryview(content)[end.end() :], _ZLIB_OR_GZIP)
+        except zlib.error as error:
+            raise ImageError(f"is truncated or damaged: {error}") from error
+
+
+def _by_sform(image: "Image", geometry: Geometry | None) -> Geometry | None:
+    """Where a NIfTI file's `sform` puts it.
+
+    A registration often leaves the old place in the `qform`. SimpleITK goes by that, but nibabel,
+    FSL and SPM go by the `sform`.
+    """
+    if geometry is None or image.GetMetaData("sform_code") == "0":
+        return geometry
+    rows = np.array([image.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], float)
+    rows *= _NIFTI_MILLIMETRES.get(int(image.GetMetaData("xyzt_units")) % 8, 1) * _TO_LPS
+    # These rows have only six digits, so SimpleITK's numbers are kept where they agree.
+    axes, origin = (
+        own if abs(stated - own).max() <= 1e-4 * abs(own).max() else stated
+        for stated, own in ((rows[:, 2::-1], geometry.axes), (rows[:, 3], geometry.origin))
+    )
+    if not np.linalg.det(axes):
+        return geometry
+    return dataclasses.replace(geometry, axes=axes, origin=origin)
 
 
 def _stacked(slices: list[Described]) -> Described:

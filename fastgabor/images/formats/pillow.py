@@ -26,7 +26,8 @@ _MEDICAL = (
 _FOREIGN = {
     rb".{4}ftyp(he[iv][cxms]|m[is]f1)": ("HEIC", _HEIF),
     rb".{128}DICM": ("DICOM", _MEDICAL),
-    rb".{344}n[i+]1\0|.{4}n[i+]2\0": ("NIfTI", _MEDICAL),
+    rb".{344}n\+1\0|.{4}n\+2\0": ("NIfTI", _MEDICAL),
+    rb".{344}ni1\0|.{4}ni2\0": ("two-file NIfTI", "save it as one .nii file"),
     rb"NRRD000": ("NRRD", _MEDICAL),
     rb"ObjectType ?=": ("MetaImage", _MEDICAL),
     rb"\x1f\x8b": ("gzip", f"unpack it or, if it is NIfTI, {_MEDICAL}"),

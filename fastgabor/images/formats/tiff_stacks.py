@@ -7,7 +7,7 @@ import weakref
 from typing import IO
 
 import numpy as np
-from tifffile import PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from fastgabor.images.formats import common, tiff_metadata
 from fastgabor.images.formats import tiff as pages
@@ -34,19 +34,23 @@ def read(
     """
     with common.captured_log() as log, tiff_metadata.open_tiff(file) as tiff:
         planes, sizes = pages.planes_in(tiff, page)
+        pages.refuse_logged_damage(log)
         first, names = planes[0][0], tiff_metadata.band_names_in(tiff)
         # tifffile calls the pages of a stack channels unless its user says otherwise.
-        only_pages = list(sizes) == ["T"] or (list(sizes) == ["C"] and not (bands or any(names)))
-        if volume and only_pages:
+        only_pages = list(sizes) == ["C"] and not (bands or any(names))
+        if volume and (only_pages or (mask and list(sizes) == ["T"])):
             sizes = {"Z": len(planes)}
+        if "I" in sizes:
+            _refuse_several_stacks(tiff)
         grid = _grid_of(planes, sizes, volume)
         bands = bands or (not mask and (grid.shape[1] > 1 or _has_bands(first)))
         pixels: np.ndarray | LazyPixels
         if path and _is_for_blocks(planes, mask, bands):
-            pages.refuse_logged_damage(log)
             pixels = _by_blocks(path, page, grid, volume or len(grid) > 1, mask, bands)
         else:
             pictures = pages.pictures(planes, log, mask=mask, bands=bands, alpha=False)
+            if not mask and _alpha_is_a_mask(first, bands):
+                pictures = [_without_clear_pixels(picture, bands) for picture in pictures]
             pixels = _arranged(pictures, grid, volume or len(grid) > 1)
         geometry = tiff_metadata.geometry_of(tiff, first)
     return Described(pixels, bands, geometry, distinct_names(names, pixels.shape[-1] * bands))
@@ -56,8 +60,8 @@ def _grid_of(planes: list[pages.Plane], sizes: dict[str, int], volume: bool) -> 
     """The number of the plane for each slice and channel."""
     others = [axis for axis in sizes if axis not in "ZC"]
     if "T" in sizes:
-        way_out = "save one as a file of its own, or read it with tifffile and pass the array"
-        raise time_axis_error(sizes["T"], pages.choose_page(planes) if len(sizes) == 1 else way_out)
+        one = pages.choose_page(planes) if len(sizes) == 1 else "save one as a file of its own"
+        raise time_axis_error(sizes["T"], f"{one}, or read it with tifffile and pass the array")
     if len(others) + ("Z" in sizes) > 1:
         axes = "".join(sizes)
         raise ImageError(f"its pages run along several axes, {axes}; pass a part as an array")
@@ -67,6 +71,29 @@ def _grid_of(planes: list[pages.Plane], sizes: dict[str, int], volume: bool) -> 
     if "C" in sizes:
         numbers = np.moveaxis(numbers, list(sizes).index("C"), -1)
     return numbers.reshape(-1, sizes.get("C", 1))
+
+
+def _refuse_several_stacks(tiff: TiffFile) -> None:
+    """The stacks of an OME file, such as one for each position, are not the slices of a volume."""
+    stacks = [series for series in tiff.series if series.kind == "ome" and len(series) > 1]
+    if len(stacks) > 1:
+        raise ImageError(
+            f"holds {len(stacks)} separate images; save each as a file of its own, or pass one as "
+            "an array, such as tifffile.imread(path, series=0)"
+        )
+
+
+def _alpha_is_a_mask(page: TiffPage, bands: bool) -> bool:
+    """Whether it is a map whose last sample marks its empty border, as in a drone's mosaic."""
+    if bands and page.samplesperpixel == 4:  # GDAL calls any fourth band of bytes an alpha.
+        return False
+    return page.is_geotiff and page.extrasamples[-1:] == (EXTRASAMPLE.UNASSALPHA,)
+
+
+def _without_clear_pixels(picture: np.ndarray, bands: bool) -> np.ndarray:
+    """NaN where the last channel is 0. Among `bands`, that channel stays."""
+    clear, values = picture[..., -1:] == 0, picture if bands else picture[..., :-1]
+    return np.where(clear, np.float32("nan"), values) if clear.any() else values
 
 
 def _has_bands(page: TiffPage) -> bool:
@@ -116,6 +143,7 @@ def _by_blocks(
     for page, masks in layers:
         for part in (page, *masks):
             pages.require_readable(part)
+    by_alpha = not mask and _alpha_is_a_mask(layers[0][0], bands)
 
     @functools.cache
     def array_of(page: TiffPage) -> np.ndarray:
@@ -134,7 +162,8 @@ def _by_blocks(
         chosen, pictures = grid[key[0]] if volume else grid, []
         for page, masks in (layers[at] for at in chosen.flat):
             own, *valid = (samples(part, *key[-2:]) for part in (page, *masks))
-            pictures.append(pages.picture(page, own, valid, mask=mask, bands=bands, alpha=alpha))
+            picture = pages.picture(page, own, valid, mask=mask, bands=bands, alpha=alpha)
+            pictures.append(_without_clear_pixels(picture, bands) if by_alpha else picture)
         return _arranged(pictures, np.arange(chosen.size).reshape(chosen.shape), volume)
 
     # A block from the middle shows the type and the channels, and whether an alpha is really one.
@@ -142,7 +171,7 @@ def _by_blocks(
     sides = (len(grid),) * volume + (page.imagelength, page.imagewidth)
     starts = (max(0, side - _PROBE_SIDE) // 2 for side in sides[-2:])
     probe = read_box((slice(1),) * volume + tuple(slice(n, n + _PROBE_SIDE) for n in starts), False)
-    has_gaps = not mask and (masks or tiff_metadata.NO_DATA in page.tags)
+    has_gaps = not mask and (masks or by_alpha or tiff_metadata.NO_DATA in page.tags)
     dtype = np.result_type(probe, np.float32) if has_gaps else probe.dtype
     tile = page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
     shape, chunks = (*sides, probe.shape[-1]), (1,) * volume + (*tile, probe.shape[-1])

@@ -23,7 +23,7 @@ def load_recognizer(path: str) -> "ImageClassifier":
     return check_trained(load(path), path)
 
 
-def load_fitted(arguments: argparse.Namespace, kind: type, learnt: str) -> Any:
+def load_fitted(arguments: argparse.Namespace, kind: type[Any], learnt: str) -> Any:
     """The `kind` of model in --model, with the attribute `learnt`. It may supply --channel-axis."""
     from fastgabor.storage.files import load
 

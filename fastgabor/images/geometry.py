@@ -9,11 +9,12 @@ import numpy as np
 from fastgabor.io.errors import ImageError
 
 MILLIMETRES = {"Å": 1e-7, "nm": 1e-6, "µm": 1e-3, "mm": 1.0, "cm": 10.0, "in": 25.4, "m": 1e3}
+MILLIMETRES |= {"pm": 1e-9, "km": 1e6}
 
 _UNIT_SPELLINGS = {
     **dict.fromkeys(("um", "μm", "\\u00b5m", "micron", "micrometer", "micrometre"), "µm"),
     **{"angstrom": "Å", "å": "Å", "nanometer": "nm", "millimeter": "mm", "centimeter": "cm"},
-    **{"inch": "in", "meter": "m", "metre": "m"},
+    **{"inch": "in", "meter": "m", "metre": "m", "picometer": "pm", "kilometer": "km"},
 }
 _TOLERANCE = 0.1  # In pixels. Files round their coordinates, NIfTI to float32.
 

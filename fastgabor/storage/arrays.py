@@ -19,7 +19,13 @@ ENDINGS = (".tif", ".tiff", ".npy", ".zarr", *MEDICAL_ENDINGS)
 
 _CHUNK_SIDES = {2: (512, 512), 3: (16, 128, 128)}
 _NGFF_UNITS = {"Å": "angstrom", "nm": "nanometer", "µm": "micrometer", "mm": "millimeter"}
-_NGFF_UNITS |= {"cm": "centimeter", "in": "inch", "m": "meter"}
+_NGFF_UNITS |= {
+    "cm": "centimeter",
+    "in": "inch",
+    "m": "meter",
+    "pm": "picometer",
+    "km": "kilometer",
+}
 
 
 @contextlib.contextmanager
@@ -128,18 +134,21 @@ def _new_zarr(
 
 def _attributes(geometry: Geometry | None, rank: int) -> dict[str, Any]:
     """The geometry for JSON. The pixel at an index is centred on `origin + axes @ index`."""
-    if geometry is None or np.isnan(spacing := geometry.spacing[-rank:]).any():
+    if geometry is None or np.isnan(geometry.spacing[-2:]).any():
         return {}
-    found = {"spacing": spacing.tolist(), "unit": geometry.unit, "origin": geometry.origin.tolist()}
+    # Many stacks state the size of their pixels, but not the distance between their slices.
+    spacing = [None if math.isnan(side) else side for side in geometry.spacing[-rank:].tolist()]
+    found = {"spacing": spacing, "unit": geometry.unit, "origin": geometry.origin.tolist()}
     found["axes"] = np.nan_to_num(geometry.axes[:, -rank:]).tolist()
     return found | ({"epsg": geometry.crs} if isinstance(geometry.crs, int) else {})
 
 
 def _ome_zarr_metadata(names: Sequence[str], rank: int, place: dict[str, Any]) -> dict[str, Any]:
     unit = {"unit": _NGFF_UNITS[place["unit"]]} if place.get("unit") in _NGFF_UNITS else {}
-    axes = [{"name": axis, "type": "space"} | unit for axis in "zyx"[-rank:]]
+    sides = dict(zip("zyx"[-rank:], place.get("spacing", [None] * rank), strict=True))
+    axes = [{"name": axis, "type": "space"} | (unit if sides[axis] else {}) for axis in sides]
     transforms = [
-        {"type": "scale", "scale": [1.0, *place.get("spacing", [1.0] * rank)]},
+        {"type": "scale", "scale": [1.0, *(side or 1.0 for side in sides.values())]},
         {"type": "translation", "translation": [0.0, *place.get("origin", [0.0] * 3)[:rank][::-1]]},
     ]
     pyramid = {

@@ -484,3 +484,14 @@ def test_a_plain_stack_of_labels_fits_a_file_that_is_a_volume():
 
 def test_a_list_of_slices_is_a_volume():
     assert_array_equal(feature_maps(list(VOLUME), slice_axis=0), feature_maps(VOLUME, slice_axis=0))
+
+
+def test_the_pixel_size_survives_without_the_distance_between_slices():
+    sizes = {f"PhysicalSize{axis}": 50 for axis in "XY"}
+    sizes |= {f"PhysicalSize{axis}Unit": "pm" for axis in "XY"}
+    tifffile.imwrite("v.ome.tif", VOLUME, metadata={"axes": "ZYX", **sizes})
+    assert run("maps v.ome.tif -o m.zarr") == run("maps v.ome.tif -o m.ome.zarr") == 0
+    assert zarr.open("m.zarr").attrs["spacing"] == [None, 50, 50]
+    (pyramid,) = zarr.open("m.ome.zarr").attrs["ome"]["multiscales"]
+    assert [axis.get("unit") for axis in pyramid["axes"]] == [None, None, *["picometer"] * 2]
+    assert pyramid["datasets"][0]["coordinateTransformations"][0]["scale"] == [1, 1, 50, 50]

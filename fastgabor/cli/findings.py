@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any
 from fastgabor.cli import inputs, rasters
 from fastgabor.cli.models import load_fitted
 from fastgabor.cli.outputs import check_outputs, save_picture
+from fastgabor.io.errors import ImageError
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from fastgabor.dense.inputs import RasterInputs
     from fastgabor.images.raster import Raster
+    from fastgabor.io.inputs import Inputs
     from fastgabor.storage.tables import Columns
 
 _TABLE_ENDINGS = (".csv", ".parquet")
@@ -60,6 +63,7 @@ class Job:
         self.images = rasters.Images(arguments) if arguments.inputs else None
         self.tables: list[str | None] = [arguments.output] + [None] * (len(tables) - 1)
         self.overlays: list[str] = []
+        self._skipped_lessons = 0
         if arguments.output and arguments.output.lower().endswith(_TABLE_ENDINGS):
             check_table(arguments.output)
         elif arguments.output and self.images is not None:
@@ -81,7 +85,9 @@ class Job:
             self.images.check(outputs, read)
         self.model.set_params(**{key: own for key, own in parameters.items() if own is not None})
         if not arguments.model:
-            self.model.set_params(n_jobs=arguments.jobs, **self.reading).fit(*lessons)
+            self.model.set_params(n_jobs=arguments.jobs, **self.reading).fit(
+                *map(self._usable, self._lessons)
+            )
         if arguments.save:
             save(self.model.set_params(n_jobs=None), arguments.save)
 
@@ -111,6 +117,27 @@ class Job:
             for tables in parts:
                 for append, table in zip(appends, tables, strict=False):
                     append(table)
+
+    def status(self) -> int:
+        """The command's exit status, which counts the images to learn from too."""
+        skipped = self._skipped_lessons + (self.images.skipped if self.images else 0)
+        return inputs.skipped_status(skipped, sum(map(len, [*self._lessons, self.images or ()])))
+
+    def _usable(self, lesson: "RasterInputs") -> "Inputs":
+        """The images to learn from; with --skip-errors, less those that cannot be opened."""
+        from fastgabor.io.inputs import Inputs
+
+        if not self.arguments.skip_errors:
+            return Inputs(lesson.items)
+        usable = []
+        for place in range(len(lesson)):
+            try:
+                lesson.open(place)
+                usable.append(lesson.items[place])
+            except ImageError as error:
+                self._skipped_lessons += 1
+                print(*inputs.skipped_lines([error]), file=sys.stderr)  # type: ignore[list-item]
+        return Inputs(usable)
 
     def say(self, summary: str) -> None:
         """Print a line, where it does not get into the table."""

@@ -70,6 +70,16 @@ def test_inspect_with_a_saved_model_and_a_bad_file(capsys):
     assert "skipped scenes/1.png: is (20, 20)" in said
 
 
+def test_a_damaged_image_among_those_to_learn_from(capsys):
+    Path("keys/1.png").write_bytes(Path("keys/1.png").read_bytes()[:200])
+    assert [run(f"detect {LEARN} --save m.model {more}") for more in ("", "--skip-errors")] == [
+        1,
+        3,
+    ]
+    assert "skipped 1 of 8 images" in capsys.readouterr().err
+    assert fastgabor.load("m.model").size_.tolist() == [40, 64]
+
+
 def test_detect(capsys):
     assert run(f"detect scenes {LEARN} -o out/ --save m.model") == 0
     assert "1 object in 2 images" in capsys.readouterr().out

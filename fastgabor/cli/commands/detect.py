@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     job = findings.Job(arguments, Detector, lessons, ["boxes.csv"])
     job.prepare({"scales": arguments.scales, "mirror": False if arguments.no_mirror else None})
     if (images := job.images) is None:
-        return 0
+        return job.status()
     counts = []
 
     def detect(place: int, raster: "Raster", _: None, threads: int) -> list["Columns"]:
@@ -52,4 +52,4 @@ def run(arguments: argparse.Namespace) -> int:
 
     job.write(images.each(detect, progress=len(images) > 1))
     job.say(f"{counted(sum(counts), 'object')} in {counted(len(counts), 'image')}")
-    return images.status()
+    return job.status()

@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     truth = Truth([] if job.images is None else job.images.names)
     job.prepare(parameters, truth.masks)
     if (images := job.images) is None:
-        return 0
+        return job.status()
     threshold, verdicts = job.model.threshold_, []
 
     def inspect(place: int, raster: "Raster", _: None, threads: int) -> list["Columns"]:
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
     job.write(images.each(inspect, progress=len(images) > 1))
     flawed = f"{verdicts.count('flawed'):,} of {counted(len(verdicts), 'image')} flawed"
     job.say("\n".join([f"{flawed}, with scores above {threshold:.3f}", *truth.report(threshold)]))
-    return images.status()
+    return job.status()
 
 
 def _expand_layout(arguments: argparse.Namespace) -> None:

@@ -75,7 +75,7 @@ def thread_map(
     return results
 
 
-def _take_up(offer: list[Callable[[threading.Lock], None]], seat: threading.Lock) -> None:
+def _take_up(offer: Sequence[Callable[[threading.Lock], None]], seat: threading.Lock) -> None:
     for assist in offer:
         assist(seat)
 

@@ -121,7 +121,11 @@ def _membranes() -> Race:
     scribbles = mosaics.scribble(truth, 0, 20, 30)
 
     def check(ours: np.ndarray, theirs: np.ndarray) -> None:
-        assert (ours == truth).mean() > (theirs == truth).mean() - 0.02
+        dice = [
+            2 * np.sum((own == 2) & (truth == 2)) / np.sum([own == 2, truth == 2])
+            for own in (ours, theirs)
+        ]
+        assert dice[0] > dice[1] - 0.02
 
     return Race(
         lambda: fastgabor.PixelClassifier(n_jobs=1).fit(image, scribbles).predict(image),

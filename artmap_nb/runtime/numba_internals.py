@@ -5,6 +5,7 @@ plain `njit` instead. The results are the same.
 """
 
 import contextlib
+import functools
 import gc
 import pickle
 import pkgutil
@@ -32,7 +33,12 @@ from artmap_nb.runtime.fingerprint import fingerprint, source_digest
 # These are used only while a kernel compiles, which would be too late to find one missing.
 _NEEDED = {
     "numba.core.base:BaseContext": ("refresh", "subtarget"),
-    "numba.core.codegen:JITCPUCodegen": ("_pass_builder", "magic_tuple", "set_env"),
+    "numba.core.codegen:JITCPUCodegen": (
+        "_module_pass_manager",
+        "_pass_builder",
+        "magic_tuple",
+        "set_env",
+    ),
     "numba.core.codegen:JITCodeLibrary": ("_finalize_final_module", "has_dynamic_globals"),
     "numba.core.compiler:CompileResult": ("_find_referenced_environments", "_rebuild", "_reduce"),
     "numba.core.compiler_machinery:CompilerPass": ("name",),
@@ -130,12 +136,18 @@ class _KernelLibrary(JITCodeLibrary):
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.add_instruction_combine_pass()
+        passes.add_refprune_pass()
         passes.run(module, self.codegen._pass_builder())
         for function in module.functions:
             # Optimising the code that unpacks Python's arguments would gain next to nothing.
             if function.name.startswith("_ZN7cpython"):
                 function.add_function_attribute("noinline")
                 function.add_function_attribute("optnone")
+
+    def _optimize_final_module(self) -> None:
+        """Optimise once. The tidying has done the work of Numba's first round."""
+        passes, builder = self.codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
 
 class _PartLibrary(_KernelLibrary):
@@ -148,12 +160,33 @@ class _PartLibrary(_KernelLibrary):
         self._finalized = True
 
 
+class _Typing:
+    """Numba's typing context, but it works out each operation on plain numbers only once."""
+
+    def __init__(self, context: Any) -> None:
+        self.context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.context, name)
+
+    def resolve_function_type(self, function: Any, args: Any, keywords: Any) -> Any:
+        if keywords or not all(isinstance(kind, types.Number | types.Boolean) for kind in args):
+            return self.context.resolve_function_type(function, args, keywords)
+        return _resolved(self.context, function, tuple(args))
+
+
+@functools.cache
+def _resolved(context: Any, function: Any, args: tuple[types.Type, ...]) -> Any:
+    return context.resolve_function_type(function, args, {})
+
+
 class _KernelCompiler(Compiler):
     library = _KernelLibrary
     needless: tuple[str, ...] = ("inline_closure_likes",)  # Passes, unless functions are nested.
 
     def define_pipelines(self) -> Any:
         state = self.state
+        state.typingctx = _Typing(state.typingctx)
         state.library = self.library(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         pipelines = super().define_pipelines()

@@ -57,7 +57,8 @@ def flaws() -> None:
 
 
 def objects() -> None:
-    fastgabor.Detector().fit(_noise(3, 32, 32), _noise(3, 96, 96)).detect(_noise(64, 64))
+    examples = _noise(3, 32, 32)
+    fastgabor.Detector().fit(examples, _noise(3, 96, 96)).detect(np.tile(examples[0], (2, 2)))
 
 
 def tables() -> None:

@@ -26,7 +26,7 @@ sphinx_gallery_conf = {
     "gallery_dirs": "gallery",
     "filename_pattern": ".",
     "within_subsection_order": ExplicitOrder(
-        ["textures.py", "scribbles.py", "cells.py", "ridges.py", "few_shot.py", "*"]
+        ["textures.py", "scribbles.py", "cells.py", "ridges.py", "composite.py", "flaws.py", "*"]
     ),
     "abort_on_example_error": True,
     "thumbnail_size": (560, 240),

@@ -10,13 +10,13 @@ import inspect
 import os
 import tempfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from types import FunctionType
 
 import numba
 
 
-def read(function: FunctionType, key: str) -> bytes | None:
+def read(function: Callable[..., object], key: str) -> bytes | None:
     """What was stored for a kernel under `key`, or None if that is missing or damaged."""
     for folder in _folders(function):
         with contextlib.suppress(OSError):
@@ -28,7 +28,7 @@ def read(function: FunctionType, key: str) -> bytes | None:
     return None
 
 
-def write(function: FunctionType, key: str, content: bytes) -> None:
+def write(function: Callable[..., object], key: str, content: bytes) -> None:
     """Store `content` if the disk allows it. A reader sees either the whole file or none."""
     if (folder := writable_folder(function)) is None:
         return
@@ -43,12 +43,12 @@ def write(function: FunctionType, key: str, content: bytes) -> None:
             temporary.unlink()
 
 
-def writable_folder(function: FunctionType) -> Path | None:
+def writable_folder(function: Callable[..., object]) -> Path | None:
     """Where newly compiled code of a kernel goes, if anywhere."""
     return next(filter(_is_writable, _folders(function)), None)
 
 
-def _folders(function: FunctionType) -> list[Path]:
+def _folders(function: Callable[..., object]) -> list[Path]:
     """The folder that the user named, the one beside the source, and the user's own cache."""
     named = [Path(numba.config.CACHE_DIR, "fastgabor")] if numba.config.CACHE_DIR else []
     folders = [*named, Path(inspect.getfile(function)).with_name("__pycache__")]
@@ -68,7 +68,7 @@ def _is_writable(folder: Path) -> bool:
     return True
 
 
-def _file_name(function: FunctionType, key: str) -> str:
+def _file_name(function: Callable[..., object], key: str) -> str:
     return f"{function.__module__.rpartition('.')[2]}.{function.__name__}-{key}.nbc"
 
 

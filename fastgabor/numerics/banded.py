@@ -23,7 +23,7 @@ class Banded(NamedTuple):
     spans: np.ndarray  # Each block's first column and one past its last.
 
 
-def addresses_of(matrix: Banded) -> tuple[int, int, int, int]:
+def addresses_of(matrix: Banded) -> tuple[int, ...]:
     """Four integers for a table, from which `banded_at` finds a matrix of ROWS rows a block."""
     return matrix.weights.ctypes.data, matrix.spans.ctypes.data, *matrix.weights.shape[:2]
 

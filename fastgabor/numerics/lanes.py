@@ -101,7 +101,8 @@ def load_rows(typing: Any, pointer: Any, pitch: Any, like: Any) -> Any:
         while len(rows) > 1:
             both = range(2 * rows[0].type.count)
             rows = [
-                emit_shuffle(builder, *rows[at : at + 2], both) for at in range(0, len(rows), 2)
+                emit_shuffle(builder, a, b, both)
+                for a, b in zip(rows[::2], rows[1::2], strict=True)
             ]
         return rows[0]
 

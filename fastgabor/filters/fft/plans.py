@@ -20,7 +20,7 @@ from fastgabor.numerics.block import WIDTH
 from fastgabor.numerics.pointers import address_of, pointer_at
 from fastgabor.numerics.table_cache import cached_table
 
-_TILE_FIELDS, _TILE_BYTES = len(TILE), TILE.itemsize
+_TILE_FIELDS, _TILE_BYTES = TILE.itemsize // 8, TILE.itemsize
 
 
 class Tables:

@@ -7,7 +7,7 @@ import numpy as np
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.vectors import padded
 from fastgabor.filters.bank import GaborBank
-from fastgabor.filters.fused.terms import GROUP, HALF_GROUP, separable_terms
+from fastgabor.filters.fused.terms import GROUP, HALF_GROUP, rooms, separable_terms
 from fastgabor.images.resize import Shape, resize_taps
 from fastgabor.numerics.banded import ROWS, Banded, banded
 from fastgabor.numerics.block import WIDTH, multiply_block
@@ -62,7 +62,7 @@ def operators_for(bank: GaborBank, turned: bool, width: int, grid_columns: int) 
     margin = terms.along.shape[1] - 1
     source = np.zeros((blocks, span + 2 * margin + WIDTH, BLOCK), np.float32)
     source[:, margin : margin + span] = resize.weights
-    sizes = padded(terms.groups["count"], HALF_GROUP) * (
+    sizes = rooms(terms.groups) * (
         blocks * (span + 2 * terms.groups["radius_along"]) * BLOCK + WIDTH
     )
     starts = np.concatenate([[0], np.cumsum(sizes)])

@@ -64,6 +64,11 @@ def separable_terms(bank: GaborBank, turned: bool) -> Terms:
     return Terms._make([turned, len(parts), *_grouped(terms), *_mixtures(parts, weights)])
 
 
+def rooms(groups: np.ndarray) -> np.ndarray:
+    """How many terms each record of TERM_GROUP has room for, with its padding."""
+    return np.where(groups["count"] > HALF_GROUP, GROUP, HALF_GROUP)
+
+
 def _mixtures(parts: list[Part], weights: list[dict[int, float]]) -> tuple[np.ndarray, np.ndarray]:
     places, signed = np.zeros((len(weights), 4), np.int64), np.zeros((len(weights), 4, 2), "f4")
     for index, own in enumerate(weights):
@@ -149,7 +154,7 @@ def _grouped(terms: list[Term]) -> tuple[Any, ...]:
         sources[index, : len(rows)], down[index, : len(rows), :count] = rows, weights.T
         along[index, :width, :count] = np.transpose([term.along for term in group])
         first += count
-    all_rows = int((groups["row"] + padded(groups["count"], HALF_GROUP)).max(initial=2 * shifts))
+    all_rows = int((groups["row"] + rooms(groups)).max(initial=2 * shifts))
     return (
         shifts,
         all_rows,

@@ -15,7 +15,7 @@ from artmap_nb.runtime.threads import thread_map, threads_across
 from artmap_nb.validation import require, stored_array, stored_integer
 from fastgabor.dense.inputs import RasterInputs
 from fastgabor.dense.maps.plan import Spacing
-from fastgabor.dense.segmentation import cells, reading, textures, value_ranges
+from fastgabor.dense.segmentation import cells, pixel_model, reading, textures, value_ranges
 from fastgabor.dense.segmentation.channels import Mixing, Planes, read_planes
 from fastgabor.dense.segmentation.examples import Example
 from fastgabor.dense.segmentation.model_choice import Learner, Smoothing, is_one_scale
@@ -180,7 +180,9 @@ class PixelClassifier(BaseEstimator):
         """
         out = np.empty(raster.shape, self.classes_.dtype)
         for target, inside, best in self._blocks(raster, out, True, threads):
-            target[:] = self.classes_[best] if inside is None else self.classes_[best] * inside
+            target[:] = self.classes_.take(best)
+            if inside is not None:
+                target *= inside
         return out
 
     def __getstate__(self) -> dict[str, Any]:
@@ -239,7 +241,7 @@ class PixelClassifier(BaseEstimator):
             channels, known = mixing.apply(image.values), self._known(image, spacing)
             shares = model.probabilities(channels, image.inside, spacing, kept, known, threads)
             inside = None if image.inside is None else image.inside[slices_of(kept)]
-            yield box, inside, shares.argmax(axis=0) if winners else shares
+            yield box, inside, pixel_model.winners(shares) if winners else shares
 
     def _region_blocks(
         self, raster: Raster, spacing: tuple[float, ...], winners: bool, threads: int

@@ -14,6 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from artmap_nb.runtime.compiler import kernel
+from artmap_nb.runtime.vectors import LANES, aligned_empty, load, padded, pointer_to, store
+from fastgabor.numerics.banded import ROWS
+from fastgabor.numerics.block import WIDTH, multiply_block
+from fastgabor.numerics.lanes import constant, larger
+
 # These hold for two classes and little evidence.
 _DECAY, _NOISE, _SELF_TRAINING, _CLIPPED = 0.02, 0.7, 2.5, 0.02
 _STEPS, _BATCH, _RATE, _UNITS = 110, 96, 0.03, 24
@@ -21,7 +27,7 @@ _STEPS, _BATCH, _RATE, _UNITS = 110, 96, 0.03, 24
 _MOST_STEPS = 6000
 _PLENTY = 10  # With this much evidence, batches and the hidden layer are three times as large.
 _NOISE_ROWS = 2048
-_SAMPLES_AT_ONCE = 1024  # The hidden units of so many stay in the cache.
+_RUN = 17 * WIDTH  # Samples that stay in the cache together. A power of two would thrash it.
 
 
 class Perceptron(NamedTuple):
@@ -67,63 +73,141 @@ def train(
     # A batch holds labelled rows, then `extra` unlabelled ones, and then those again without noise.
     drawn, picks, pulls = _draw(lesson, subsets, (steps, batch), rng)
     free = rng.randint(len(lesson.samples), len(rows), (steps, 1, extra)).repeat(len(subsets), 1)
-    noisy, columns = batch + extra, np.arange(batch)
+    noisy = batch + extra
     expected = np.zeros((len(subsets), classes))  # A running count of their classes.
 
-    # Both layers are views of one array, and so are their gradients, so that Adam takes few calls.
+    # Both layers are views of one array, so that one call updates them.
     cut = rows.shape[1] * width
+    # The rows of `state` are the weights, their gradient and decay, and Adam's two moments.
     state = np.zeros((5, len(subsets), cut + classes * (width + 1)), np.float32)
-    weights, gradient, decay, velocity, energy = state
     hidden, hidden_gradient, hidden_decay = state[:3, :, :cut].reshape(3, len(subsets), -1, width)
     output, output_gradient, output_decay = state[:3, :, cut:].reshape(3, len(subsets), classes, -1)
     hidden[:, :-1] = rng.standard_normal((len(mean), width)) / math.sqrt(len(mean))
     output[..., -1] = np.log(lesson.shares + 1e-9)
     hidden_decay[:, :-1] = output_decay[..., :-1] = _DECAY * caution
+    zeros = np.zeros((len(subsets), noisy + extra, width), np.float32)  # Quicker than a plain 0.
     for step, chosen in enumerate(np.concatenate([picks, free, free], axis=2)):
         inputs, start = rows.take(chosen, axis=0), rng.randint(_NOISE_ROWS - noisy)
         inputs[:, :noisy] += noise[start : start + noisy]
-        units = np.maximum(inputs @ hidden, 0)
-        answers = _softmax(output[..., :-1] @ units.mT + output[..., -1:])
-        inputs, units, errors = inputs[:, :noisy], units[:, :noisy], answers[..., :noisy]
-        errors[:, drawn[step], columns] -= 1
-        errors[..., :batch] *= pulls[step]
-        if extra:
-            clean, trust = answers[..., noisy:], min(1, 2 * step / steps)
-            expected += clean.sum(axis=2) - 0.1 * expected
-            commonest = np.eye(classes, dtype=np.float32)[expected.argmax(axis=1), :, None]
-            surer, found = clean**2 / (clean**2).sum(axis=1, keepdims=True), errors[..., batch:]
-            pull = trust * _SELF_TRAINING * (found - surer)
-            pull += (1 - trust) * background * (found - commonest)
-            errors[..., batch:] = pull * (caution / extra)
+        units = np.maximum(inputs @ hidden, zeros)
+        errors = _softmax(output[..., :-1] @ units.mT + output[..., -1:])
+        trust, share = min(1, 2 * step / steps), caution / max(extra, 1)
+        guesses = share * trust * _SELF_TRAINING, share * (1 - trust) * background
+        _to_errors(errors, drawn[step], pulls[step], guesses, expected)
+        inputs, units, errors = inputs[:, :noisy], units[:, :noisy], errors[..., :noisy]
         output_gradient[..., :-1], output_gradient[..., -1] = errors @ units, errors.sum(axis=2)
-        hidden_gradient[:] = inputs.mT @ (errors.mT @ output[..., :-1] * (units > 0))
-        gradient += decay * weights
-        velocity += 0.1 * (gradient - velocity)
-        energy += 0.01 * (gradient * gradient - energy)
+        np.matmul(inputs.mT, errors.mT @ output[..., :-1] * (units > 0), out=hidden_gradient)
         correction = math.sqrt(1 - 0.99 ** (step + 1)) / (1 - 0.9 ** (step + 1))
-        rate = _RATE * _UNITS / width * (1 - step / steps) * correction
-        weights -= rate * velocity / (np.sqrt(energy) + 1e-8)
+        _adam(state.reshape(5, -1), _RATE * _UNITS / width * (1 - step / steps) * correction)
     hidden[:, :-1] *= scale[:, None]
     hidden[:, -1] -= mean @ hidden[:, :-1]
     return [Perceptron(limits, a.copy(), b.T.copy()) for a, b in zip(hidden, output, strict=True)]
 
 
-def probabilities(network: Perceptron, features: np.ndarray) -> np.ndarray:
-    """(class, sample) from (feature, sample)."""
-    (limits, hidden, output), count = network, features.shape[1]
-    logits = np.empty((output.shape[1], count), np.float32)
-    # NumPy is quickest on arrays of one shape. max(u + b, 0) is max(u, -b) + b, which saves a pass.
-    lows, highs, floors = (
-        row[:, None].repeat(_SAMPLES_AT_ONCE, 1) for row in (*limits, -hidden[-1])
-    )
-    for start in range(0, count, _SAMPLES_AT_ONCE):
-        size = min(_SAMPLES_AT_ONCE, count - start)
-        inputs = np.maximum(features[:, start : start + size], lows[:, :size])
-        units = hidden[:-1].T @ np.minimum(inputs, highs[:, :size], out=inputs)
-        np.maximum(units, floors[:, :size], out=units)
-        np.matmul(output[:-1].T, units, out=logits[:, start : start + size])
-    logits += (hidden[-1] @ output[:-1] + output[-1])[:, None]
+@kernel
+def _to_errors(
+    answers: np.ndarray,
+    labels: np.ndarray,
+    pulls: np.ndarray,
+    guesses: tuple[float, float],
+    expected: np.ndarray,
+) -> None:
+    """Turn a batch's probabilities, (network, class, row), into the gradient of its loss.
+
+    Labelled rows are pulled to their `labels`. Unlabelled ones are pulled to a surer version of
+    their clean copy's answer and to the commonest class, with the two weights in `guesses`.
+    """
+    (networks, classes, rows), batch = answers.shape, len(labels)
+    extra = (rows - batch) // 2
+    for net in range(networks):
+        commonest = 0
+        for label in range(classes):
+            for row in range(batch):
+                answers[net, label, row] -= label == labels[row]
+                answers[net, label, row] *= pulls[row]
+            count = 0.9 * expected[net, label]
+            for row in range(batch + extra, rows):
+                count += answers[net, label, row]
+            expected[net, label] = count
+            commonest = label if count > expected[net, commonest] else commonest
+        for row in range(batch, batch + extra):
+            squares = 0.0
+            for label in range(classes):
+                squares += answers[net, label, row + extra] * answers[net, label, row + extra]
+            for label in range(classes):
+                found, clean = answers[net, label, row], answers[net, label, row + extra]
+                pull = guesses[0] * (found - clean * clean / squares)
+                answers[net, label, row] = pull + guesses[1] * (found - (label == commonest))
+
+
+@kernel
+def _adam(state: np.ndarray, rate: float) -> None:
+    for at in range(state.shape[1]):
+        gradient = state[1, at] + state[2, at] * state[0, at]
+        state[3, at] += np.float32(0.1) * (gradient - state[3, at])
+        state[4, at] += np.float32(0.01) * (gradient * gradient - state[4, at])
+        spread = math.sqrt(state[4, at]) + np.float32(1e-8)
+        state[0, at] -= np.float32(rate) * state[3, at] / spread
+
+
+def probabilities(
+    network: Perceptron, features: np.ndarray, some: slice = slice(None)
+) -> np.ndarray:
+    """(class, sample) for `some` samples of the float32 (feature, sample)."""
+    span, classes = some.indices(features.shape[1])[:2], network.output.shape[1]
+    hidden = np.zeros((len(network.hidden), padded(network.hidden.shape[1], ROWS)), np.float32)
+    output = np.zeros((hidden.shape[1] + 1, padded(classes, ROWS)), np.float32)
+    hidden[:, : network.hidden.shape[1]] = network.hidden
+    output[: len(network.output) - 1, :classes] = network.output[:-1]
+    output[-1, :classes] = network.output[-1]
+    work = aligned_empty(len(hidden) * _RUN + (len(output) + ROWS) * WIDTH)
+    work.fill(1)
+    logits = np.empty((classes, span[1] - span[0]), np.float32)
+    limits = np.array(network.limits, order="C")
+    _forward(np.ascontiguousarray(features), span, limits, hidden, output, work, logits)
     return _softmax(logits)
+
+
+@kernel
+def _forward(
+    features: np.ndarray,
+    span: tuple[int, int],
+    limits: np.ndarray,
+    hidden: np.ndarray,
+    output: np.ndarray,
+    work: np.ndarray,
+    logits: np.ndarray,
+) -> None:
+    """The logits of a `span` of samples. Both layers are padded to a multiple of ROWS columns.
+
+    `work` holds a run of clipped inputs, and then the units and ROWS logits of WIDTH of them. It
+    starts as ones, of which a row stays below the inputs and the units, for the biases.
+    """
+    (inputs, width), (depth, classes) = hidden.shape, output.shape
+    units, sums = pointer_to(work, inputs * _RUN), pointer_to(work, inputs * _RUN + depth * WIDTH)
+    for start in range(span[0], span[1], _RUN):
+        count = min(_RUN, span[1] - start)
+        for feature in range(inputs - 1):
+            source = pointer_to(features, feature * features.shape[1] + start)
+            target = pointer_to(work, feature * _RUN)
+            low, high = limits[0, feature], limits[1, feature]
+            for at in range(0, count - LANES + 1, LANES):
+                store(target, at, min(max(load(source, at, LANES), constant(low)), constant(high)))
+            for at in range(count - count % LANES, count):
+                target[at] = min(max(source[at], low), high)
+        for x in range(0, count, WIDTH):
+            for row in range(0, width, ROWS):
+                left, out = (hidden, row, width), (units, row * WIDTH, WIDTH)
+                multiply_block(ROWS, WIDTH, inputs, left, (work, x, _RUN), out, False)
+            for at in range(0, width * WIDTH, LANES):
+                store(units, at, larger(load(units, at, LANES), constant(0)))
+            for label in range(len(logits)):
+                if label % ROWS == 0:
+                    left, out = (output, label, classes), (sums, 0, WIDTH)
+                    multiply_block(ROWS, WIDTH, depth, left, (units, 0, WIDTH), out, False)
+                target = pointer_to(logits, label * logits.shape[1] + start - span[0] + x)
+                for at in range(min(WIDTH, count - x)):
+                    target[at] = sums[label % ROWS * WIDTH + at]
 
 
 def _input_scaling(lesson: Lesson) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -168,6 +252,6 @@ def _draw(
 def _softmax(logits: np.ndarray) -> np.ndarray:
     """In place, for (..., class, sample)."""
     logits -= logits.max(axis=-2, keepdims=True)
-    np.exp(np.maximum(logits, -30, out=logits), out=logits)
+    np.exp(np.maximum(logits, np.full(logits.shape[-1], -30, np.float32), out=logits), out=logits)
     logits /= logits.sum(axis=-2, keepdims=True)
     return logits

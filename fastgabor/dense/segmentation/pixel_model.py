@@ -60,11 +60,11 @@ class PixelModel(NamedTuple):
             values = known[:, *slices_of(wide)]
         else:
             values = self.features.describe(channels, spacing, wide, threads)
-        columns = values.reshape(len(values), -1)
+        columns = np.ascontiguousarray(values).reshape(len(values), -1)
         out = np.empty((self.network.output.shape[1], *values.shape[1:]), np.float32)
 
         def run(some: slice) -> None:
-            answers = perceptron.probabilities(self.network, columns[:, some])
+            answers = perceptron.probabilities(self.network, columns, some)
             out.reshape(len(out), -1)[:, some] = answers
 
         thread_map(run, runs(columns.shape[1], _SHARED_PIXELS), threads)
@@ -74,6 +74,15 @@ class PixelModel(NamedTuple):
 
     def _blur_reach(self, spacing: Sequence[float]) -> list[int]:
         return list(map(math.ceil, REACH * self.smoothing * self.features.steps(spacing)))
+
+
+def winners(shares: np.ndarray) -> np.ndarray:
+    """`shares.argmax(axis=0)` as uint8. NumPy's own is slow along a short first axis."""
+    best, most = np.zeros(shares.shape[1:], np.uint8), shares[0]
+    for label in range(1, len(shares)):
+        np.maximum(best, (shares[label] > most) * np.uint8(label), out=best)
+        most = np.maximum(most, shares[label])
+    return best
 
 
 def fit(
@@ -112,7 +121,7 @@ def fit(
     # has seen count too: it must not lose those.
     losses, errors = np.zeros(len(_SMOOTHINGS)), []
     for model, chosen in (network, test.folds >= 0), (trial, test.folds == 0):
-        own, values = test.take(chosen), around[:, chosen].reshape(len(around), -1)
+        own, values = test.take(chosen), around.compress(chosen, axis=1).reshape(len(around), -1)
         answers = perceptron.probabilities(model, values).reshape(len(shares), -1, len(offsets))
         answers = answers @ stencils
         squares = ((answers - np.eye(len(shares))[:, own.labels, None]) ** 2).sum(axis=0)

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import fastgabor
@@ -99,10 +100,27 @@ def test_a_saved_model_serves_the_command_and_another_image(viewer, tmp_path):
     assert (found == 3 - TRUTH).mean() > 0.9
     np.testing.assert_array_equal(Image.open(tmp_path / "out/b.png"), found)
     assert viewer.layers["other class 2"].data[60, 20] > 0.9
+    panel.probabilities.value = False
+    click(panel, "Apply the model to the image")
+    assert "other class 2" not in viewer.layers
+
+
+def test_saving_and_loading_wait_for_the_strokes_being_learnt(viewer, tmp_path, monkeypatch):
+    strokes, path = TRUTH * (np.arange(160) % 80 == 40), str(tmp_path / "a.model")
+    for name in "getSaveFileName", "getOpenFileName":
+        monkeypatch.setattr(f"qtpy.QtWidgets.QFileDialog.{name}", lambda *_: (path, ""))
+    panel = scribbled(viewer, mosaic(TRUTH))
+    layer = viewer.add_labels(strokes)
+    settle(panel)
+    for factor, button in (2, "Save model…"), (3, "Load model…"):
+        layer.data = factor * strokes
+        panel.learn()
+        click(panel, button)
+        assert fastgabor.load(path).classes_.tolist() == panel.model.classes_.tolist() == [2, 4]
 
 
 @pytest.mark.parametrize("meaning", ["stack", "volume", "bands"])
-def test_three_axes(viewer, meaning):
+def test_three_axes(viewer, meaning, tmp_path):
     image = 50.0 * TRUTH + np.random.default_rng(0).normal(0, 10, (6, *TRUTH.shape))
     panel = scribbled(viewer, image, scale=(2, 1, 1))
     panel.first_axis.value = meaning
@@ -117,6 +135,13 @@ def test_three_axes(viewer, meaning):
     assert (found == TRUTH).mean() > 0.95
     click(panel, "Apply the model to the image")
     np.testing.assert_array_equal(viewer.layers["cloth segmentation"].data, found)
+    panel.save(model := str(tmp_path / "a.model"))
+    (tmp_path / "in").mkdir()
+    axes = {"axes": "CYX" if meaning == "bands" else "ZYX"}
+    tifffile.imwrite(tmp_path / "in/b.tif", image.astype("f4"), imagej=True, metadata=axes)
+    options = "--model", model, "--format", "npy", "-o", f"{tmp_path}/out/"
+    assert main(["segment", str(tmp_path / "in"), *options]) == 0
+    assert (np.load(tmp_path / "out/b.npy") == found).mean() > 0.999
 
 
 def test_segments_and_maps_become_layers(viewer):

@@ -32,12 +32,12 @@ class Picture(NamedTuple):
 
 
 class Panel(Container):
-    """Runs one job at a time off the interface's thread. Of those that wait, only the last runs."""
+    """Runs one job at a time off the interface's thread. Actions wait for it, in their order."""
 
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
         self.viewer, self.busy = viewer, False
-        self._waiting: Callable[[], None] | None = None
+        self._waiting: list[Callable[[], None]] = []
         self.image = ComboBox(label="Image", choices=lambda _: self.layers_of(Image))
         self.first_axis = ComboBox(
             label="First of 3 axes",
@@ -65,7 +65,14 @@ class Panel(Container):
         return button
 
     def attempt(self, action: Callable[[], None]) -> None:
-        """Show a mistake in the panel, where napari would show a traceback."""
+        """Act once no job runs, so that no late result replaces a newer one or is missed.
+
+        A mistake is shown in the panel, where napari would show a traceback.
+        """
+        if self.busy:
+            if action not in self._waiting:
+                self._waiting.append(action)
+            return
         try:
             action()
         except (ValueError, OSError) as error:
@@ -87,9 +94,6 @@ class Panel(Container):
 
     def start(self, work: Callable[[], Result], show: Callable[[Result], str]) -> None:
         """Call `work` on another thread, and then `show` on this one, which gives the status."""
-        if self.busy:
-            self._waiting = lambda: self.start(work, show)
-            return
         self.busy, self.status.value = True, "Working… (the very first run takes half a minute)"
         outcomes = {
             "returned": lambda result: setattr(self.status, "value", show(result)),
@@ -118,6 +122,6 @@ class Panel(Container):
             layers.selection.active = active
 
     def _finished(self) -> None:
-        self.busy, waiting, self._waiting = False, self._waiting, None
-        if waiting:
-            waiting()
+        self.busy = False
+        while self._waiting and not self.busy:
+            self.attempt(self._waiting.pop(0))

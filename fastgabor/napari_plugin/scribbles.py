@@ -111,13 +111,22 @@ class ScribblesPanel(Panel):
             if strokes is not None:
                 self.model = model
             self.show_layer(picture, "segmentation", Labels, labels)
+            names = [] if shares is None else [f"class {label}" for label in model.classes_]
+            self._remove_classes(picture, but=names)
             if shares is not None:
-                for place, label in enumerate(model.classes_):
-                    self.show_layer(picture, f"class {label}", Image, shares[..., place])
+                for place, name in enumerate(names):
+                    self.show_layer(picture, name, Image, shares[..., place])
             kind = "regions" if model.smooth_ == "regions" else f"smoothing {model.smooth_:g}"
             return f"{counted(len(model.classes_), 'class')}, {kind}, in {seconds:.2f} s"
 
         self.start(work, show)
+
+    def _remove_classes(self, picture: Picture, but: list[str]) -> None:
+        """Remove the probabilities of an earlier model, which would pass for this one's."""
+        for layer in list(self.viewer.layers):
+            image, what = layer.metadata.get("fastgabor", (None, ""))
+            if image == picture.layer.unique_id and what.startswith("class ") and what not in but:
+                self.viewer.layers.remove(layer)
 
     def _fitting_labels(self) -> list[tuple[str, Labels]]:
         """The labels layers of the image's shape, but not those that were learnt on another."""
@@ -136,11 +145,8 @@ class ScribblesPanel(Panel):
     def _options_changed(self) -> None:
         self._learnt = np.empty(0)
         if (layer := self.scribbles.value) is not None:
-            for event in (
-                layer.events.paint,
-                layer.events.set_data,
-            ):  # Undoing sends only the second.
-                event.connect(self._wait)
+            layer.events.paint.connect(self._wait)
+            layer.events.set_data.connect(self._wait)  # Undoing sends only this.
         self._wait()
 
     def _wait(self) -> None:
@@ -160,8 +166,8 @@ class ScribblesPanel(Panel):
     def _ask_to_save(self) -> None:
         self._fitted()
         if path := QFileDialog.getSaveFileName(self.native, "Save model", "my.model", _MODELS)[0]:
-            self.save(path)
+            self.attempt(lambda: self.save(path))
 
     def _ask_to_load(self) -> None:
         if path := QFileDialog.getOpenFileName(self.native, "Load model", "", _MODELS)[0]:
-            self.load(path)
+            self.attempt(lambda: self.load(path))

@@ -3,6 +3,7 @@ import pickle
 import dask.array as da
 import numpy as np
 import pytest
+import skimage.data
 import tifffile
 import zarr
 from PIL import Image
@@ -260,6 +261,30 @@ def test_auto_keeps_its_own_strokes_on_small_things_among_textures():
     found = PixelClassifier().fit(image, scribbles).predict(image)
     assert (found == scribbles)[scribbles > 0].mean() > 0.95
     assert (found[truth == 3] == 3).mean() > 0.9
+
+
+def test_auto_leaves_pixels_that_fail_on_their_own_strokes():
+    grass, truth = skimage.data.grass(), tiles([[1, 2]], (192, 256))
+    image = np.where(truth == 1, grass[:192, :256], grass.T[:192, :256])
+    scribbles = strokes(truth, 50)
+    found = PixelClassifier().fit(image, scribbles).predict(image)
+    assert (found == scribbles)[scribbles > 0].mean() > 0.97
+
+
+@pytest.mark.parametrize("classes", [[1, 2], [1, 3, 2]])
+def test_a_dab_is_learnt_beside_a_large_filled_area(classes):
+    truth = tiles([classes], (150, 240))
+    image = np.random.default_rng(0).normal(40.0 * truth, 5)
+    scribbles = truth * (truth != 2)
+    scribbles[70:74, 200:204] = 2
+    assert (PixelClassifier(smooth=0).fit(image, scribbles).predict(image) == truth).mean() > 0.95
+
+
+def test_an_image_that_changed_in_place_is_described_anew():
+    image, truth, scribbles = cracks(0)
+    model = PixelClassifier().fit(image := image.astype("f4"), scribbles)
+    image[:] = image[::-1]
+    assert (model.predict(image) == truth[::-1]).mean() > 0.93
 
 
 def test_the_model_of_pixels_uses_a_given_bank():

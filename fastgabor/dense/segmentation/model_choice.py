@@ -26,6 +26,7 @@ _RING = 4  # A pixel's surroundings lie this far from it.
 _PLAIN = 0.02  # If brightness and colour do this well on held-out strokes, they are enough.
 _HOPELESS = 0.12  # Textures that do worse on held-out strokes must at least beat the levels.
 _SLIGHT = 0.03  # Strokes that end on a boundary make any model get about this much wrong.
+_FAILING = 0.15  # A model that gets more of its own strokes wrong has not learnt them.
 
 _TELLING = 0.6  # If levels make fewer than this share of chance's errors, pixels are tried first.
 _WIDE = 4  # A smoothing of this many pixels removes small things, as regions do.
@@ -75,7 +76,7 @@ class Learner:
             raise ValueError(
                 "smooth='regions' needs 2-D filters and images of one pixel size; leave it out"
             )
-        if smooth == "regions" or (has_regions and self._regions_win()):
+        if smooth == "regions" or (has_regions and (self._regions_win() or self._pixels_fail())):
             described = self._cells[0] if len(self.examples) == 1 else None
             return Learnt("regions", self._mixing, self._texture_bank, self._textures, described)
         return self._pixel_model
@@ -91,12 +92,19 @@ class Learner:
         is_textured = held_out < levels / 2
         if held_out > _HOPELESS and not is_textured:
             return False
-        own = self._own_error_of_textures()
+        own = self._own_error_of_textures
         if own > _SLIGHT and own > self._pixel_fit.own_error + _SLIGHT:
             return False
         if is_textured:
             return True
         return self._pixel_fit.smoothing >= _WIDE and held_out <= self._pixel_fit.held_out_error
+
+    def _pixels_fail(self) -> bool:
+        """Whether single pixels get many of their own strokes wrong, and regions do not."""
+        fit = self._pixel_fit
+        if fit.is_fine or fit.own_error <= _FAILING:
+            return False
+        return self._own_error_of_textures <= fit.own_error / 4
 
     @functools.cached_property
     def _error_of_levels(self) -> float:
@@ -108,6 +116,7 @@ class Learner:
         few = self.few._replace(places=self.few.places // self.side)
         return _nearest_error(values_around(self._slow, few, np.zeros((1, 2), int))[..., 0], few)
 
+    @functools.cached_property
     def _own_error_of_textures(self) -> float:
         """How badly the grown regions explain the strokes that they grew from."""
         votes = [textures.votes(own, self._textures, self.threads) for own in self._cells]

@@ -104,6 +104,22 @@ def train(
     return [Perceptron(limits, a.copy(), b.T.copy()) for a, b in zip(hidden, output, strict=True)]
 
 
+def calibrated(network: Perceptron, lesson: Lesson, chosen: np.ndarray) -> Perceptron:
+    """The network, with its logits refitted to the lesson's shares on the `chosen` samples."""
+    from sklearn.linear_model import LogisticRegression  # It is slow to import, and seldom needed.
+
+    labels, logits = lesson.labels[chosen], _logits(network, lesson.samples[chosen].T).T
+    mean, deviation = logits.mean(axis=0), logits.std(axis=0) + 1e-6
+    weights = (lesson.shares * len(lesson.labels) / np.bincount(labels))[labels]
+    fit = LogisticRegression(max_iter=1000).fit((logits - mean) / deviation, labels, weights)
+    output = network.output.copy()
+    output[-1] -= mean
+    output = output / deviation @ fit.coef_.T
+    output[-1] += fit.intercept_
+    output = np.hstack([0 * output, output]) if len(lesson.shares) == 2 else output
+    return network._replace(output=output.astype(np.float32))
+
+
 @kernel
 def _to_errors(
     answers: np.ndarray,
@@ -154,6 +170,10 @@ def probabilities(
     network: Perceptron, features: np.ndarray, some: slice = slice(None)
 ) -> np.ndarray:
     """(class, sample) for `some` samples of the float32 (feature, sample)."""
+    return _softmax(_logits(network, features, some))
+
+
+def _logits(network: Perceptron, features: np.ndarray, some: slice = slice(None)) -> np.ndarray:
     span, classes = some.indices(features.shape[1])[:2], network.output.shape[1]
     hidden = np.zeros((len(network.hidden), padded(network.hidden.shape[1], ROWS)), np.float32)
     output = np.zeros((hidden.shape[1] + 1, padded(classes, ROWS)), np.float32)
@@ -165,7 +185,7 @@ def probabilities(
     logits = np.empty((classes, span[1] - span[0]), np.float32)
     limits = np.array(network.limits, order="C")
     _forward(np.ascontiguousarray(features), span, limits, hidden, output, work, logits)
-    return _softmax(logits)
+    return logits
 
 
 @kernel

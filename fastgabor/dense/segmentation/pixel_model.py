@@ -24,6 +24,7 @@ _HARMFUL = 1.35  # The widest smoothing does harm if its loss is so many times t
 _BACKGROUND, _TOLERATED = 0.3, 0.03  # A weight, and the share of the strokes that it may cost.
 _UNLABELLED = 2000
 _TESTED = 600  # Pixels on which the smoothing is chosen.
+_CALIBRATED = 2000  # The most pixels of a class on which a network's answers are calibrated.
 _BRIEF = 300  # Steps of training that are enough for choosing it.
 _SHARED_PIXELS = 1 << 15
 
@@ -116,6 +117,14 @@ def fit(
         found = (perceptron.probabilities(own, samples[tested].T) for own in (network, wary))
         before, after = (test.mean(own.argmax(axis=0) != test.labels) for own in found)
         network = wary if after <= before + _TOLERATED else network
+
+    # Beside a large filled area, a small dab weighs too little against the decay to be learnt at
+    # all. The classes are then learnt as equals, and are given their true shares afterwards.
+    right = perceptron.probabilities(network, samples[tested].T).argmax(axis=0) == test.labels
+    if shares[np.bincount(test.labels, right) < np.bincount(test.labels) / 2].any():
+        even = lesson._replace(shares=np.full(len(shares), 1 / len(shares)))
+        equals, some = perceptron.train(even, subsets, lesson.steps), pixels.thinned(_CALIBRATED)
+        trial, network = (perceptron.calibrated(own, lesson, some) for own in equals)
 
     # Smoothing always helps answers that are no better than chance, so the strokes that the network
     # has seen count too: it must not lose those.

@@ -57,7 +57,7 @@ class Source:
         self.levels = levels if len(levels) == bands else levels[None, :3] @ WEIGHTS[0]
         self.values: Planes | list[np.ndarray] = planes
         if volume:
-            self.values = [arranged(planes.stack()[band::bands]) for band in range(bands)]
+            self.values = [arranged(planes.stack()[band::bands], threads) for band in range(bands)]
 
     def apply(
         self,
@@ -94,7 +94,7 @@ class Source:
             return
         uses, code = uses_of(bank, reductions), BORDERS.index(border)
         for volume, maps in zip(self.values, out[0], strict=True):
-            filter_volume(volume, self.shape[2], bank, code, uses, kept, maps, self.threads)
+            filter_volume(volume, self.shape, bank, code, uses, kept, maps, self.threads)
 
 
 def filter_planes(

@@ -1,17 +1,17 @@
-"""Filtering a volume by three passes of 1-D kernels: across slices, down columns and along rows.
+"""Filtering a volume by three passes of 1-D kernels: across slices, along rows and down columns.
 
-Each pass gives the responses to the even and the odd part of its kernel, which serve a frequency
-and its negative alike. Filters are sorted so that those which can share a pass are neighbours.
-Every sum is direct and in a fixed order, so no bit depends on how the work is cut.
+A vector holds LANES rows in the first two passes, and LANES columns in the last. Filters are sorted
+so that those which can share a pass are neighbours. Tasks start at whole groups of results, so no
+bit depends on the threads.
 """
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import inlined, kernel, routine
+from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.threads import runs, thread_map
 from artmap_nb.runtime.vectors import (
     LANES,
@@ -20,12 +20,20 @@ from artmap_nb.runtime.vectors import (
     load,
     padded,
     pointer_to,
-    prefetch,
     store,
+    transpose_tile,
 )
 from fastgabor.filters.bank import GaborBank
-from fastgabor.filters.fft.borders import source_of
 from fastgabor.filters.reductions import SPARE, Uses, blank_row, reduce_row
+from fastgabor.filters.volume.passes import (
+    GROUP,
+    PAIR,
+    Pass,
+    blur,
+    modulate,
+    modulate_real,
+    pass_for,
+)
 from fastgabor.filters.volume.recipe import VolumeKernel
 from fastgabor.images.raster import Box
 from fastgabor.numerics.lanes import constant
@@ -33,26 +41,21 @@ from fastgabor.numerics.pointers import Pointer, pointer_at
 from fastgabor.numerics.scratch import Scratch
 from fastgabor.numerics.table_cache import cached_table
 
-_CHUNK = 3 * LANES  # Columns that are summed at once. More would not fit 16 registers.
-_SLAB = 3 << 18  # Voxels in a task's 4 to 12 slices, which share the reading of their neighbours.
-_STRIP = 16  # Rows that go through the last two passes together.
+_LAYER = 8  # Slices that lie together in an `arranged` volume.
+_SLAB = 1 << 20  # Voxels in a task's 8 to 16 slices, which share the reading of their neighbours.
 _BAND = 1 << 17  # Voxels of each slice that a task makes, unless the kernel is tall.
-_LINES = 8  # Two for the last pass to read, four for it to write, and two for the response.
 
 _FILTER = np.dtype(
     [
         ("index", "i8"),  # In the bank; −1 for the plain envelope, which `zero_mean` needs.
-        ("taps", "i8", 3),  # Its row of each axis's taps.
-        ("signs", "f8", 3),  # Of its frequencies, once the first has been made positive.
-        ("parts", "i8", 2),  # Of what its second and third pass read: 1 while that is real, or 2.
-        ("ends", "i8", 3),  # One past the last filter that shares each of its passes.
+        ("waves", "i8", 3),  # The number of its frequency along each axis.
+        ("shared", "i8"),  # How many of its passes the filter before it has already made.
+        ("end", "i8"),  # One past the last filter that shares its first pass.
         ("turn", "f8", 3),  # real = turn[0] · re + turn[1] · im, and imaginary = turn[2] · im.
         ("gain", "f8"),
         ("mean", "f8"),
     ]
 )
-
-_Pair = tuple[Any, Any]  # Two vectors: an even and an odd sum, or their weights.
 
 _work = Scratch()
 
@@ -61,43 +64,75 @@ class _Scale(NamedTuple):
     """Filters that have one envelope."""
 
     filters: np.ndarray  # Of _FILTER.
-    taps: tuple[np.ndarray, ...]  # For each axis, (frequency, distance from the centre, 2).
-
-
-class _Pass(NamedTuple):
-    """Result i of a pass is centred on what lies `offsets[radius + i · step]` into its source."""
-
-    offsets: np.ndarray
-    step: int
-    length: int
-    ahead: int  # The step from the source to what will be read next; 0 if that is in the cache.
+    envelopes: list[np.ndarray]  # For each axis.
+    frequencies: list[list[float]]  # For each axis, in cycles per voxel.
 
 
 class _Task(NamedTuple):
-    passes: tuple[_Pass, _Pass, _Pass]
-    rows: np.ndarray  # Where each row that the first pass filters starts in the volume.
-    width: int  # Of the rows that the first two passes filter.
-    margins: np.ndarray  # (n, 2): places beyond a row's ends, and where their values come from.
-    columns: tuple[int, int, int]  # The kept results of the last pass: first, step and count.
-    address: int  # Of the first result.
-    out_steps: tuple[int, int, int]  # From one map, slice and row to the next.
+    """One scale's filtering of a few slices, or of a band of their rows."""
+
+    filters: np.ndarray
+    across: Pass  # Its sources count vectors in the `arranged` volume.
+    down: Pass  # Its sources count the rows of `strips`.
+    along: Pass  # Its sources count `columns`.
+    strips: np.ndarray  # The strips of LANES rows that are read.
+    columns: np.ndarray  # The columns that are read.
+    row_waves: np.ndarray  # (frequency, 2, column): the parts of `along.waves` at its results.
 
 
-def arranged(volume: np.ndarray) -> np.ndarray:
-    """A copy as (row, slice, column), so that the first pass reads memory in order.
+class _Work(NamedTuple):
+    """Working memory. A row of the first three arrays holds complex vectors."""
 
-    A last row and slice of zeros stand for a zero border.
-    """
-    depth, height, width = volume.shape
-    copy = aligned_empty((height + 1, depth + 1, _pitch(width)))
-    copy[height], copy[:, depth], copy[..., width:] = 0, 0, 0
-    copy[:height, :depth, :width] = volume.swapaxes(0, 1)
+    slab: np.ndarray  # (slice, strip × column): after the first pass.
+    plane: np.ndarray  # (LANES columns, row): one slice, after the second pass.
+    responses: np.ndarray  # The same, after the third.
+    lines: np.ndarray  # Two: what a pass reads, and what the second one writes.
+    means: np.ndarray  # (slice × row, column): the responses to the plain envelope.
+
+
+def arranged(volume: np.ndarray, threads: int) -> np.ndarray:
+    """A copy as (layer, strip, column, slice, row), so that the first pass reads it in order."""
+    copy = aligned_empty(_arranged_shape(volume.shape))
+    steps = volume.strides[0] // 4, volume.strides[1] // 4
+
+    def arrange(layer: int) -> None:
+        slices = volume[layer * _LAYER : (layer + 1) * _LAYER]
+        tile = np.zeros((LANES, copy.shape[2]), np.float32)
+        _arrange(slices.ctypes.data, slices.shape, steps, tile, copy[layer])
+
+    thread_map(arrange, range(len(copy)), min(threads, 1 + volume.size // _SLAB))
     return copy
+
+
+def _arranged_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return -(-shape[0] // _LAYER), -(-shape[1] // LANES), padded(shape[2], LANES), _LAYER, LANES
+
+
+@kernel
+def _arrange(
+    address: int,
+    shape: tuple[int, int, int],
+    steps: tuple[int, int],
+    tile: np.ndarray,
+    layer: np.ndarray,
+) -> None:
+    """Fill a layer. Its last strip is padded with rows of the strip before, or with zeros."""
+    width, pitch = layer.shape[1], _LAYER * LANES
+    for strip in range(len(layer)):
+        for z in range(shape[0]):
+            for y in range(strip * LANES, min((strip + 1) * LANES, shape[1])):
+                row = pointer_to(pointer_at(address, np.float32), z * steps[0] + y * steps[1])
+                copy = pointer_to(tile, y % LANES * width)
+                for x in range(shape[2]):
+                    copy[x] = row[x]
+            for x in range(0, width, LANES):
+                start = (strip * width + x) * pitch + z * LANES
+                transpose_tile(tile, x, width, layer, start, pitch)
 
 
 def filter_volume(
     volume: np.ndarray,
-    width: int,
+    shape: tuple[int, ...],
     bank: GaborBank,
     border: int,
     uses: Uses,
@@ -106,61 +141,61 @@ def filter_volume(
     threads: int,
 ) -> None:
     """Fill `out`, (map, slice, row, column), at the `kept` voxels of an `arranged` volume."""
-    shape = volume.shape[1] - 1, volume.shape[0] - 1, width
-    scales = _scales(bank)
-    rows = max(_BAND // len(kept[2]), 4 * int(bank.shapes[:, 1].max()))
-    area = min(rows * kept[1].step, shape[1]) * width
-    slabs = padded(-(-len(kept[0]) // min(max(_SLAB // area, 4), 12)), threads)
-    out_steps = tuple(step // 4 for step in out.strides[:3])
+    rows = padded(max(_BAND // len(kept[2]), 4 * int(bank.shapes[:, 1].max())), GROUP)
+    area = min(rows * kept[1].step, shape[1]) * shape[2]
+    slabs = padded(-(-len(kept[0]) // min(max(_SLAB // area, 8), 16)), threads)
+    slices = padded(-(-len(kept[0]) // slabs), GROUP)
+    steps = out.strides[0] // 4, out.strides[1] // 4, out.strides[2] // 4
+    bands = [
+        (band, _tasks(bank, kept, shape, border, band.start, band.stop))
+        for band in runs(len(kept[1]), rows)
+    ]
 
-    def run(part: tuple[slice, slice]) -> None:
-        box = kept[0][part[0]], kept[1][part[1]], kept[2]
-        for number, scale in enumerate(scales):
-            radii = [taps.shape[1] - 1 for taps in scale.taps]
-            z, y, x = map(_sources, box, radii, shape, [border] * 3)
-            needed, y = np.unique(y % volume.shape[0], return_inverse=True)
-            left, right = int(x[x >= 0].min()), int(x.max()) + 1
-            pitch, start = _pitch(right - left), box[2].start - left
-            # A line holds a zero, a margin of the kernel's radius, the row, and another margin.
-            places = 1 + start + np.arange(len(x))
-            sources = np.where(x < 0, 0, 1 + radii[2] + x - left)
-            passes = (
-                _Pass(
-                    z % volume.shape[1] * volume.shape[2], box[0].step, len(box[0]), volume[0].size
-                ),
-                _Pass(y * pitch, box[1].step, len(box[1]), _CHUNK),
-                _Pass(places[: 2 * radii[2] + 1], 1, 1, 0),
-            )
-            task = _Task(
-                passes,
-                needed * volume[0].size + left,
-                right - left,
-                np.column_stack([places, sources])[places != sources],
-                (0, box[2].step, len(box[2])),
-                out[:, *part].ctypes.data,
-                out_steps,  # type: ignore[arg-type]
-            )
-            planes = len(box[0]) * (2 * len(needed) + len(box[1])) + 4 * _STRIP
-            line = _pitch(pitch + 2 * radii[2])
-            work = _work(planes * pitch + _LINES * line + SPARE)
-            _filter_slab(volume, scale, task, uses, number == 0, pitch, line, work)
+    def run(part: tuple[slice, tuple[slice, list[_Task]]]) -> None:
+        slab, (band, tasks) = part
+        for number, whole in enumerate(tasks):
+            task = whole._replace(across=whole.across.cut(slab))
+            address = out[:, slab, band].ctypes.data
+            _filter_slab(volume, task, uses, number == 0, address, steps, _work_for(task))
 
-    parts = itertools.product(
-        runs(len(kept[0]), -(-len(kept[0]) // slabs)), runs(len(kept[1]), rows)
-    )
-    thread_map(run, list(parts), threads)
-
-
-def _pitch(width: int) -> int:
-    """Room for a row and a chunk, in an odd number of cache lines so that rows do not collide."""
-    return (-(-(width + _CHUNK) // 16) | 1) * 16
+    thread_map(run, list(itertools.product(runs(len(kept[0]), slices), bands)), threads)
 
 
 @cached_table
-def _sources(span: range, radius: int, side: int, border: int) -> np.ndarray:
-    """The voxel that stands at each place within `radius` of a span; −1 for a zero."""
-    places = range(span[0] - radius, span[-1] + radius + 1)
-    return np.array([source_of(place, side, border) for place in places])
+def _tasks(
+    bank: GaborBank, kept: Box, shape: tuple[int, ...], border: int, top: int, bottom: int
+) -> list[_Task]:
+    """Each scale's task for a band of the kept rows, in all slices."""
+    tasks, box = [], (kept[0], kept[1][top:bottom], kept[2])
+    for filters, envelopes, frequencies in _scales(bank):
+        across, down, along = map(pass_for, envelopes, frequencies, box, shape, [border] * 3)
+        layers, places = np.divmod(across.sources, _LAYER)
+        across = across._replace(sources=layers * math.prod(_arranged_shape(shape)[1:4]) + places)
+        strips, places = np.unique(down.sources // LANES, return_inverse=True)
+        down = down._replace(sources=places * LANES + down.sources % LANES)
+        columns, places = np.unique(along.sources, return_inverse=True)
+        along = along._replace(sources=places)
+        waves = along.waves[:, along.radius :: along.step][:, : along.length]
+        row_waves = np.zeros((len(waves), 2, padded(along.length, LANES)), np.float32)
+        row_waves[..., : along.length] = np.stack([waves.real, waves.imag], axis=1)
+        tasks.append(_Task(filters, across, down, along, strips, columns, row_waves))
+    return tasks
+
+
+def _work_for(task: _Task) -> _Work:
+    """Rows hold an odd number of complex vectors, so that they do not evict each other."""
+    width, passes = task.row_waves.shape[2], (task.across, task.down, task.along)
+    longest = max(width, *(len(own.sources) for own in passes))
+    shapes = [
+        (padded(task.across.length, GROUP), (len(task.strips) * len(task.columns) | 1) * PAIR),
+        (width // LANES, (len(task.strips) * LANES | 1) * PAIR),
+        (width // LANES, (padded(task.down.length, GROUP) | 1) * PAIR),
+        (2, longest * PAIR + SPARE),
+        (task.across.length * task.down.length * int(task.filters[0]["index"] < 0), width),
+    ]
+    ends = list(itertools.accumulate(map(math.prod, shapes), initial=0))
+    room = _work(ends[-1])
+    return _Work(*(room[a:b].reshape(own) for a, b, own in zip(ends, ends[1:], shapes)))  # noqa: B905
 
 
 @cached_table
@@ -173,183 +208,129 @@ def _scales(bank: GaborBank) -> list[_Scale]:
 
 
 def _scale(recipes: dict[int, VolumeKernel]) -> _Scale:
+    plain = next(iter(recipes.values()))._replace(direction=(0, 0, 0))
     if any(recipe.zero_mean for recipe in recipes.values()):
-        recipes = {-1: next(iter(recipes.values()))._replace(direction=(0, 0, 0))} | recipes
-    taps: list[dict[float, np.ndarray]] = [{}, {}, {}]
+        recipes = {-1: plain} | recipes
+    numbers: list[dict[float, int]] = [{}, {}, {}]
     entries = []
     for index, recipe in recipes.items():
-        # The opposite direction gives the conjugate response.
-        flip = -1 if recipe.direction < (0, 0, 0) else 1
-        signs = [-1 if flip * part < 0 else 1 for part in recipe.direction]
-        positive, rows = recipe._replace(direction=tuple(map(abs, recipe.direction))), []
-        rate = max(recipe.spacing) / recipe.wavelength
-        frequencies = [round(part * rate, 12) for part in positive.direction]
-        for known, frequency, factor in zip(taps, frequencies, positive.factors(), strict=True):
-            known.setdefault(frequency, factor[len(factor) // 2 :])
-            rows.append(list(known).index(frequency))
+        # The opposite direction gives the conjugate response, and may share more passes.
+        z, y, x = np.multiply(recipe.direction, recipe.spacing) / recipe.wavelength
+        flip = -1 if (z, x, y) < (0, 0, 0) else 1
+        z, y, x = (
+            known.setdefault(round(flip * float(frequency), 12), len(known))
+            for known, frequency in zip(numbers, (z, y, x), strict=True)
+        )
         turn = math.cos(recipe.phase), -flip * math.sin(recipe.phase), flip * recipe.is_complex
-        parts = [1 + any(frequencies[:axis]) for axis in (1, 2)]
-        order = rows[0], rows[1], signs[1], rows[2]
-        entries.append((order, (index, rows, signs, parts, (0, 0, 0), turn, *recipe.weights())))
+        entries.append(((z, x, y), (index, (z, y, x), 0, 0, turn, *recipe.weights())))
     entries.sort()
     filters = np.array([record for _, record in entries], _FILTER)
-    for axis, shared in enumerate((1, 2, 4)):
-        ends = {order[:shared]: place + 1 for place, (order, _) in enumerate(entries)}
-        filters["ends"][:, axis] = [ends[order[:shared]] for order, _ in entries]
-    tables = [np.array(list(known.values()), np.complex64)[..., None] for known in taps]
-    return _Scale(filters, tuple(table.view(np.float32) for table in tables))
+    order = np.array([waves for waves, _ in entries])
+    filters["shared"][1:] = (order[1:] == order[:-1]).cumprod(axis=1).sum(axis=1)
+    filters["end"] = np.searchsorted(order[:, 0], order[:, 0], "right")
+    return _Scale(filters, [factor.real for factor in plain.factors()], list(map(list, numbers)))
 
 
 @kernel
 def _filter_slab(
     volume: np.ndarray,
-    scale: _Scale,
     task: _Task,
     uses: Uses,
     blank: bool,
-    pitch: int,
-    line: int,
-    work: np.ndarray,
+    address: int,
+    steps: tuple[int, int, int],
+    work: _Work,
 ) -> None:
-    """Take one scale through a task. `pitch` and `line` are the room for two kinds of row."""
-    (across, down, _), filters, width = task.passes, scale.filters, task.width
-    plane, (map_step, slice_step, row_step) = len(task.rows) * pitch, task.out_steps
-    out, slab, strip = pointer_at(task.address, np.float32), across.length * plane, _STRIP * pitch
-    blurs = pointer_to(work, 2 * slab)  # After the first pass's even and odd results.
-    strips = pointer_to(blurs, across.length * down.length * pitch)
-    lines = pointer_to(strips, 4 * strip)
-    for z in range(across.length if blank else 0):
-        for y in range(down.length):
-            row = pointer_to(out, z * slice_step + y * row_step)
-            blank_row(uses, task.columns[2], row, map_step)
-    first = 0
+    """Fill the maps at `address`, whose `steps` lead to the next map, slice and row."""
+    out, filters, first = pointer_at(address, np.float32), task.filters, 0
+    for z in range(task.across.length if blank else 0):
+        for y in range(task.down.length):
+            row = pointer_to(out, z * steps[1] + y * steps[2])
+            blank_row(uses, task.along.length, row, steps[0])
     while first < len(filters):
-        last, taps = filters[first].ends[0], scale.taps[0][filters[first].taps[0]]
-        for y in range(len(task.rows)):
-            source, results = pointer_to(volume, task.rows[y]), pointer_to(work, y * pitch)
-            _convolve(source, across, (0, across.length), width, taps, (results, plane, slab))
-        for z in range(across.length):
-            for top in range(0, down.length, _STRIP):
-                rows, at = (top, min(top + _STRIP, down.length)), first
-                while at < last:
-                    if at == first or filters[at - 1].ends[1] == at:
-                        taps = scale.taps[1][filters[at].taps[1]]
-                        for odd in range(filters[at].parts[0]):
-                            source = pointer_to(work, odd * slab + z * plane)
-                            results = pointer_to(strips, 2 * odd * strip)
-                            _convolve(source, down, rows, width, taps, (results, pitch, strip))
-                    for y in range(rows[0], rows[1]):
-                        parts = pointer_to(strips, (y - top) * pitch), strip
-                        blur = pointer_to(blurs, (z * down.length + y) * pitch)
-                        row = pointer_to(out, z * slice_step + y * row_step)
-                        _finish_row(scale, at, task, uses, parts, blur, (lines, line), row)
-                    at = filters[at].ends[2]
-        first = last
+        _across_slices(volume, task, filters[first].waves[0], work)
+        for z in range(task.across.length):
+            for at in range(first, filters[first].end):
+                if filters[at].shared < 2:
+                    _along_rows(task, filters[at].waves[2], z, work)
+                if filters[at].shared < 3:
+                    _down_columns(task.down, filters[at].waves[1], work)
+                _finish_slice(task, at, z, uses, pointer_to(out, z * steps[1]), steps, work)
+        first = filters[first].end
 
 
 @routine
-def _finish_row(
-    scale: _Scale,
-    first: int,
+def _across_slices(volume: np.ndarray, task: _Task, frequency: int, work: _Work) -> None:
+    line, out, pitch = pointer_to(work.lines, 0), pointer_to(work.slab, 0), _LAYER * LANES
+    for strip in task.strips:
+        for column in task.columns:
+            source = pointer_to(volume, (strip * volume.shape[2] + column) * pitch)
+            modulate_real(task.across, frequency, source, 4 * pitch, line)
+            blur(task.across, line, out, work.slab.shape[1])
+            out = pointer_to(out, PAIR)
+
+
+@routine
+def _along_rows(task: _Task, frequency: int, z: int, work: _Work) -> None:
+    line, results = pointer_to(work.lines, 0), pointer_to(work.lines, work.lines.shape[1])
+    for strip in range(len(task.strips)):
+        source = pointer_to(work.slab, z * work.slab.shape[1] + strip * len(task.columns) * PAIR)
+        modulate(task.along, frequency, source, line)
+        blur(task.along, line, results, PAIR)
+        for at in range(task.along.length * PAIR, len(work.plane) * LANES * PAIR, PAIR):
+            store(results, at, load(results, 0, PAIR))  # Stray bits could be denormal, and slow.
+        for tile in range(len(work.plane)):
+            for part in range(0, PAIR, LANES):
+                start = tile * work.plane.shape[1] + strip * LANES * PAIR + part
+                transpose_tile(results, tile * LANES * PAIR + part, PAIR, work.plane, start, PAIR)
+
+
+@routine
+def _down_columns(down: Pass, frequency: int, work: _Work) -> None:
+    line = pointer_to(work.lines, 0)
+    for tile in range(len(work.plane)):
+        modulate(down, frequency, pointer_to(work.plane, tile * work.plane.shape[1]), line)
+        blur(down, line, pointer_to(work.responses, tile * work.responses.shape[1]), PAIR)
+
+
+@routine
+def _finish_slice(
     task: _Task,
+    at: int,
+    z: int,
     uses: Uses,
-    parts: tuple[Pointer, int],
-    blur: Pointer,
-    room: tuple[Pointer, int],
     out: Pointer,
+    steps: tuple[int, int, int],
+    work: _Work,
 ) -> None:
-    """The last pass over one row, for the filters from `first` on that share it.
-
-    `parts` are the four results of the first two passes: even-even, even-odd, odd-even, odd-odd.
-    """
-    (values, step), (lines, line), shared = parts, room, scale.filters[first]
-    taps, sign = scale.taps[2][shared.taps[2]], constant(shared.signs[1])
-    start, count = len(taps), (task.columns[2] - 1) * task.columns[1] + 1
-    for x in range(0, task.width, LANES):
-        real, imaginary = load(values, x, LANES), sign * load(values, step + x, LANES)
-        if shared.parts[0] == 2:
-            real -= sign * load(values, 3 * step + x, LANES)
-            imaginary += load(values, 2 * step + x, LANES)
-        store(lines, start + x, real)
-        store(lines, line + start + x, imaginary)
-    lines[0] = lines[line] = 0
-    margins = pointer_to(task.margins, 0)
-    for at in range(0, task.margins.size, 2):
-        place, origin = margins[at], margins[at + 1]
-        lines[place], lines[line + place] = lines[origin], lines[line + origin]
-    for part in range(shared.parts[1]):
-        source, results = pointer_to(lines, part * line), pointer_to(lines, (2 + 2 * part) * line)
-        _convolve(source, task.passes[2], (0, 1), count, taps, (results, 0, line))
-
-    reals, imaginaries = pointer_to(lines, 6 * line), pointer_to(lines, 7 * line)
-    target = out, task.out_steps[0], task.out_steps[2]
-    for at in range(first, shared.ends[2]):
-        own = scale.filters[at]
-        sign, mean = constant(own.signs[2]), constant(own.mean)
-        cosine, sine, kept = constant(own.turn[0]), constant(own.turn[1]), constant(own.turn[2])
-        for x in range(0, count, LANES):
-            real, imaginary = (
-                load(lines, 2 * line + x, LANES),
-                sign * load(lines, 3 * line + x, LANES),
-            )
-            if shared.parts[1] == 2:
-                real -= sign * load(lines, 5 * line + x, LANES)
-                imaginary += load(lines, 4 * line + x, LANES)
-            if own.index < 0:
-                store(blur, x, real)
-            elif own.mean:
-                real -= mean * load(blur, x, LANES)
+    """Multiply the blurred slice by the wave of the filter `at`, and take it into the maps."""
+    own, across, down, width = task.filters[at], task.across, task.down, task.row_waves.shape[2]
+    reals, imaginaries = pointer_to(work.lines, 0), pointer_to(work.lines, width)
+    waves, spare = (
+        pointer_to(task.row_waves, own.waves[2] * 2 * width),
+        pointer_to(reals, 2 * width),
+    )
+    cosine, sine, sign = constant(own.turn[0]), constant(own.turn[1]), constant(own.turn[2])
+    index, mean, centred = own.index, constant(own.mean), own.mean != 0
+    slice_wave = across.waves[own.waves[0], across.radius + z * across.step]
+    for y in range(down.length):
+        wave = slice_wave * down.waves[own.waves[1], down.radius + y * down.step]
+        p, q = constant(wave.real), constant(wave.imag)
+        values = pointer_to(work.responses, y * PAIR)
+        means = pointer_to(work.means, (z * down.length + y) * width)
+        for x in range(0, width, LANES):
+            a, b = load(waves, x, LANES), load(waves, width + x, LANES)
+            c, s = a * p - b * q, fma(a, q, b * p)  # The opposite wave, to be divided out.
+            a, b = load(values, 0, LANES), load(values, LANES, LANES)
+            real, imaginary = fma(a, c, b * s), b * c - a * s
+            if index < 0:
+                store(means, x, real)
+            elif centred:
+                real -= mean * load(means, x, LANES)
             store(reals, x, fma(cosine, real, sine * imaginary))
-            store(imaginaries, x, kept * imaginary)
-        if own.index >= 0:
-            response, spare = (reals, imaginaries, own.gain), pointer_to(lines, _LINES * line)
-            reduce_row(uses, own.index, response, task.columns, target, spare)
-
-
-@routine
-def _convolve(
-    source: Pointer,
-    along: _Pass,
-    results: tuple[int, int],
-    width: int,
-    taps: np.ndarray,
-    out: tuple[Pointer, int, int],
-) -> None:
-    """The rows `results`, (start, stop), of a pass over `width` columns.
-
-    `out` is the first even result, the step to the next row, and the step to the odd results.
-    """
-    radius, weights = len(taps) - 1, pointer_to(taps, 0)
-    last = (results[1] - 1) * along.step + 2 * radius + 1
-    for x in range(0, width, _CHUNK):
-        column = pointer_to(source, x)
-        for result in range(results[0], results[1]):
-            for row in range(result, last if along.ahead else 0, results[1] - results[0]):
-                prefetch(column, along.offsets[row] + along.ahead)
-                prefetch(column, along.offsets[row] + along.ahead + _CHUNK // 2)
-            offsets = pointer_to(along.offsets, radius + result * along.step)
-            centre, weight, zero = pointer_to(column, offsets[0]), constant(weights[0]), constant(0)
-            a = load(centre, 0, LANES) * weight, zero
-            b = load(centre, LANES, LANES) * weight, zero
-            c = load(centre, 2 * LANES, LANES) * weight, zero
-            for tap in range(1, radius + 1):
-                rows = pointer_to(column, offsets[-tap]), pointer_to(column, offsets[tap])
-                both = constant(weights[2 * tap]), constant(weights[2 * tap + 1])
-                a, b = _add_tap(a, rows, 0, both), _add_tap(b, rows, LANES, both)
-                c = _add_tap(c, rows, 2 * LANES, both)
-            even = pointer_to(out[0], (result - results[0]) * out[1] + x)
-            _store_sums(a, even, 0, out[2])
-            _store_sums(b, even, LANES, out[2])
-            _store_sums(c, even, 2 * LANES, out[2])
-
-
-@inlined
-def _add_tap(sums: _Pair, rows: tuple[Pointer, Pointer], x: int, weights: _Pair) -> _Pair:
-    before, after = load(rows[0], x, LANES), load(rows[1], x, LANES)
-    return fma(before + after, weights[0], sums[0]), fma(before - after, weights[1], sums[1])
-
-
-@inlined
-def _store_sums(sums: _Pair, even: Pointer, x: int, step: int) -> None:
-    store(even, x, sums[0])
-    store(even, x + step, sums[1])
+            store(imaginaries, x, sign * imaginary)
+            values = pointer_to(values, work.responses.shape[1])
+        if index >= 0:
+            response, columns = (reals, imaginaries, own.gain), (0, 1, task.along.length)
+            row = pointer_to(out, y * steps[2]), steps[0], 2 * steps[2]
+            reduce_row(uses, index, response, columns, row, spare)

@@ -91,7 +91,7 @@ def score(shares: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
 
 
 def rounds(learner: Ours | Forest, case: mosaics.Mosaic, seed: int) -> tuple[float, float]:
-    """Four strokes a class, and then four rounds of a dab where each class's errors lie thickest."""
+    """Four strokes a class, then four rounds of a dab where each class's errors lie thickest."""
     image, truth, marks = learner.describe(case.image), case.truth, strokes_on(case.truth, seed)
     y, x = np.indices(truth.shape)
     for _ in range(4):
@@ -150,7 +150,7 @@ def tumour(kind: type, whole_slices: bool) -> list:
     )
     learner, truth, scores = kind(volume=True, spacing=_SPACING), 1 + (label > 0), []
     image = learner.describe(volume)
-    for seed, slices in enumerate([(11, 13, 16), (12, 14, 16), (13, 15, 17)], 100):
+    for seed, slices in enumerate([(11, 13, 16), (12, 14, 16), (13, 15, 17)], 200):
         marks, others = np.zeros_like(truth), truth.copy()
         for at in slices:
             marks[at], others[at] = (

@@ -11,7 +11,6 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from fastgabor.filters.bank import GaborBank, check_bank
-from fastgabor.images.formats.jpeg import Draft
 from fastgabor.images.pixel_table import Decoded, Pixels, pixels_of
 from fastgabor.images.reader import ImageReader
 from fastgabor.images.resize import Shape, fitted_shape
@@ -81,8 +80,8 @@ class Features(abc.ABC):
     def reader(self) -> ImageReader:
         """What decodes images as these options ask."""
         draft = self.input_shape if self.draft else None
-        bands = self.color == "bands", self.bands, self.band_names
-        return _reader(self.channel_axis, self.alpha, draft, *bands)
+        layout = Layout(self.channel_axis, self.color == "bands")
+        return ImageReader(layout, self.alpha, draft, self.bands, self.band_names)
 
     def fitted_to(self, inputs: Inputs) -> tuple[Self, Inputs]:
         """These features for the first image's bands, and the inputs to use from now on."""
@@ -196,18 +195,6 @@ class Features(abc.ABC):
     def filter_columns(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The wavelength and angle of each feature of an index, where the bank knows them."""
         return described_filters(self.bank, columns["filter"]) if "filter" in columns else {}
-
-
-@functools.lru_cache(16, typed=True)
-def _reader(
-    axis: int | None,
-    alpha: bool,
-    draft: Draft | None,
-    bands: bool,
-    count: int,
-    names: tuple[str, ...],
-) -> ImageReader:
-    return ImageReader(Layout(axis, bands), alpha, draft, count, names)
 
 
 def described_filters(bank: GaborBank, filters: np.ndarray) -> dict[str, np.ndarray]:

@@ -21,6 +21,7 @@ _SMOOTHINGS = (0.0, 1.0, 2.0, 4.0)
 # Strokes mostly lie well inside things, which flatters wide smoothing. So its loss is multiplied.
 _HANDICAPS, _NEGLIGIBLE_LOSS = (1, 1.06, 1.35, 1.5), 0.02
 _HARMFUL = 1.35  # The widest smoothing does harm if its loss is so many times the least.
+_BACKGROUND, _TOLERATED = 0.3, 0.03  # A weight, and the share of the strokes that it may cost.
 _UNLABELLED = 2000
 _TESTED = 600  # Pixels on which the smoothing is chosen.
 _BRIEF = 300  # Steps of training that are enough for choosing it.
@@ -81,6 +82,7 @@ def fit(
     shares: np.ndarray,
     mixing: Mixing,
     features: PixelFeatures,
+    plain: bool,
     threads: int,
 ) -> Fit:
     """Train a network, and find how widely its answers should be smoothed."""
@@ -89,7 +91,7 @@ def fit(
     samples, unlabelled, around, whole = _sample(
         examples, pixels, test, offsets, mixing, features, threads
     )
-    doubts = features.doubts(len(mixing.matrix))
+    doubts = features.doubts(len(mixing.matrix), plain)
     lesson = Lesson(samples, pixels.labels, unlabelled, shares, doubts, pixels.evidence())
     # A trial network leaves out the first fold, unless that is all that a class has.
     kept = pixels.folds > 0
@@ -98,6 +100,13 @@ def fit(
     trial, network = perceptron.train(lesson, subsets, min(lesson.steps, _BRIEF))
     if lesson.steps > _BRIEF:
         (network,) = perceptron.train(lesson, subsets[1:], lesson.steps)
+    elif pixels.places.shape[1] == 3:
+        # Strokes on a few slices miss much of what a volume holds, and most of that is background.
+        # But this guess can swallow a common, faint class, which its own strokes then reveal.
+        (wary,) = perceptron.train(lesson, subsets[1:], lesson.steps, _BACKGROUND)
+        found = (perceptron.probabilities(own, samples[tested].T) for own in (network, wary))
+        before, after = (test.mean(own.argmax(axis=0) != test.labels) for own in found)
+        network = wary if after <= before + _TOLERATED else network
 
     # Smoothing always helps answers that are no better than chance, so the strokes that the network
     # has seen count too: it must not lose those.
@@ -140,7 +149,7 @@ def _sample(
     The first two are (pixel, feature), and the third is (feature, pixel, offset). The last result
     is `Fit.features`. Only the blocks that hold strokes are filtered.
     """
-    rng, count = np.random.RandomState(0), len(features.doubts(len(mixing.matrix)))
+    rng, count = np.random.RandomState(0), features.count(len(mixing.matrix))
     samples, unlabelled, whole = np.empty((len(pixels.labels), count), np.float32), [], None
     around = np.empty((count, len(test.labels), len(offsets)), np.float32)
     for number, ((planes, inside, _), spacing, labels) in enumerate(examples):

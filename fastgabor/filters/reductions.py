@@ -4,6 +4,7 @@ Python lists the uses of each filter in a table. Both the FFT engine and the 3-D
 responses to `reduce_row`, which follows that table.
 """
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ _BLANKS = {WRITE: math.nan, ADD: 0.0, LARGEST: -math.inf, SMALLEST: math.inf}
 
 
 class Reduction(NamedTuple):
-    """One of OUTPUTS, for each filter or pooled over the filters of each phase.
+    """One of OUTPUTS, for each filter or pooled over a scale's filters of each phase.
 
     `pool` is None, "mean", "max", "min", or the weights (map, filter) of several sums.
     """
@@ -45,21 +46,28 @@ class Uses(NamedTuple):
     floats: int  # In each value of a map: 2 for complex maps, which go with no others.
 
 
+def scale_runs(bank: GaborBank) -> list[list[int]]:
+    """The runs of filters that have one wavelength and envelope. Bare kernels are one run."""
+    rows = np.nan_to_num(bank.parameters[["wavelength", "sigma", "aspect_ratio"]].tolist()).tolist()
+    return [list(run) for _, run in itertools.groupby(range(len(bank)), rows.__getitem__)]
+
+
 @cached_table
 def uses_of(bank: GaborBank, reductions: tuple[Reduction, ...]) -> Uses:
-    """The maps come one reduction after another. The whole bank is pooled as one scale."""
+    """The maps come by scale, and then by reduction."""
     uses: list[list[tuple[int, int, int, float]]] = [[] for _ in range(len(bank))]
     blanks: list[float] = []
     phases = np.nan_to_num(bank.parameters.phase).tolist()  # Bare kernels have none.
-    for output, pool in reductions:
+    for scale, (output, pool) in itertools.product(scale_runs(bank), reductions):
         action = _ACTIONS.get(pool, ADD)  # type: ignore[arg-type]
         if pool is None:
-            rows = [{index: 1.0} for index in range(len(bank))]
+            rows = [{index: 1.0} for index in scale]
         elif isinstance(pool, str):
-            alike = [np.flatnonzero(np.equal(phases, phase)) for phase in dict.fromkeys(phases)]
+            distinct = dict.fromkeys(phases[index] for index in scale)
+            alike = [[index for index in scale if phases[index] == phase] for phase in distinct]
             rows = [dict.fromkeys(own, 1 / len(own) if pool == "mean" else 1.0) for own in alike]
         else:
-            rows = [dict(enumerate(weights)) for weights in pool]
+            rows = [dict(zip(scale, weights, strict=True)) for weights in pool]
         for row in rows:
             for index, weight in row.items():
                 uses[index].append((OUTPUTS.index(output), action, len(blanks), weight))
@@ -104,8 +112,10 @@ def reduce_row(
     one map to the next, and the step to a row that will be needed soon.
     """
     (real, imaginary, gain), (first, step, count) = response, columns
-    for x in range(count if step > 1 else 0):
-        real[x], imaginary[x] = real[first + x * step], imaginary[first + x * step]
+    if step > 1:
+        _keep_columns(real, first, step, count)
+        if address_of(imaginary) != address_of(real):
+            _keep_columns(imaginary, first, step, count)
     whole = count - count % LANES
     rest = (count - whole) * uses.floats
     for at in range(uses.starts[index], uses.starts[index + 1]):
@@ -121,6 +131,12 @@ def reduce_row(
             _reduce_vectors(use, weight, ends[0], ends[1], LANES, (spare, 0))
             for x in range(rest):
                 end[x] = spare[x]
+
+
+@routine
+def _keep_columns(row: Pointer, first: int, step: int, count: int) -> None:
+    for x in range(count):
+        row[x] = row[first + x * step]
 
 
 @routine

@@ -36,6 +36,7 @@ ROUNDING = 1e-6  # Magnitudes below this share of the largest possible one are r
 
 _TINY = 1e-30  # Keeps the logarithm of an empty image finite.
 _WIDEST = 100_000  # The largest deviation of a smoothing, in pixels.
+_NARROW = 32  # The radius of a kernel, in pixels.
 _UNSMOOTHED_VALUES = 1 << 25  # A scale that has more is filtered a few filters at a time.
 _SHARED_VALUES = 1 << 19  # Fewer logarithms than this are not worth another thread.
 
@@ -185,12 +186,17 @@ class MapPlan:
     ) -> None:
         """Filter, log and smooth. `box` and `read` have only the axes that are filtered."""
         shape, stride = _without(slicing.axis, raster.shape), _without(slicing.axis, self.stride)
-        kept = _strided(within(box, read), stride)
-        areas = [self._area(scale, box, read, shape) for scale in slicing.parts]
+        kept, areas = _strided(within(box, read), stride), [box] * len(slicing.parts)
+        if self.is_smoothed:
+            areas = [self._area(scale, box, read, shape) for scale in slicing.parts]
         in_place = not self.is_smoothed or (max(stride) == 1 and set(areas) == {box})
-        at_once = in_place and self._is_plain  # All scales then share the image's transforms.
+        # Scales share the image's transforms if they are filtered at once. Pooled ones then share
+        # their tiles too, which suits only narrow kernels.
+        at_once = in_place and (self._is_plain or max(slicing.reach) <= _NARROW)
         if at_once:
             source.apply(slicing.bank, self.border, self.reductions, kept, out)
+            if not (self.is_logged or self.is_smoothed):
+                return
         for scale, area in zip(slicing.parts, areas, strict=True):
             most = _UNSMOOTHED_VALUES // math.prod([*out.shape[:2], *map(len, area)])
             for part in [scale] if in_place else self._in_pieces(scale, most):

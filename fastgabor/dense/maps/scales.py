@@ -1,12 +1,12 @@
 """A bank as runs of filters of one wavelength and envelope, and the names of the maps they give."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fastgabor.filters.bank import GaborBank, bank_for
+from fastgabor.filters.reductions import scale_runs
 from fastgabor.numerics.table_cache import cached_table
 
 Output = Literal["magnitude", "real", "imag"]
@@ -41,10 +41,9 @@ def require_wavelengths(bank: GaborBank, option: str) -> None:
 @cached_table
 def scales_of(bank: GaborBank, pooled: bool) -> list[Scale]:
     """If `pooled`, a scale gives one map for each phase; otherwise one for each filter."""
-    rows, scales, count = np.nan_to_num(bank.parameters.tolist()).tolist(), [], 0
-    for _, run in itertools.groupby(range(len(bank)), lambda at: (rows[at][0], *rows[at][2:4])):
-        filters = list(run)
-        keys = [rows[at][4] if pooled else at for at in filters]
+    phases, scales, count = np.nan_to_num(bank.parameters.phase).tolist(), [], 0
+    for filters in scale_runs(bank):
+        keys = [phases[at] if pooled else at for at in filters]
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         wavelength = float(bank.parameters.wavelength[filters[0]])
         maps, targets = range(count, count + len(numbers)), [[numbers[key]] for key in keys]

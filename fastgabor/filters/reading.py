@@ -72,8 +72,9 @@ def read_block(
     """
     pixels, valid = raster.read(box), None
     if (missing := missing_in(pixels, raster.bands)) is not None:
-        valid = ~missing
-        pixels = _filled(raster, box, pixels, valid, reach, spacing or [1.0] * len(box), wraps)
+        valid, pixels = ~missing, np.array(pixels, order="C")
+        del missing
+        _fill_holes(raster, box, pixels, valid, reach, spacing or [1.0] * len(box), wraps)
     if levels is None:
         levels = offsets_of(pixels[None], raster.bands, ratio)[0]
     return Block(shifted(pixels, levels), valid, levels)
@@ -108,7 +109,7 @@ def shifted(pixels: np.ndarray, levels: np.ndarray) -> np.ndarray:
     return pixels - (narrow if (narrow == levels).all() else levels)
 
 
-def _filled(
+def _fill_holes(
     raster: Raster,
     box: Box,
     pixels: np.ndarray,
@@ -116,14 +117,14 @@ def _filled(
     reach: Sequence[int],
     spacing: Sequence[float],
     wraps: bool,
-) -> np.ndarray:
-    """A copy of `pixels` whose holes are filled, a piece at a time to bound the memory."""
+) -> None:
+    """Fill the holes of `pixels` in place, a piece at a time to bound the memory."""
     margins = np.minimum(margin_for(reach), raster.shape).tolist()
     sides = [max(2 * margin, round(_PIECE ** (1 / len(box)))) for margin in margins]
-    filled, channels = np.array(pixels, order="C"), pixels.shape[-1]
+    channels = pixels.shape[-1]
     # What no valid pixel can reach affects no result. Any valid value will do there.
     firsts = valid.reshape(-1, valid.shape[-1]).argmax(axis=0)
-    usual = filled.reshape(-1, channels)[firsts, np.arange(channels)]
+    usual = pixels.reshape(-1, channels)[firsts, np.arange(channels)]
     usual[is_missing(usual)] = 0
     for piece in cut(box, sides):
         if valid[place := slices_of(within(piece, box))].all():
@@ -133,15 +134,14 @@ def _filled(
             wider = tuple(
                 range(a.start - n, a.stop + n) for a, n in zip(piece, margins, strict=True)
             )
-        around = pixels if wider == box else raster.read(wider)
+        around = pixels if piece == wider == box else raster.read(wider)
         missing, rows = missing_in(around, raster.bands), around.reshape(-1, channels)
         assert missing is not None
         for number, band in enumerate(runs(channels, channels // missing.shape[-1])):
             sources = mirror_sources(~missing[..., number], within(piece, wider), reach, spacing)
             values = rows[:, band].take(sources, axis=0)
             values[sources < 0] = usual[band]
-            filled[(*place, band)] = values
-    return filled
+            pixels[(*place, band)] = values
 
 
 @functools.lru_cache(64)

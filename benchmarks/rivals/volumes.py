@@ -73,7 +73,8 @@ CONTESTS = [
         functools.partial(_magnitudes, side, wavelength, shared, rival),
     )
     # Even directions share passes. Random ones share none, which is the worst case.
-    for side, shared in ((128, True), (128, False), (256, True))
+    for side in (128, 256)
+    for shared in (True, False)
     for wavelength in (4, 8, 16)
     for rival in ("cached scipy.fft", "cached torch.fft")
 ]

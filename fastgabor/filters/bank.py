@@ -120,7 +120,7 @@ class GaborBank:
         directions
             A count up to 256, spread evenly, or (n, 3) vectors d in the array's axis order, which
             are scaled to unit length. 13 gives a cube's axes and diagonals. Directions that mirror
-            each other in the axes, as those of any count do, are about twice as quick as others.
+            each other in the axes, as those of any count do, share some of their work.
         wavelength, frequency, sigma, bandwidth, phase, size, zero_mean
             As in 2-D.
         normalize

@@ -278,3 +278,12 @@ def test_names_tell_of_signed_outputs_and_named_bands():
     names = map_names(GaborBank(4), output="real", pool="min", bands=["DAPI", "actin"])
     assert names == ["DAPI_wavelength4_real", "actin_wavelength4_real"]
     assert len(set(map_names(pool="max", bands=["red", "red"]))) == 8
+
+
+@pytest.mark.parametrize("wavelengths", [(3, 6, 3), (3, 30)])
+def test_each_scale_and_phase_is_pooled_by_itself(wavelengths):
+    image, bank = noise(50, 70), GaborBank(wavelengths, orientations=3, phase=[1, 0])
+    each = feature_maps(image, bank).reshape(-1, 3, 2, 50, 70)[..., ::4, ::4]
+    found = feature_maps(image, bank, pool="max", stride=4)
+    assert_close(found, each.max(axis=1).reshape(-1, 13, 18))
+    assert map_names(bank, pool="max")[1].endswith("wavelength3_phase0")

@@ -41,6 +41,14 @@ def test_against_the_definition(shape, kernels, stride, **options):
     assert_close(found, expected[:, :: stride[0], :: stride[1], :: stride[2]])
 
 
+@pytest.mark.parametrize("border", ["zero", "wrap"])
+def test_wide_slices_are_cut_into_bands(border):
+    volume, bank = noise(3, 70, 4000) - 128.0, GaborBank.volume(3, [(-3, 1, 2)], 1.2)
+    found = convolve(volume, bank, border=border, n_jobs=1)
+    assert_close(found, reference.convolve_volume(volume, bank.kernel(0), border)[None])
+    np.testing.assert_array_equal(convolve(volume, bank, border=border, n_jobs=3), found)
+
+
 @pytest.mark.parametrize("phase", [None, 1.0])
 @pytest.mark.parametrize("zero_mean", [False, True])
 def test_kernels_and_their_normalisations(phase, zero_mean):

@@ -19,7 +19,6 @@ class Scale(NamedTuple):
     bank: GaborBank
     wavelength: float  # NaN if unknown.
     maps: range  # The numbers of its maps among all of the bank's maps.
-    targets: np.ndarray  # (filter, 1): the map of this scale into which each filter is pooled.
 
 
 def check_reduction(output: Output, pool: Pool, bank: GaborBank) -> None:
@@ -43,11 +42,9 @@ def scales_of(bank: GaborBank, pooled: bool) -> list[Scale]:
     """If `pooled`, a scale gives one map for each phase; otherwise one for each filter."""
     phases, scales, count = np.nan_to_num(bank.parameters.phase).tolist(), [], 0
     for filters in scale_runs(bank):
-        keys = [phases[at] if pooled else at for at in filters]
-        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         wavelength = float(bank.parameters.wavelength[filters[0]])
-        maps, targets = range(count, count + len(numbers)), [[numbers[key]] for key in keys]
-        scales.append(Scale(bank.subset(filters), wavelength, maps, np.array(targets)))
+        maps = range(count, count + len({phases[at] for at in filters} if pooled else filters))
+        scales.append(Scale(bank.subset(filters), wavelength, maps))
         count = maps.stop
     return scales
 
@@ -102,10 +99,10 @@ def map_names(
 def _names(bank: GaborBank, pooled: bool) -> list[str]:
     phased, names = len(np.unique(bank.parameters.phase)) > 1, []
     for scale in scales_of(bank, pooled):
-        firsts = np.unique(scale.targets, return_index=True)[1]
+        firsts = np.sort(np.unique(scale.bank.parameters.phase, return_index=True)[1])
         vectors = list(map(tuple, scale.bank.directions.tolist()))
         numbers = {vector: number for number, vector in enumerate(dict.fromkeys(vectors))}
-        for at in firsts:
+        for at in firsts if pooled else range(len(scale.bank)):
             wavelength, angle, _, _, phase = scale.bank.parameters[at].item()
             parts = [f"wavelength{wavelength:.4g}"]
             if not pooled and bank.ndim == 3:

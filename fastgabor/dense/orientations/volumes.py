@@ -12,11 +12,11 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
 from fastgabor.dense.maps.plan import ROUNDING, MapPlan, Spacing
-from fastgabor.dense.maps.scales import bank_for, require_wavelengths, scales_of
+from fastgabor.dense.maps.scales import require_wavelengths, scales_of
 from fastgabor.dense.orientations.harmonics import by_rows
 from fastgabor.dense.orientations.histograms import summed, weights_of
 from fastgabor.dense.orientations.plan import require_one_band
-from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.bank import GaborBank, bank_for
 from fastgabor.filters.fft.borders import Border
 from fastgabor.filters.reductions import Reduction
 from fastgabor.images.raster import Box, Raster

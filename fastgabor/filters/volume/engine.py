@@ -193,9 +193,8 @@ def _work_for(task: _Task) -> _Work:
         (2, longest * PAIR + SPARE),
         (task.across.length * task.down.length * int(task.filters[0]["index"] < 0), width),
     ]
-    ends = list(itertools.accumulate(map(math.prod, shapes), initial=0))
-    room = _work(ends[-1])
-    return _Work(*(room[a:b].reshape(own) for a, b, own in zip(ends, ends[1:], shapes)))  # noqa: B905
+    ends = list(itertools.accumulate(map(math.prod, shapes)))
+    return _Work(*map(np.reshape, np.split(_work(ends[-1]), ends)[:-1], shapes))
 
 
 @cached_table

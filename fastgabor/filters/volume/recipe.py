@@ -93,7 +93,7 @@ def even_directions(count: int) -> np.ndarray:
 
     3 and 13 give the lines from a cube's centre through its faces, and also its edges and corners.
     For other counts, lines repel each other like charges. They come with their mirror images in the
-    axes, which share most of their filtering.
+    axes, which share some of their filtering.
     """
     if count in (1, 2, 3, 13):
         lines = [line for line in itertools.product((1, -1, 0), repeat=3) if line > (0, 0, 0)]

@@ -6,6 +6,8 @@ A batch job
 file stops the job. Once it is told to skip such files, the same call goes on from where it stopped.
 On the command line, that is
 ``fastgabor extract tiles/ -o features.npy --kind texture --skip-errors``.
+The bricks and gravel are from CC0Textures and the grass is by linolafett, all under CC0, as
+scikit-image ships them.
 """
 
 import tempfile

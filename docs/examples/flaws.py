@@ -4,6 +4,7 @@ Flaws in a surface
 
 An `~fastgabor.Inspector` learns from good images alone. Here they are twelve tiles of a photograph
 of bricks. Three other tiles get a crack, a stain and nothing, and all three are darker than before.
+The photograph is scikit-image's sample, from CC0Textures, under CC0.
 """
 
 import matplotlib.pyplot as plt

@@ -4,6 +4,7 @@ Objects in a scene
 
 A `~fastgabor.Detector` learns an object from a few crops and some images without it. Here it is
 shown two coins, and looks for the others, some of which are much smaller or larger.
+The photograph is scikit-image's sample, from the Brooklyn Museum.
 """
 
 import matplotlib.pyplot as plt

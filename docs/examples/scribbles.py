@@ -4,6 +4,8 @@ Segmentation from scribbles
 
 `~fastgabor.PixelClassifier` learns from a few strokes, and labels the whole image. Strokes are an
 image of class numbers, with 0 where nothing is marked, as a painting tool such as napari makes.
+The bricks and gravel are from CC0Textures and the grass is by linolafett, all under CC0, as
+scikit-image ships them.
 """
 
 import matplotlib.pyplot as plt

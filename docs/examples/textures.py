@@ -4,6 +4,8 @@ Texture segmentation
 
 `~fastgabor.segment` cuts an image into a given number of textures, without any training. The three
 materials here have the same mean and contrast, so no threshold could tell them apart.
+The bricks and gravel are from CC0Textures and the grass is by linolafett, all under CC0, as
+scikit-image ships them.
 """
 
 import matplotlib.pyplot as plt

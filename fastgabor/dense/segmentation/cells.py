@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fastgabor.dense.maps.scales import gain_of, scales_of
 from fastgabor.dense.maps.smoothing import smoothed
-from fastgabor.dense.segmentation.channels import Mixing, Planes
+from fastgabor.dense.segmentation.channels import FilledImage, Mixing
 from fastgabor.features.pooling import pool_to_grid
 from fastgabor.filters.bank import GaborBank, check_bank, require_bank
 from fastgabor.images.pixel_table import pixels_of
@@ -52,7 +52,7 @@ def bank_for_cells(
     return check_bank(bank.sampled(spacing) if require_bank(bank).ndim == 2 else bank)
 
 
-def describe(image: Planes, mixing: Mixing, side: int, bank: GaborBank, threads: int) -> Cells:
+def describe(image: FilledImage, mixing: Mixing, side: int, bank: GaborBank, threads: int) -> Cells:
     """An image's cells. The last row and column of them may overhang."""
     channels, textured = mixing.apply(image.values), mixing.textured
     margins = [(0, 0), *((0, -length % side) for length in channels.shape[1:])]

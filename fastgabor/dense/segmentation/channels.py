@@ -16,7 +16,7 @@ _TEXTURED = 0.3  # A channel is filtered too if its steps are this share of the 
 _LARGE_OFFSET = 256  # Float32 holds a texture well enough on a level of up to so many times it.
 
 
-class Planes(NamedTuple):
+class FilledImage(NamedTuple):
     """Part of an image, with its holes filled."""
 
     values: np.ndarray  # (plane, *shape): grey; grey and two opponent colours; or the bands.
@@ -41,7 +41,7 @@ class Mixing(NamedTuple):
 
 def read_planes(
     raster: Raster, box: Box, reach: Sequence[int], offsets: np.ndarray | None, threads: int
-) -> Planes:
+) -> FilledImage:
     """Read a box for filters of this `reach`. Without `offsets`, it finds those that it needs."""
     channels = 1 if raster.channel_axis is None else raster.values.shape[raster.channel_axis]
     if offsets is not None and not raster.bands and channels == 4:
@@ -52,10 +52,10 @@ def read_planes(
     values = raster.planes(slices, threads, color).stack()
     values = values.reshape(len(slices), -1, *values.shape[1:]).swapaxes(0, 1).copy()
     offsets = block.levels[: raster.bands or 3]
-    return Planes(values.reshape(-1, *map(len, box)), block.inside, offsets)
+    return FilledImage(values.reshape(-1, *map(len, box)), block.inside, offsets)
 
 
-def fit_mixing(images: Sequence[Planes], bands: bool) -> Mixing:
+def fit_mixing(images: Sequence[FilledImage], bands: bool) -> Mixing:
     """Channels for telling textures apart: the roughest mixture, then the main remaining ones."""
     centre, scales, spread, roughness = _statistics(images, bands)
     first = np.linalg.eigh(roughness)[1][:, -1]
@@ -69,7 +69,7 @@ def fit_mixing(images: Sequence[Planes], bands: bool) -> Mixing:
 
 
 def fit_pixel_mixing(
-    images: Sequence[Planes],
+    images: Sequence[FilledImage],
     bands: bool,
     contrasts: np.ndarray,
     labels: np.ndarray,
@@ -96,7 +96,7 @@ def fit_pixel_mixing(
     return Mixing(centre.astype("f4"), (axes * scales).astype("f4"), np.arange(len(axes)) == 0)
 
 
-def _statistics(images: Sequence[Planes], bands: bool) -> tuple[np.ndarray, ...]:
+def _statistics(images: Sequence[FilledImage], bands: bool) -> tuple[np.ndarray, ...]:
     """The planes' centre and scales, and the covariances of their scaled values and of their steps.
 
     Bands may have any units, so each has a scale of its own.

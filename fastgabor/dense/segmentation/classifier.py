@@ -16,7 +16,7 @@ from artmap_nb.validation import require, stored_array, stored_integer
 from fastgabor.dense.inputs import RasterInputs
 from fastgabor.dense.maps.plan import Spacing
 from fastgabor.dense.segmentation import cells, pixel_model, reading, textures, value_ranges
-from fastgabor.dense.segmentation.channels import Mixing, Planes, read_planes
+from fastgabor.dense.segmentation.channels import FilledImage, Mixing, read_planes
 from fastgabor.dense.segmentation.examples import Example
 from fastgabor.dense.segmentation.model_choice import Learner, Smoothing, is_one_scale
 from fastgabor.dense.segmentation.perceptron import Perceptron
@@ -268,14 +268,14 @@ class PixelClassifier(BaseEstimator):
             answer = finish(votes, side, image.values.shape[1:])
             yield box, inside, answer[kept] if winners else answer[:, *kept]
 
-    def _read(self, raster: Raster, box: Box, reach: list[int], threads: int) -> Planes:
+    def _read(self, raster: Raster, box: Box, reach: list[int], threads: int) -> FilledImage:
         """A box with the planes that were learnt. Grey is a colour with no opponent colours."""
         image, count = read_planes(raster, box, reach, self.offsets_, threads), len(self.mixing_[0])
         if len(image.values) < count:
             return image._replace(values=np.concatenate([image.values, *[0 * image.values] * 2]))
         return image._replace(values=image.values[:count])
 
-    def _known(self, image: Planes, spacing: tuple[float, ...]) -> Any:
+    def _known(self, image: FilledImage, spacing: tuple[float, ...]) -> Any:
         """The kept features or cells, if they are this image's."""
         if self._kept is None or self._kept.example.spacing != spacing:
             return None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from fastgabor.dense.segmentation.channels import Planes
+from fastgabor.dense.segmentation.channels import FilledImage
 
 _FOLDS = 3
 _MOST_PIXELS = 300_000
@@ -17,7 +17,7 @@ _FEW_NEIGHBOURHOODS = 60
 class Example(NamedTuple):
     """One scribbled image or volume."""
 
-    image: Planes
+    image: FilledImage
     spacing: tuple[float, ...]
     labels: np.ndarray  # int8 from 0, and −1 where there is no stroke.
 

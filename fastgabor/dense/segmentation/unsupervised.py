@@ -20,7 +20,7 @@ from fastgabor.dense.segmentation.cells import (
     describe,
     slow_features,
 )
-from fastgabor.dense.segmentation.channels import Planes, fit_mixing, read_planes
+from fastgabor.dense.segmentation.channels import FilledImage, fit_mixing, read_planes
 from fastgabor.dense.segmentation.merging import compacted, merged
 from fastgabor.dense.segmentation.plain_shapes import plain_regions
 from fastgabor.dense.segmentation.potts import interior, relabel
@@ -130,7 +130,7 @@ def _check_count(n: object, pixels: int, where: str) -> None:
 
 
 def _segment(
-    image: Planes,
+    image: FilledImage,
     count: int,
     bank: GaborBank | None,
     spacing: tuple[float, ...],

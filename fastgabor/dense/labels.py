@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from fastgabor.dense.soft_edges import refuse_ramps, refuse_soft_edges
 from fastgabor.images.formats.described import Described
 from fastgabor.images.opening import open_item
 from fastgabor.images.raster import Raster, slices_of
@@ -12,10 +13,6 @@ from fastgabor.io.arrays import COLOURS, as_array, is_array, is_tensor
 from fastgabor.io.errors import ImageError, naming
 from fastgabor.io.items import Item, Source, is_encoded, name_of
 from fastgabor.io.masks import turn_hint
-
-_SMALL_LABEL = 10  # Labels up to this were probably counted, and a few of them may be thin.
-_FEW_RIMS = 3
-_ON_A_RIM = 0.75  # Nearly all pixels of such a level touch another level.
 
 
 def open_labels(labels: Item, what: str, volume: bool = False) -> Raster:
@@ -29,6 +26,8 @@ def open_labels(labels: Item, what: str, volume: bool = False) -> Raster:
         values = stored_labels(stored.values)
         if stored.values.shape[-1] > 1:
             refuse_soft_edges(values)
+        elif values.dtype.kind != "b":
+            refuse_ramps(values, ". If every value is meant, pass them as an array or a .npy file")
     return dataclasses.replace(stored, values=values, channel_axis=None)
 
 
@@ -131,25 +130,6 @@ def colour_numbers(values: np.ndarray) -> np.ndarray:
     red, green, blue = np.moveaxis(values[..., :3].astype(np.int64), -1, 0)
     shown, bits = values[..., 3] > 0 if values.shape[-1] == 4 else True, 8 * values.itemsize
     return np.asarray((red << 2 * bits | green << bits | blue) * shown)
-
-
-def refuse_soft_edges(labels: np.ndarray) -> None:
-    """Refuse drawn labels if half of their values are found only along the edges of others."""
-    if (highest := labels.max(initial=0)) <= _FEW_RIMS:
-        return
-    marked, touching = labels != 0, np.zeros(labels.shape, bool)
-    for axis in range(labels.ndim):
-        own, drawn, touches = (np.moveaxis(array, axis, 0) for array in (labels, marked, touching))
-        boundary = (own[1:] != own[:-1]) & drawn[1:] & drawn[:-1]
-        touches[1:] |= boundary
-        touches[:-1] |= boundary
-    _, which, counts = np.unique(labels[marked], return_inverse=True, return_counts=True)
-    rims = np.count_nonzero(np.bincount(which, touching[marked]) >= _ON_A_RIM * counts)
-    if len(counts) > 2 and 2 * rims >= len(counts) and (highest > _SMALL_LABEL or rims > _FEW_RIMS):
-        raise ImageError(
-            f"their edges are soft, which makes {len(counts):,} different values; draw with a hard "
-            "brush, and resize only by nearest neighbours"
-        )
 
 
 def _unscaled(values: np.ndarray) -> np.ndarray:

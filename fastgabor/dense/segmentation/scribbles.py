@@ -11,9 +11,9 @@ from fastgabor.dense.labels import (
     as_integers,
     colour_numbers,
     open_stored_labels,
-    refuse_soft_edges,
     stored_labels,
 )
+from fastgabor.dense.soft_edges import refuse_soft_edges
 from fastgabor.images.formats.described import Described
 from fastgabor.images.opening import open_item
 from fastgabor.images.raster import Raster
@@ -22,6 +22,7 @@ from fastgabor.io.items import Item, Snapshot, content_of, is_encoded, name_of
 
 _WHITES = (0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF, 0xFFFFFFFFFFFF)
 _LARGEST_COUNTED = 64  # Classes that are numbered by counting go no higher.
+_ELONGATED = 27  # The outline squared, over the area: 16 for a square, and 20 for a disc.
 _RENUMBER = "make what is unlabelled 0, black or transparent, and number the classes from 1"
 
 
@@ -102,6 +103,28 @@ def _refuse_other_ground(labels: np.ndarray) -> None:
     white = ground in _WHITES and highest < ground and (share > 0.8 or ground == _WHITES[2])
     if ground < 0 or (len(others) and far_above) or (white and share < 1):
         raise ImageError(f"they lie on {'white' if ground == _WHITES[2] else ground}; {_RENUMBER}")
+    # Whole label images often have a background of 1, around classes as thin as vessels.
+    if ground != 1 and share > 0.75 and labels.ndim == 2 and _are_strokes(labels, ground):
+        shown = f"#{ground:06x}" if ground > 0xFFFF else ground
+        raise ImageError(f"they lie on {shown}; {_RENUMBER}. If {shown} is a class, number it 1")
+
+
+def _are_strokes(labels: np.ndarray, ground: int) -> bool:
+    """Whether the rest is long, narrow shapes of two or more values, which seldom touch."""
+    from scipy import ndimage
+
+    if len(np.unique(labels[labels != ground])) < 2:
+        return False
+    shapes, count = ndimage.label(labels != ground, np.ones((3, 3)))
+    outlines, contacts = np.zeros(count + 1), 0
+    for own, shape in (labels, shapes), (labels.T, shapes.T):
+        changes = own[1:] != own[:-1]
+        one, other = shape[1:][changes], shape[:-1][changes]
+        outlines += np.bincount(np.maximum(one, other), minlength=count + 1)
+        contacts += np.count_nonzero(one == other)
+    areas = np.bincount(shapes.ravel())[1:]
+    in_strokes = areas[outlines[1:] ** 2 > _ELONGATED * areas].sum()
+    return bool(in_strokes > 0.6 * areas.sum() and contacts < outlines.sum() / 10)
 
 
 def _refuse_lost_zeros(labels: np.ndarray, missing: np.ndarray) -> None:

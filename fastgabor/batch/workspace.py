@@ -31,6 +31,7 @@ from fastgabor.batch.formats.zarr import ZARR_JSON
 from fastgabor.batch.outputs import mismatch
 from fastgabor.batch.plan import JobPlan
 from fastgabor.io.read_ahead import read_ahead
+from fastgabor.storage.collisions import refuse_foreign_record
 from fastgabor.storage.folders import Folder, folder_at, read_json
 from fastgabor.storage.leases import CLAIM
 from fastgabor.storage.locks import Lock
@@ -209,6 +210,7 @@ class Workspace:
         """The output's record, if it is this job's. Anything else in its place is refused."""
         if (obstacle := self._format.obstacle(self.output)) is None:
             return None
+        self._spare_foreign_record()
         # This is read first, because a finishing process deletes it after writing the record.
         begun = read_json(self.folder, _JOB) or {}
         if record := self._format.record_of(self.output):
@@ -220,6 +222,10 @@ class Workspace:
         elif not begun.get("in_place"):
             self._refuse(obstacle, "is not an output of fastgabor")
         return None
+
+    def _spare_foreign_record(self) -> None:
+        if len(self._format.files_of(self.output)) > 1:
+            refuse_foreign_record(self.output)
 
     def _refuse(self, obstacle: Place, problem: str) -> None:
         if not self.overwrite:
@@ -254,6 +260,7 @@ class Workspace:
 
     def _publish(self) -> None:
         if self._format.obstacle(self.output):  # Another process wrote it during this job.
+            self._spare_foreign_record()
             if not self.overwrite:
                 self._finished_record()
             if not self._format.is_replaceable(self.output):

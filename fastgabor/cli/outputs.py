@@ -40,10 +40,12 @@ def check_outputs(
     new_folders
         Whether to make the outputs' missing folders, once all the other checks have passed.
     """
-    from fastgabor.storage.collisions import refuse_collisions
+    from fastgabor.storage.collisions import refuse_collisions, refuse_foreign_record
 
     names = [name for name in outputs if name and not _is_pipe_or_device(name)]
     refuse_collisions(names, inputs)
+    for name in {name.removesuffix(".json") for name in names if name.endswith(".json")} & {*names}:
+        refuse_foreign_record(name)
     for name in names:
         _check_replaceable(name, overwrite)
     for name in (name for name in names if not is_url(name)):

@@ -1,5 +1,6 @@
 """The check that no output takes the place of an input, or of another output."""
 
+import json
 import os
 import stat
 import unicodedata
@@ -10,8 +11,10 @@ from fastgabor.io.folders import is_hidden, is_image_file, status_of, without_pa
 from fastgabor.io.inputs import Inputs
 from fastgabor.io.items import Source
 from fastgabor.io.urls import SCHEMES, is_url, locate
+from fastgabor.storage.folders import folder_at
 
 _ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+_KEYS_OF_MAPS = {"names", "spacing", "unit", "origin", "axes", "epsg"}
 
 
 def refuse_collisions(outputs: Iterable[str | os.PathLike[str]], inputs: Iterable[object]) -> None:
@@ -27,6 +30,26 @@ def refuse_collisions(outputs: Iterable[str | os.PathLike[str]], inputs: Iterabl
         for identity in _identities(name):
             if identity in at_risk:
                 raise ValueError(f"{at_risk[identity]}, {name}; choose another name")
+
+
+def refuse_foreign_record(output: str | os.PathLike[str]) -> None:
+    """Refuse to replace an OUTPUT.json that another program wrote. The user named only OUTPUT."""
+    folder, name = os.path.split(f"{output}.json")
+    text = (folder_at(folder).read(name) or b"").strip(b"\0")
+    try:
+        record = json.loads(text)
+    except ValueError:  # One of ours may have been cut short.
+        starts = b'{\n "names": [', b'{\n "format": "fastgabor-'
+        ours = any(start.startswith(text.replace(b"\r", b"")[: len(start)]) for start in starts)
+    else:
+        record = record if isinstance(record, dict) else {}
+        of_maps = isinstance(record.get("names"), list) and record.keys() <= _KEYS_OF_MAPS
+        ours = of_maps or record.get("format") == "fastgabor-features"
+    if not ours:
+        raise FileExistsError(
+            f"{output}.json would be replaced, but is not an output of fastgabor; move it away, "
+            "or choose another name"
+        )
 
 
 def _refuse_overlap(outputs: list[str]) -> None:

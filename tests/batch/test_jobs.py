@@ -202,7 +202,7 @@ def test_overwriting_keeps_the_old_output_until_the_end_and_resumes(paths, outpu
     ("output", "theirs", "replaceable"),
     [
         ("out.npy", "out.npy", True),
-        ("out.npy", "out.npy.json", True),
+        ("out.npy", "out.npy.json", False),
         ("out.zarr", "out.zarr/zarr.json", True),
         ("out.zarr", "out.zarr/thesis.tex", False),
         ("out.npy", "out.npy.partial", False),

@@ -16,6 +16,7 @@ from fastgabor.filters.bank import GaborBank, bank_for, check_bank
 from fastgabor.filters.fft.borders import Border, check_border
 from fastgabor.filters.reading import margin_for, offsets_of, open_volume, read_block
 from fastgabor.filters.reductions import Reduction
+from fastgabor.images.bands import band_names_of
 from fastgabor.images.formats import medical
 from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.prepare import Contrast, prepare
@@ -24,7 +25,7 @@ from fastgabor.images.reader import ImageReader, open_images
 from fastgabor.io.arrays import Layout, as_array, is_array, is_dask_array, is_tensor
 from fastgabor.io.errors import Errors, ImageError, named, naming
 from fastgabor.io.inputs import Images, Inputs
-from fastgabor.io.items import name_of
+from fastgabor.io.items import content_of, name_of
 
 Output = Literal["response", "magnitude", "phase"]
 
@@ -222,6 +223,9 @@ def _convolve_items(
         raise ImageError("there are no images, so the result has no shape")
     with naming(name_of(inputs.images[0], 0)):
         first = reader.read(inputs.images[0])
+        if reader.bands and len(inputs) > 1:
+            names = band_names_of(content_of(inputs.images[0]))
+            reader = dataclasses.replace(reader, band_names=names)
     responses = _Responses(*options, first.shape[2] * reader.bands)
     ratio = offset_ratio(*options[:2])
     shape, compared = (responses.count, *first.shape[:2]), slice(2 + reader.bands)
@@ -259,7 +263,7 @@ def _convolve_items(
             for place, pixels in enumerate(
                 images[:1] if isinstance(images, np.ndarray) else images
             ):
-                if pixels is not None and pixels.shape[compared] != first.shape[compared]:
+                if place not in errors and pixels.shape[compared] != first.shape[compared]:
                     shapes = pixels.shape[compared], first.shape[compared]
                     errors[place] = ImageError("is {}, but the first image is {}".format(*shapes))
             if errors := errors or fill(start, images, 1 if across_runs else threads):

@@ -495,3 +495,57 @@ def test_the_pixel_size_survives_without_the_distance_between_slices():
     (pyramid,) = zarr.open("m.ome.zarr").attrs["ome"]["multiscales"]
     assert [axis.get("unit") for axis in pyramid["axes"]] == [None, None, *["picometer"] * 2]
     assert pyramid["datasets"][0]["coordinateTransformations"][0]["scale"] == [1, 1, 50, 50]
+
+
+@pytest.mark.parametrize("count", [1, 3, 5])
+def test_a_mask_beside_a_geotiff_counts_like_one_inside_it(count):
+    bands, valid = noise(count, 40, 50).astype("u1"), np.indices((40, 50)).sum(axis=0) > 20
+    for name, inside in ("in.tif", True), ("out.tif", False):
+        geotiff(name, bands)
+        with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=inside), rasterio.open(name, "r+") as file:
+            file.write_mask(valid)
+    maps = feature_maps("out.tif", GaborBank(4))
+    assert_array_equal(np.isnan(maps[0]), ~valid)
+    assert_array_equal(maps, feature_maps("in.tif", GaborBank(4)))
+    with pytest.raises(ImageError, match="no-data"):
+        fastgabor.convolve("out.tif", color="bands")
+    Path("out.tif.msk").write_bytes(Path("out.tif.msk").read_bytes()[:-20])
+    with pytest.raises(ImageError, match="damaged"):
+        feature_maps("out.tif", GaborBank(4))
+    tifffile.imwrite("out.tif.msk", np.ones((5, 5), "u1"))
+    with pytest.raises(ImageError, match=r"out\.tif\.msk"):
+        feature_maps("out.tif", GaborBank(4))
+
+
+def test_three_named_bands_of_bytes_are_not_colours():
+    bands, bank = noise(3, 40, 50).astype("u1"), GaborBank(4)
+    for names in ("nir", "red", "green"), ("blue", "green", "red"), ("B4", "B3", "B2"):
+        found = feature_maps(geotiff("a.tif", bands, names), bank)
+        close(found, feature_maps(bands, bank, channel_axis=0, color="bands"))
+        with pytest.raises(ImageError, match=r"named bands.*--bands"):
+            fastgabor.extract("a.tif")
+    for names in ("Red", "Green", "Blue"), ("Band 1", "Band 2", "Band 3"), ():
+        found = feature_maps(geotiff("a.tif", bands, names, {"by": "drone"}), bank)
+        close(found, feature_maps(bands, bank, channel_axis=0))
+
+
+def test_convolve_matches_the_bands_of_several_files_by_name():
+    bands = noise(2, 20, 24).astype("u2")
+    files = [geotiff("a.tif", bands, ["red", "nir"]), geotiff("b.tif", bands[::-1], ["nir", "red"])]
+    close(*fastgabor.convolve(files, GaborBank(4), color="bands"))
+    with pytest.raises(ImageError, match=r"c\.tif.*red, nir are expected"):
+        fastgabor.convolve([*files, geotiff("c.tif", bands, ["red", "swir"])], color="bands")
+
+
+@pytest.mark.parametrize("theirs", ['{"names": ["Ann"], "age": 3}', "[1]", "my notes"])
+@pytest.mark.parametrize("line", ["maps a.tif --wavelength 4", "extract a.tif"])
+def test_overwrite_spares_a_json_file_of_another_program(line, theirs, capsys):
+    geotiff("a.tif", noise(1, 40, 50).astype("u1"))
+    (record := Path("m.npy.json")).write_text(theirs)
+    assert run(f"{line} -o m.npy --overwrite") == 1
+    assert "m.npy.json" in capsys.readouterr().err
+    assert record.read_text() == theirs
+    record.unlink()
+    for length in (None, 30, 0, None):  # Our own is replaced, even if it was cut short.
+        assert run(f"{line} -o m.npy --overwrite") == 0
+        record.write_text(record.read_text()[:length])

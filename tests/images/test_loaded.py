@@ -1,14 +1,18 @@
 """A Pillow image that is loaded already gives what its path gives, or is refused."""
 
+import io
+
 import cv2
 import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from fastgabor import ImageError
 from fastgabor.images.decoding import decode
+from fastgabor.images.reader import read_pixels
 from tests.images.test_files import disc
 from tests.pictures import grey_photograph, noise, photograph
 
@@ -74,3 +78,19 @@ def test_a_tiffs_mask_page(tmp_path):
 def test_a_lossy_mask(tmp_path, suffix, options):
     Image.fromarray(disc()).save(path := tmp_path / f"a.{suffix}", **options)
     assert_array_equal(decode(loaded(path), mask=True), decode(path, mask=True))
+
+
+@pytest.mark.parametrize("ending", ["jpg", "webp", "png", "tif"])
+@pytest.mark.parametrize("stated", ["='6'", ' = "6"', ">\n 6<"])
+def test_any_spelling_of_an_xmp_orientation_counts(tmp_path, ending, stated):
+    xmp, text = f"<a tiff:Orientation{stated}/>".encode(), PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", xmp)
+    path = tmp_path / f"a.{ending}"
+    Image.new("RGB", (8, 4)).save(path, xmp=xmp, pnginfo=text, tiffinfo={700: xmp})
+    assert read_pixels(path).shape == (8, 4, 3)
+    (image := Image.open(io.BytesIO(path.read_bytes()))).load()
+    if ending == "tif":
+        with pytest.raises(ImageError, match="pass its path"):
+            read_pixels(image)
+    else:
+        assert read_pixels(image).shape == (8, 4, 3)

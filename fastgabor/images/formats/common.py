@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import logging
+import re
 import sys
 from collections.abc import Iterator
 
@@ -21,6 +22,7 @@ _UPRIGHT = {
     7: (True, -1, -1),
     8: (True, -1, 1),
 }
+_XMP_ORIENTATION = re.compile(rb"""tiff:Orientation(?:\s*=\s*["']|>)\s*([1-8])""")
 _log: contextvars.ContextVar[list[logging.LogRecord] | None] = contextvars.ContextVar(
     "log", default=None
 )
@@ -61,6 +63,12 @@ def _capture(record: logging.LogRecord) -> bool:
 
 logging.getLogger("tifffile").addFilter(_capture)
 logging.getLogger("imagecodecs").addFilter(_capture)
+
+
+def orientation_in(xmp: str | bytes) -> int | None:
+    """The orientation in an XMP packet. Pillow overlooks one in single quotes or among spaces."""
+    found = _XMP_ORIENTATION.search(xmp.encode() if isinstance(xmp, str) else bytes(xmp))
+    return int(found[1]) if found else None
 
 
 def upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:

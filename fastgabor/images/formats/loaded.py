@@ -46,6 +46,9 @@ def _ignores_tags(image: Any, mask: bool) -> bool:
     # A microscope's palette may be only for display, and Pillow turns a palette of bytes black.
     from_microscope = re.search("^ImageJ=|<OME", str(tags.get(Tag.ImageDescription))) is not None
     repainted = image.mode == "P" and (from_microscope or max(tags[Tag.ColorMap]) < 256)
+    # Pillow removes the orientation from the XMP if it has understood it.
+    if Tag.Orientation not in tags:
+        lost |= common.orientation_in(image.info.get("xmp", b"")) not in (None, 1)
     return inverted or swapped or lost or repainted or (kind, bits) in ((2, 8), (1, 32))
 
 

@@ -1,11 +1,13 @@
 """TIFFs, read by tifffile and shown as their tags say."""
 
 import contextlib
+import io
 import itertools
 import logging
 import math
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -15,8 +17,15 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, Ti
 from fastgabor.images.alpha import opaque_level, require_alpha
 from fastgabor.images.formats import common, jpeg
 from fastgabor.images.formats.palettes import is_display_table, palette_labels
-from fastgabor.images.formats.tiff_metadata import NO_DATA, open_tiff, orientation_of
+from fastgabor.images.formats.tiff_metadata import (
+    GDAL_METADATA,
+    NO_DATA,
+    band_names_in,
+    open_tiff,
+    orientation_of,
+)
 from fastgabor.io.errors import ImageError
+from fastgabor.io.folders import is_file
 
 LOSSY = (6, 7, 33007, 34892)  # The compressions that are JPEG.
 COLOUR_SAMPLES = {0: 1, 1: 1, 2: 3, 3: 1, 5: 4, 6: 3, 8: 3}  # By photometric interpretation.
@@ -26,6 +35,7 @@ _LAYOUT_TAGS = {254, 256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 317,
 _VITAL_TAGS = _LAYOUT_TAGS | {324, 325, 330, 339, 347, NO_DATA}
 _RAW = "holds a camera's raw sensor data; develop it, as with rawpy, and pass the array"
 _BESIDE_A_SLIDE = re.compile(r"label|macro|thumbnail|overview|preview|^map$", re.IGNORECASE)
+_COLOUR_NAMES = re.compile(r"(.*red.*|r),(.*green.*|g),(.*blue.*|b)|(\D*)1,\4[2],\4[3]|,,")
 
 Plane = tuple[TiffPage, int]  # A page, and the number of a slice in it.
 
@@ -38,6 +48,8 @@ def read(file: IO[bytes], page: int | None, **reading: bool) -> np.ndarray:
         if sizes and not (channels and reading["bands"]):
             bands = ', or pass color="bands" (--bands) for all channels' if channels else ""
             raise ImageError(f"has {len(planes)} pages; {choose_page(planes)}{bands}")
+        if not (reading["bands"] or reading["mask"]) and has_named_bands(planes[0][0]):
+            raise ImageError('has 3 named bands, not colours; pass color="bands" (--bands)')
         images = pictures(planes, log, **reading)
     return np.concatenate(images, axis=2) if channels else images[0]
 
@@ -168,7 +180,23 @@ def masks_of(page: TiffPage) -> list[TiffPage]:
     following = _pages_from(page.parent, page.treeindex[0] + 1, 64)
     copies = itertools.takewhile(lambda other: other.is_reduced or other.is_mask, following)
     others = (*_each_once(page.pages or ()), *copies)
-    return [other for other in others if other.is_mask and other.shaped[2:4] == page.shaped[2:4]]
+    masks = [other for other in others if other.is_mask and other.shaped[2:4] == page.shaped[2:4]]
+    file = page.parent.filehandle
+    if masks or page.treeindex != (0,) or not is_file(beside := f"{file.path}.msk"):
+        return masks
+    with contextlib.suppress(ValueError):  # GDAL may keep the mask in a TIFF of its own.
+        mask = open_tiff(io.BytesIO(Path(beside).read_bytes())).pages.first
+        if mask.shaped[2:4] == page.shaped[2:4]:
+            return [mask]
+    raise ImageError(f"its mask, {file.name}.msk, is damaged or of another size; mend or remove it")
+
+
+def has_named_bands(page: TiffPage) -> bool:
+    """Whether its three samples are named as other than colours. GDAL calls any three bytes RGB."""
+    if page.samplesperpixel != 3 or GDAL_METADATA not in page.tags or page.parent.is_ome:
+        return False
+    names = ",".join(name or "" for name in band_names_in(page.parent))
+    return not _COLOUR_NAMES.fullmatch(names.casefold())
 
 
 def has_alpha(page: TiffPage) -> bool:
@@ -260,7 +288,8 @@ def _missing(
                 missing[..., : COLOUR_SAMPLES.get(page.photometric)], axis=2, keepdims=True
             )
     for shown in valid:
-        missing = missing | (shown[..., :1] == 0)
+        for_each = bands and shown.shape[2] == samples.shape[2]
+        missing = missing | ((shown if for_each else shown.max(axis=2, keepdims=True)) == 0)
     return missing if missing.any() else None
 
 

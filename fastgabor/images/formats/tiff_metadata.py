@@ -20,7 +20,6 @@ GDAL_METADATA, NO_DATA = 42112, 42113
 _ORIENTATION, _XMP = 274, 700
 _CRS_TAGS = (GEO_KEYS, 34736, 34737)
 _RASTER_TYPE, _PIXEL_IS_POINT, _USER_DEFINED = 1025, 2, 32767
-_XMP_ORIENTATION = re.compile(rb"""tiff:Orientation(?:=["']|>)\s*([1-8])""")
 _APERIO_PIXEL_SIZE = re.compile(r"\|MPP = (\d*\.?\d+)")
 
 
@@ -40,9 +39,7 @@ def orientation_of(page: TiffPage) -> int | None:
     """The page's EXIF orientation: from its own tag or, as Pillow does, from its XMP."""
     if _ORIENTATION in page.tags:
         return page.tags.valueof(_ORIENTATION)
-    xmp = page.tags.valueof(_XMP, b"")
-    found = _XMP_ORIENTATION.search(xmp.encode() if isinstance(xmp, str) else bytes(xmp))
-    return int(found[1]) if found else None
+    return common.orientation_in(page.tags.valueof(_XMP, b""))
 
 
 def band_names_in(tiff: TiffFile) -> list[str | None]:

@@ -97,7 +97,9 @@ def _without_clear_pixels(picture: np.ndarray, bands: bool) -> np.ndarray:
 
 
 def _has_bands(page: TiffPage) -> bool:
-    """Whether its further samples cannot be an alpha."""
+    """Whether its further samples cannot be an alpha, or its names say that they are no colours."""
+    if pages.has_named_bands(page):
+        return True
     further = page.samplesperpixel - pages.COLOUR_SAMPLES.get(page.photometric, 4)
     grey = page.photometric == PHOTOMETRIC.MINISBLACK
     return further > 1 or (further == 1 and grey and page.is_geotiff and not pages.has_alpha(page))

@@ -5,14 +5,19 @@ import dataclasses
 import numpy as np
 
 from fastgabor.dense.soft_edges import refuse_ramps, refuse_soft_edges
+from fastgabor.images.decoding import decode
 from fastgabor.images.formats.described import Described
 from fastgabor.images.opening import open_item
 from fastgabor.images.raster import Raster, slices_of
 from fastgabor.images.reader import read_mask
 from fastgabor.io.arrays import COLOURS, as_array, is_array, is_tensor
 from fastgabor.io.errors import ImageError, naming
-from fastgabor.io.items import Item, Source, is_encoded, name_of
+from fastgabor.io.folders import is_file
+from fastgabor.io.items import Item, Source, is_encoded, is_path, name_of
 from fastgabor.io.masks import turn_hint
+
+_FEW_COLOURS = 8
+_IF_MEANT = ". If every value is meant, pass them as an array or a .npy file"
 
 
 def open_labels(labels: Item, what: str, volume: bool = False) -> Raster:
@@ -27,7 +32,9 @@ def open_labels(labels: Item, what: str, volume: bool = False) -> Raster:
         if stored.values.shape[-1] > 1:
             refuse_soft_edges(values)
         elif values.dtype.kind != "b":
-            refuse_ramps(values, ". If every value is meant, pass them as an array or a .npy file")
+            refuse_ramps(values, _IF_MEANT)
+            if values.dtype == np.uint8 and values.max() > _FEW_COLOURS:
+                _refuse_soft_palette(labels, values)
     return dataclasses.replace(stored, values=values, channel_axis=None)
 
 
@@ -130,6 +137,14 @@ def colour_numbers(values: np.ndarray) -> np.ndarray:
     red, green, blue = np.moveaxis(values[..., :3].astype(np.int64), -1, 0)
     shown, bits = values[..., 3] > 0 if values.shape[-1] == 4 else True, 8 * values.itemsize
     return np.asarray((red << 2 * bits | green << bits | blue) * shown)
+
+
+def _refuse_soft_palette(item: Item, indices: np.ndarray) -> None:
+    """A palette's indices are in no order, so soft edges show only in the brightness."""
+    is_picture = is_path(item) and str(item).lower().endswith((".png", ".gif")) and is_file(item)
+    if is_picture and (shown := decode(item).astype(np.int32)).shape[2] > 2:
+        opacity = shown[..., 3] if shown.shape[2] == 4 else 1
+        refuse_ramps(shown[..., :3].sum(axis=2) * opacity * (indices != 0), _IF_MEANT)
 
 
 def _unscaled(values: np.ndarray) -> np.ndarray:

@@ -37,36 +37,35 @@ def refuse_ramps(labels: np.ndarray, way_out: str = "") -> None:
 
     Unlike `refuse_soft_edges`, this allows any number of tiny regions that touch.
     """
-    step = 1 + math.isqrt(labels.size // _SAMPLED_PIXELS)
+    step = 1 + math.isqrt(_count(labels) // _SAMPLED_PIXELS)
     before, at, after = slice(0, -2, step), slice(1, -1, step), slice(2, None, step)
-    own = labels[..., at, at]
-    one = np.stack([labels[..., before, at], labels[..., at, before]])
-    other = np.stack([labels[..., after, at], labels[..., at, after]])
+    marked = labels[..., at, at] > 0
+    own = labels[..., at, at][marked]
+    one = np.stack([labels[..., before, at][marked], labels[..., at, before][marked]])
+    other = np.stack([labels[..., after, at][marked], labels[..., at, after][marked]])
     # The lower and the higher neighbour of each pixel, down the columns and along the rows.
-    low, high, marked = np.minimum(one, other), np.maximum(one, other), own > 0
-    below = marked & (own < high)
-    ramps, count = below & (low < own), np.count_nonzero
-    share = count(ramps.any(axis=0)) / max(1, count(below.any(axis=0)))
-    if share < 0.25 or count(ramps) < _FEW_PIXELS:
+    low, high = np.minimum(one, other), np.maximum(one, other)
+    ramps = (low < own) & (own < high)
+    share = _count(ramps.any(axis=0)) / max(1, _count((own < high).any(axis=0)))
+    if share < 0.25 or _count(ramps) < _FEW_PIXELS:
         return
-    own = np.broadcast_to(own, low.shape).astype(float)
-    gentle = high <= low + 3.0
+    own, gentle = np.broadcast_to(own, low.shape).astype(float), high <= low + 3.0
 
     # From the ground, a soft edge rises. Among labels that are meant, as many fall.
-    edges = marked & (low == 0) & (high > 0)
-    rising, falling = edges & ramps, edges & (high < own)
-    soft = share > 0.5 and count(rising) >= max(_FEW_PIXELS, count(edges) / 10, 3 * count(falling))
-    is_contour_map = count(ramps & gentle) > max(count(ramps) / 2, 3 * count(rising))
+    edges = (low == 0) & (high > 0)
+    rising, falling = _count(edges & ramps), _count(edges & (high < own))
+    soft = share > 0.5 and rising >= max(_FEW_PIXELS, _count(edges) / 10, 3 * falling)
+    is_contour_map = _count(ramps & gentle) > max(_count(ramps) / 2, 3 * rising)
     if soft := soft and not is_contour_map:
         # An outline rises too. But it is unbroken, and its value is used for nothing else.
-        broken = count(np.isin(own[edges], high[ramps])) > count(edges) / 10
-        soft = broken or _stands_alone(labels, own[rising].min())
+        broken = _count(np.isin(own[edges], high[ramps])) > _count(edges) / 10
+        soft = broken or _stands_alone(labels, own[edges & ramps].min())
 
     # Between flat regions, interpolation makes many values, and only slight peaks and pits.
-    between, extremes = ramps & (low > 0) & ~gentle, marked & (low > 0) & ~ramps
+    between, extremes = ramps & (low > 0) & ~gentle, (low > 0) & ~ramps
     gaps = np.minimum(abs(own - low), abs(own - high))
-    flat = marked & ((low == own) & (high == own)).all(axis=0)
-    blended = count(between) > count(ramps) / 4 and count(flat) > count(marked) / 4
+    flat = ((low == own) & (high == own)).all(axis=0)
+    blended = _count(between) > _count(ramps) / 4 and flat.mean() > 0.25
     blended = blended and gaps[between].sum() > 0.7 * gaps[extremes].sum()
     if soft or (blended and len(np.unique(own[between])) > _FEW_LEVELS):
         raise ImageError(
@@ -80,3 +79,7 @@ def _stands_alone(labels: np.ndarray, value: float) -> bool:
 
     strokes, _ = ndimage.label(labels)
     return bool(np.isin(strokes[labels == value], strokes[labels > value]).mean() < 0.8)
+
+
+def _count(values: np.ndarray) -> int:
+    return int(np.count_nonzero(values))

@@ -23,6 +23,7 @@ from fastgabor.images.planes import Planes
 from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.io.arrays import COLOURS, Layout, as_array, check_shape_is_known, is_array, is_tensor
 from fastgabor.io.errors import ImageError, naming
+from fastgabor.io.folders import is_file, is_image_name
 from fastgabor.io.items import Item, is_path
 
 Box = tuple[range, ...]  # The pixels along each spatial axis.
@@ -185,6 +186,8 @@ def open_raster(
     is_slices = volume and isinstance(image, list | tuple) and len(image) > 1
     if is_array(image) or (is_slices and (is_array(image[0]) or isinstance(image[0], list))):
         return _from_array(image, channel_axis, bands, volume)
+    if is_path(image) and is_image_name(name := os.fspath(image)) and is_file(name):
+        return open_listed(name, name, channel_axis, bands, volume)
     inputs = list_rasters(image, Layout(channel_axis, bands), volume)
     if len(inputs) != 1:
         stacked = is_path(image) and is_stored(os.fspath(image))
@@ -205,6 +208,8 @@ def open_listed(
         if found.pixels.dtype.kind not in "buif":
             raise ImageError(f"must hold real numbers, not {found.pixels.dtype}")
     raster = raster_of(found.pixels, bands or found.bands, name)
+    if found.geometry is None and not found.band_names:
+        return raster
     names = found.band_names if raster.bands else ()
     return dataclasses.replace(raster, geometry=found.geometry, band_names=names)
 

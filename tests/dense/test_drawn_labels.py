@@ -116,3 +116,21 @@ def test_strokes_on_any_ground_are_refused(tmp_path, mode, ground, inks, width):
     drawn(inks, width, ground, mode=mode).save(tmp_path / "a.png")
     with pytest.raises(ImageError, match=r"a\.png.*they lie on.*number it 1"):
         read_scribbles([tmp_path / "a.png"])
+
+
+def test_small_soft_strokes_are_found_on_a_large_layer():
+    soft = np.array(softened(drawn((1, 2, 3), scale=2), "BOX"))
+    with pytest.raises(ImageError, match="hard brush"):
+        read_scribbles([np.pad(soft, (0, 3000))])
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_a_palette_is_judged_by_its_colours(tmp_path, mode):
+    soft = softened(drawn(("red", "lime", "blue"), scale=4, mode=mode), "BILINEAR")
+    soft.quantize(64).save(path := tmp_path / "a.png")
+    with pytest.raises(ImageError, match="hard brush"):
+        region_features(np.ones((100, 140)), path)
+    clean = Image.fromarray(cells(200).astype("u1"))
+    clean.putpalette([0, 0, 0, *NOISE.ravel()[:765].tolist()])
+    clean.save(path)
+    assert len(region_features(np.ones((100, 140)), path)["label"]) == len(np.unique(clean))

@@ -121,7 +121,7 @@ def _are_strokes(labels: np.ndarray, ground: int) -> bool:
         changes = own[1:] != own[:-1]
         one, other = shape[1:][changes], shape[:-1][changes]
         outlines += np.bincount(np.maximum(one, other), minlength=count + 1)
-        contacts += np.count_nonzero(one == other)
+        contacts += int(np.count_nonzero(one == other))
     areas = np.bincount(shapes.ravel())[1:]
     in_strokes = areas[outlines[1:] ** 2 > _ELONGATED * areas].sum()
     return bool(in_strokes > 0.6 * areas.sum() and contacts < outlines.sum() / 10)

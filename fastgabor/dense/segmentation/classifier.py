@@ -15,7 +15,7 @@ from artmap_nb.runtime.threads import thread_map, threads_across
 from artmap_nb.validation import require, stored_array, stored_integer
 from fastgabor.dense.inputs import RasterInputs
 from fastgabor.dense.maps.plan import Spacing
-from fastgabor.dense.segmentation import cells, pixel_model, reading, textures, value_ranges
+from fastgabor.dense.segmentation import cells, reading, textures, value_ranges
 from fastgabor.dense.segmentation.channels import FilledImage, Mixing, read_planes
 from fastgabor.dense.segmentation.examples import Example
 from fastgabor.dense.segmentation.model_choice import Learner, Smoothing, is_one_scale
@@ -239,9 +239,9 @@ class PixelClassifier(BaseEstimator):
             read = grown(box, model.halo(spacing), raster.shape)
             image, kept = self._read(raster, read, reach, threads), within(box, read)
             channels, known = mixing.apply(image.values), self._known(image, spacing)
-            shares = model.probabilities(channels, image.inside, spacing, kept, known, threads)
+            answer = model.answers(channels, image.inside, spacing, kept, known, winners, threads)
             inside = None if image.inside is None else image.inside[slices_of(kept)]
-            yield box, inside, pixel_model.winners(shares) if winners else shares
+            yield box, inside, answer
 
     def _region_blocks(
         self, raster: Raster, spacing: tuple[float, ...], winners: bool, threads: int

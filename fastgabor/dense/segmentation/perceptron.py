@@ -15,8 +15,14 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
-from artmap_nb.runtime.vectors import LANES, aligned_empty, load, padded, pointer_to, store
-from fastgabor.numerics.banded import ROWS
+from artmap_nb.runtime.vectors import (
+    LANES,
+    aligned_empty,
+    load,
+    padded,
+    pointer_to,
+    store,
+)
 from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.lanes import constant, larger
 
@@ -27,6 +33,7 @@ _STEPS, _BATCH, _RATE, _UNITS = 110, 96, 0.03, 24
 _MOST_STEPS = 6000
 _PLENTY = 10  # With this much evidence, batches and the hidden layer are three times as large.
 _NOISE_ROWS = 2048
+_UNIT_ROWS, _CLASS_ROWS = 6, 2  # The units, and the classes, that are summed in registers at once.
 _RUN = 17 * WIDTH  # Samples that stay in the cache together. A power of two would thrash it.
 
 
@@ -86,9 +93,10 @@ def train(
     output[..., -1] = np.log(lesson.shares + 1e-9)
     hidden_decay[:, :-1] = output_decay[..., :-1] = _DECAY * caution
     zeros = np.zeros((len(subsets), noisy + extra, width), np.float32)  # Quicker than a plain 0.
+    starts = rng.randint(_NOISE_ROWS - noisy, size=steps).tolist()
     for step, chosen in enumerate(np.concatenate([picks, free, free], axis=2)):
-        inputs, start = rows.take(chosen, axis=0), rng.randint(_NOISE_ROWS - noisy)
-        inputs[:, :noisy] += noise[start : start + noisy]
+        inputs = rows.take(chosen, axis=0)
+        inputs[:, :noisy] += noise[starts[step] : starts[step] + noisy]
         units = np.maximum(inputs @ hidden, zeros)
         errors = _softmax(output[..., :-1] @ units.mT + output[..., -1:])
         trust, share = min(1, 2 * step / steps), caution / max(extra, 1)
@@ -108,7 +116,7 @@ def calibrated(network: Perceptron, lesson: Lesson, chosen: np.ndarray) -> Perce
     """The network, with its logits refitted to the lesson's shares on the `chosen` samples."""
     from sklearn.linear_model import LogisticRegression  # It is slow to import, and seldom needed.
 
-    labels, logits = lesson.labels[chosen], _logits(network, lesson.samples[chosen].T).T
+    labels, logits = lesson.labels[chosen], logits_of(network, lesson.samples[chosen].T).T
     mean, deviation = logits.mean(axis=0), logits.std(axis=0) + 1e-6
     weights = (lesson.shares * len(lesson.labels) / np.bincount(labels))[labels]
     fit = LogisticRegression(max_iter=1000).fit((logits - mean) / deviation, labels, weights)
@@ -170,17 +178,20 @@ def probabilities(
     network: Perceptron, features: np.ndarray, some: slice = slice(None)
 ) -> np.ndarray:
     """(class, sample) for `some` samples of the float32 (feature, sample)."""
-    return _softmax(_logits(network, features, some))
+    return _softmax(logits_of(network, features, some))
 
 
-def _logits(network: Perceptron, features: np.ndarray, some: slice = slice(None)) -> np.ndarray:
+def logits_of(network: Perceptron, features: np.ndarray, some: slice = slice(None)) -> np.ndarray:
+    """The same before the softmax."""
     span, classes = some.indices(features.shape[1])[:2], network.output.shape[1]
-    hidden = np.zeros((len(network.hidden), padded(network.hidden.shape[1], ROWS)), np.float32)
-    output = np.zeros((hidden.shape[1] + 1, padded(classes, ROWS)), np.float32)
+    hidden = np.zeros(
+        (len(network.hidden), padded(network.hidden.shape[1], _UNIT_ROWS)), np.float32
+    )
+    output = np.zeros((hidden.shape[1] + 1, padded(classes, _CLASS_ROWS)), np.float32)
     hidden[:, : network.hidden.shape[1]] = network.hidden
     output[: len(network.output) - 1, :classes] = network.output[:-1]
     output[-1, :classes] = network.output[-1]
-    work = aligned_empty(len(hidden) * _RUN + (len(output) + ROWS) * WIDTH)
+    work = aligned_empty(len(hidden) * _RUN + (len(output) + _CLASS_ROWS) * WIDTH)
     work.fill(1)
     logits = np.empty((classes, span[1] - span[0]), np.float32)
     limits = np.array(network.limits, order="C")
@@ -198,9 +209,9 @@ def _forward(
     work: np.ndarray,
     logits: np.ndarray,
 ) -> None:
-    """The logits of a `span` of samples. Both layers are padded to a multiple of ROWS columns.
+    """The logits of a `span` of samples. Both layers are padded with columns of zeros.
 
-    `work` holds a run of clipped inputs, and then the units and ROWS logits of WIDTH of them. It
+    `work` holds a run of clipped inputs, and then the units and some logits of WIDTH of them. It
     starts as ones, of which a row stays below the inputs and the units, for the biases.
     """
     (inputs, width), (depth, classes) = hidden.shape, output.shape
@@ -216,18 +227,18 @@ def _forward(
             for at in range(count - count % LANES, count):
                 target[at] = min(max(source[at], low), high)
         for x in range(0, count, WIDTH):
-            for row in range(0, width, ROWS):
+            for row in range(0, width, _UNIT_ROWS):
                 left, out = (hidden, row, width), (units, row * WIDTH, WIDTH)
-                multiply_block(ROWS, WIDTH, inputs, left, (work, x, _RUN), out, False)
+                multiply_block(_UNIT_ROWS, WIDTH, inputs, left, (work, x, _RUN), out, False)
             for at in range(0, width * WIDTH, LANES):
                 store(units, at, larger(load(units, at, LANES), constant(0)))
             for label in range(len(logits)):
-                if label % ROWS == 0:
+                if label % _CLASS_ROWS == 0:
                     left, out = (output, label, classes), (sums, 0, WIDTH)
-                    multiply_block(ROWS, WIDTH, depth, left, (units, 0, WIDTH), out, False)
+                    multiply_block(_CLASS_ROWS, WIDTH, depth, left, (units, 0, WIDTH), out, False)
                 target = pointer_to(logits, label * logits.shape[1] + start - span[0] + x)
                 for at in range(min(WIDTH, count - x)):
-                    target[at] = sums[label % ROWS * WIDTH + at]
+                    target[at] = sums[label % _CLASS_ROWS * WIDTH + at]
 
 
 def _input_scaling(lesson: Lesson) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

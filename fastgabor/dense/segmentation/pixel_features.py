@@ -98,7 +98,11 @@ class PixelFeatures(NamedTuple):
 
         def blur(number: int) -> None:
             channel, sigma = channels[None, number // blurs], SIGMAS[number % blurs]
-            levels[number] = smoothed(channel.copy(), [sigma * steps])[0][slices_of(wide)]
+            if levels.shape[1:] == shape:  # It can be blurred in its place, which saves a copy.
+                levels[number] = channel
+                smoothed(levels[None, number], [sigma * steps])
+            else:
+                levels[number] = smoothed(channel.copy(), [sigma * steps])[0][slices_of(wide)]
 
         thread_map(blur, range(len(levels)), threads)
         each = levels.reshape(len(channels), blurs, -1)

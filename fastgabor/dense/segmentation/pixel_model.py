@@ -46,16 +46,20 @@ class PixelModel(NamedTuple):
     def halo(self, spacing: Sequence[float]) -> list[int]:
         return np.add(self.features.reach(spacing), self._blur_reach(spacing)).tolist()
 
-    def probabilities(
+    def answers(
         self,
         channels: np.ndarray,
         inside: np.ndarray | None,
         spacing: tuple[float, ...],
         box: Box,
         known: np.ndarray | None,
+        winners: bool,
         threads: int,
     ) -> np.ndarray:
-        """(class, *box) for (channel, *shape). `known` are its features, if they are at hand."""
+        """The probabilities, (class, *box), or the `winners` among them, for (channel, *shape).
+
+        `known` are its features, if they are at hand.
+        """
         wide = grown(box, self._blur_reach(spacing), channels.shape[1:])
         if known is not None:
             values = known[:, *slices_of(wide)]
@@ -64,20 +68,23 @@ class PixelModel(NamedTuple):
         columns = np.ascontiguousarray(values).reshape(len(values), -1)
         out = np.empty((self.network.output.shape[1], *values.shape[1:]), np.float32)
 
+        # Without smoothing, the softmax would change no winner.
+        score = perceptron.logits_of if winners and not self.smoothing else perceptron.probabilities
+
         def run(some: slice) -> None:
-            answers = perceptron.probabilities(self.network, columns, some)
-            out.reshape(len(out), -1)[:, some] = answers
+            out.reshape(len(out), -1)[:, some] = score(self.network, columns, some)
 
         thread_map(run, runs(columns.shape[1], _SHARED_PIXELS), threads)
         inside = None if inside is None else inside[slices_of(wide)]
         smoothed(out, [self.smoothing * self.features.steps(spacing)], threads, inside)
-        return out[:, *slices_of(within(box, wide))]
+        out = out[:, *slices_of(within(box, wide))]
+        return _winners(out) if winners else out
 
     def _blur_reach(self, spacing: Sequence[float]) -> list[int]:
         return list(map(math.ceil, REACH * self.smoothing * self.features.steps(spacing)))
 
 
-def winners(shares: np.ndarray) -> np.ndarray:
+def _winners(shares: np.ndarray) -> np.ndarray:
     """`shares.argmax(axis=0)` as uint8. NumPy's own is slow along a short first axis."""
     best, most = np.zeros(shares.shape[1:], np.uint8), shares[0]
     for label in range(1, len(shares)):

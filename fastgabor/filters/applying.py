@@ -25,6 +25,7 @@ from fastgabor.images.grey import WEIGHTS
 from fastgabor.images.planes import Planes
 from fastgabor.images.raster import Box, Raster
 from fastgabor.numerics.pointers import pointer_at
+from fastgabor.numerics.table_cache import cached_table
 
 _HUGE_OFFSET = 512  # From here on, float32 would cost the texture more than 1e-4.
 
@@ -92,9 +93,9 @@ class Source:
         if isinstance(self.values, Planes):
             filter_planes(self.values, bank, border, reductions, kept, out, self.threads)
             return
-        uses, code = uses_of(bank, reductions), BORDERS.index(border)
+        (uses, magnitude), code = _engine_uses(bank, reductions), BORDERS.index(border)
         for volume, maps in zip(self.values, out[0], strict=True):
-            filter_volume(volume, self.shape, bank, code, uses, kept, maps, self.threads)
+            filter_volume(volume, self.shape, bank, code, uses, magnitude, kept, maps, self.threads)
 
 
 def filter_planes(
@@ -107,12 +108,7 @@ def filter_planes(
     threads: int,
 ) -> None:
     """Fill `out`, (..., map, row, column), at the `kept` pixels of each of the planes."""
-    magnitude = all(output in ("magnitude", "power") for output, _ in reductions)
-    if magnitude:  # The engine finds those itself, which is quicker.
-        reductions = tuple(
-            Reduction(output.replace("magnitude", "real"), pool) for output, pool in reductions
-        )
-    rows, columns = kept
+    (uses, magnitude), (rows, columns) = _engine_uses(bank, reductions), kept
     filtering = Filtering(
         planes,
         bank,
@@ -127,7 +123,17 @@ def filter_planes(
     grid = rows.start, rows.step, columns.start, columns.step
     targets = plane_addresses(out, out.ndim - 3), out.strides[-3] // 4, out.strides[-2] // 4
     paired = bank.is_complex and not magnitude
-    filtering.run(_reduce_tiles, uses_of(bank, reductions), paired, grid, targets, spare=SPARE)
+    filtering.run(_reduce_tiles, uses, paired, grid, targets, spare=SPARE)
+
+
+@cached_table
+def _engine_uses(bank: GaborBank, reductions: tuple[Reduction, ...]) -> tuple[Uses, bool]:
+    """The uses, and whether they take magnitudes alone. An engine finds those sooner by itself."""
+    if magnitude := all(output in ("magnitude", "power") for output, _ in reductions):
+        reductions = tuple(
+            Reduction(output.replace("magnitude", "real"), pool) for output, pool in reductions
+        )
+    return uses_of(bank, reductions), magnitude
 
 
 @kernel

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import kernel, routine
+from artmap_nb.runtime.compiler import inlined, kernel, routine
 from artmap_nb.runtime.threads import runs, thread_map
 from artmap_nb.runtime.vectors import (
     LANES,
@@ -36,13 +36,13 @@ from fastgabor.filters.volume.passes import (
 )
 from fastgabor.filters.volume.recipe import VolumeKernel
 from fastgabor.images.raster import Box
-from fastgabor.numerics.lanes import constant
+from fastgabor.numerics.lanes import constant, square_root
 from fastgabor.numerics.pointers import Pointer, pointer_at
 from fastgabor.numerics.scratch import Scratch
 from fastgabor.numerics.table_cache import cached_table
 
 _LAYER = 8  # Slices that lie together in an `arranged` volume.
-_SLAB = 1 << 20  # Voxels in a task's 8 to 16 slices, which share the reading of their neighbours.
+_SLAB = 1 << 20  # Voxels in a task's 8 to 32 slices, which share the reading of their neighbours.
 _BAND = 1 << 17  # Voxels of each slice that a task makes, unless the kernel is tall.
 
 _FILTER = np.dtype(
@@ -78,6 +78,15 @@ class _Task(NamedTuple):
     strips: np.ndarray  # The strips of LANES rows that are read.
     columns: np.ndarray  # The columns that are read.
     row_waves: np.ndarray  # (frequency, 2, column): the parts of `along.waves` at its results.
+
+
+class _Maps(NamedTuple):
+    """What becomes of a task's responses."""
+
+    uses: Uses
+    magnitude: bool
+    address: int  # Of the first value.
+    steps: tuple[int, int, int]  # To the next map, slice and row.
 
 
 class _Work(NamedTuple):
@@ -136,14 +145,18 @@ def filter_volume(
     bank: GaborBank,
     border: int,
     uses: Uses,
+    magnitude: bool,
     kept: Box,
     out: np.ndarray,
     threads: int,
 ) -> None:
-    """Fill `out`, (map, slice, row, column), at the `kept` voxels of an `arranged` volume."""
+    """Fill `out`, (map, slice, row, column), at the `kept` voxels of an `arranged` volume.
+
+    With `magnitude`, the `uses` are given the responses' magnitudes as real numbers.
+    """
     rows = padded(max(_BAND // len(kept[2]), 4 * int(bank.shapes[:, 1].max())), GROUP)
     area = min(rows * kept[1].step, shape[1]) * shape[2]
-    slabs = padded(-(-len(kept[0]) // min(max(_SLAB // area, 8), 16)), threads)
+    slabs = padded(-(-len(kept[0]) // min(max(_SLAB // area, 8), 32)), threads)
     slices = padded(-(-len(kept[0]) // slabs), GROUP)
     steps = out.strides[0] // 4, out.strides[1] // 4, out.strides[2] // 4
     bands = [
@@ -155,8 +168,8 @@ def filter_volume(
         slab, (band, tasks) = part
         for number, whole in enumerate(tasks):
             task = whole._replace(across=whole.across.cut(slab))
-            address = out[:, slab, band].ctypes.data
-            _filter_slab(volume, task, uses, number == 0, address, steps, _work_for(task))
+            maps = _Maps(uses, magnitude, out[:, slab, band].ctypes.data, steps)
+            _filter_slab(volume, task, maps, number == 0, _work_for(task))
 
     thread_map(run, list(itertools.product(runs(len(kept[0]), slices), bands)), threads)
 
@@ -231,21 +244,12 @@ def _scale(recipes: dict[int, VolumeKernel]) -> _Scale:
 
 
 @kernel
-def _filter_slab(
-    volume: np.ndarray,
-    task: _Task,
-    uses: Uses,
-    blank: bool,
-    address: int,
-    steps: tuple[int, int, int],
-    work: _Work,
-) -> None:
-    """Fill the maps at `address`, whose `steps` lead to the next map, slice and row."""
-    out, filters, first = pointer_at(address, np.float32), task.filters, 0
+def _filter_slab(volume: np.ndarray, task: _Task, maps: _Maps, blank: bool, work: _Work) -> None:
+    """Run a task. The first one to reach some maps must `blank` those that are pooled."""
+    filters, first = task.filters, 0
     for z in range(task.across.length if blank else 0):
         for y in range(task.down.length):
-            row = pointer_to(out, z * steps[1] + y * steps[2])
-            blank_row(uses, task.along.length, row, steps[0])
+            blank_row(maps.uses, task.along.length, _row_of(maps, z, y), maps.steps[0])
     while first < len(filters):
         _across_slices(volume, task, filters[first].waves[0], work)
         for z in range(task.across.length):
@@ -254,7 +258,7 @@ def _filter_slab(
                     _along_rows(task, filters[at].waves[2], z, work)
                 if filters[at].shared < 3:
                     _down_columns(task.down, filters[at].waves[1], work)
-                _finish_slice(task, at, z, uses, pointer_to(out, z * steps[1]), steps, work)
+                _finish_slice(task, at, z, maps, work)
         first = filters[first].end
 
 
@@ -265,7 +269,7 @@ def _across_slices(volume: np.ndarray, task: _Task, frequency: int, work: _Work)
         for column in task.columns:
             source = pointer_to(volume, (strip * volume.shape[2] + column) * pitch)
             modulate_real(task.across, frequency, source, 4 * pitch, line)
-            blur(task.across, line, out, work.slab.shape[1])
+            blur(task.across, line, out, pointer_to(out, 4 * PAIR), work.slab.shape[1])
             out = pointer_to(out, PAIR)
 
 
@@ -275,7 +279,7 @@ def _along_rows(task: _Task, frequency: int, z: int, work: _Work) -> None:
     for strip in range(len(task.strips)):
         source = pointer_to(work.slab, z * work.slab.shape[1] + strip * len(task.columns) * PAIR)
         modulate(task.along, frequency, source, line)
-        blur(task.along, line, results, PAIR)
+        blur(task.along, line, results, pointer_to(source, len(task.columns) * PAIR), PAIR)
         for at in range(task.along.length * PAIR, len(work.plane) * LANES * PAIR, PAIR):
             store(results, at, load(results, 0, PAIR))  # Stray bits could be denormal, and slow.
         for tile in range(len(work.plane)):
@@ -288,48 +292,64 @@ def _along_rows(task: _Task, frequency: int, z: int, work: _Work) -> None:
 def _down_columns(down: Pass, frequency: int, work: _Work) -> None:
     line = pointer_to(work.lines, 0)
     for tile in range(len(work.plane)):
-        modulate(down, frequency, pointer_to(work.plane, tile * work.plane.shape[1]), line)
-        blur(down, line, pointer_to(work.responses, tile * work.responses.shape[1]), PAIR)
+        source = pointer_to(work.plane, tile * work.plane.shape[1])
+        out = pointer_to(work.responses, tile * work.responses.shape[1])
+        modulate(down, frequency, source, line)
+        blur(down, line, out, pointer_to(source, work.plane.shape[1]), PAIR)
 
 
 @routine
-def _finish_slice(
-    task: _Task,
-    at: int,
-    z: int,
-    uses: Uses,
-    out: Pointer,
-    steps: tuple[int, int, int],
-    work: _Work,
-) -> None:
-    """Multiply the blurred slice by the wave of the filter `at`, and take it into the maps."""
-    own, across, down, width = task.filters[at], task.across, task.down, task.row_waves.shape[2]
-    reals, imaginaries = pointer_to(work.lines, 0), pointer_to(work.lines, width)
-    waves, spare = (
-        pointer_to(task.row_waves, own.waves[2] * 2 * width),
-        pointer_to(reals, 2 * width),
-    )
-    cosine, sine, sign = constant(own.turn[0]), constant(own.turn[1]), constant(own.turn[2])
-    index, mean, centred = own.index, constant(own.mean), own.mean != 0
-    slice_wave = across.waves[own.waves[0], across.radius + z * across.step]
-    for y in range(down.length):
-        wave = slice_wave * down.waves[own.waves[1], down.radius + y * down.step]
-        p, q = constant(wave.real), constant(wave.imag)
-        values = pointer_to(work.responses, y * PAIR)
-        means = pointer_to(work.means, (z * down.length + y) * width)
-        for x in range(0, width, LANES):
-            a, b = load(waves, x, LANES), load(waves, width + x, LANES)
-            c, s = a * p - b * q, fma(a, q, b * p)  # The opposite wave, to be divided out.
-            a, b = load(values, 0, LANES), load(values, LANES, LANES)
-            real, imaginary = fma(a, c, b * s), b * c - a * s
-            if index < 0:
-                store(means, x, real)
-            elif centred:
-                real -= mean * load(means, x, LANES)
-            store(reals, x, fma(cosine, real, sine * imaginary))
-            store(imaginaries, x, sign * imaginary)
-            values = pointer_to(values, work.responses.shape[1])
-        if index >= 0:
+def _finish_slice(task: _Task, at: int, z: int, maps: _Maps, work: _Work) -> None:
+    """Take the blurred slice of the filter `at` into the maps, row by row."""
+    own, width = task.filters[at], task.row_waves.shape[2]
+    reals, spare = pointer_to(work.lines, 0), pointer_to(work.lines, 2 * width)
+    imaginaries = reals if maps.magnitude else pointer_to(reals, width)
+    # The wave does not change the modulus of a complex response, unless a mean must be taken off.
+    needs_wave = not maps.magnitude or own.index < 0 or own.mean != 0 or own.turn[2] == 0
+    for y in range(task.down.length):
+        if needs_wave:
+            _demodulate_row(task, own, (z, y), maps.magnitude, work)
+        else:
+            values = pointer_to(work.responses, y * PAIR)
+            for x in range(0, width, LANES):
+                a, b = load(values, 0, LANES), load(values, LANES, LANES)
+                store(reals, x, square_root(fma(a, a, b * b)))
+                values = pointer_to(values, work.responses.shape[1])
+        if own.index >= 0:
             response, columns = (reals, imaginaries, own.gain), (0, 1, task.along.length)
-            row = pointer_to(out, y * steps[2]), steps[0], 2 * steps[2]
-            reduce_row(uses, index, response, columns, row, spare)
+            row = _row_of(maps, z, y), maps.steps[0], 2 * maps.steps[2]
+            reduce_row(maps.uses, own.index, response, columns, row, spare)
+
+
+@inlined
+def _demodulate_row(
+    task: _Task, own: np.record, place: tuple[int, int], magnitude: bool, work: _Work
+) -> None:
+    """Put a row's magnitudes, or else its real and then its imaginary parts, in `work.lines`."""
+    (z, y), across, down, width = place, task.across, task.down, task.row_waves.shape[2]
+    wave = across.waves[own.waves[0], across.radius + z * across.step]
+    wave *= down.waves[own.waves[1], down.radius + y * down.step]
+    p, q = constant(wave.real), constant(wave.imag)
+    cosine, sine, sign = constant(own.turn[0]), constant(own.turn[1]), constant(own.turn[2])
+    is_envelope, has_mean, mean = own.index < 0, own.mean != 0, constant(own.mean)
+    waves = pointer_to(task.row_waves, own.waves[2] * 2 * width)
+    values = pointer_to(work.responses, y * PAIR)
+    means = pointer_to(work.means, (z * down.length + y) * width)
+    for x in range(0, width, LANES):
+        a, b = load(waves, x, LANES), load(waves, width + x, LANES)
+        c, s = a * p - b * q, fma(a, q, b * p)  # The opposite wave, to be divided out.
+        a, b = load(values, 0, LANES), load(values, LANES, LANES)
+        a, b = fma(a, c, b * s), b * c - a * s
+        if is_envelope:
+            store(means, x, a)
+        elif has_mean:
+            a -= mean * load(means, x, LANES)
+        a, b = fma(cosine, a, sine * b), sign * b
+        store(work.lines, x, square_root(fma(a, a, b * b)) if magnitude else a)
+        store(work.lines, width + x, b)
+        values = pointer_to(values, work.responses.shape[1])
+
+
+@inlined
+def _row_of(maps: _Maps, z: int, y: int) -> Pointer:
+    return pointer_to(pointer_at(maps.address, np.float32), z * maps.steps[1] + y * maps.steps[2])

@@ -85,22 +85,26 @@ def modulate(along: Pass, frequency: int, source: Pointer, line: Pointer) -> Non
 
 
 @routine
-def blur(along: Pass, line: Pointer, out: Pointer, pitch: int) -> None:
-    """Blur a modulated `line`, in whole groups. The results lie `pitch` apart."""
+def blur(along: Pass, line: Pointer, out: Pointer, soon: Pointer, pitch: int) -> None:
+    """Blur a modulated `line`, in whole groups, and meanwhile fetch what is needed `soon`.
+
+    The complex vectors at `out` and at `soon` lie `pitch` apart.
+    """
     last = (2 * along.radius + (GROUP - 1) * along.step) * PAIR
-    for result in range(0, along.length, GROUP):
-        values = pointer_to(line, result * along.step * PAIR)
+    for _ in range((along.length + GROUP - 1) // GROUP):
         outer_even = inner_even = outer_odd = inner_odd = splat(np.float32(0), PAIR)
         for place in range(len(along.weights)):
-            a, b = load(values, place * PAIR, PAIR), load(values, last - place * PAIR, PAIR)
+            a, b = load(line, place * PAIR, PAIR), load(line, last - place * PAIR, PAIR)
             even, odd, weights = a + b, a - b, pointer_to(along.weights, 4 * place)
             outer_even = fma(even, splat(weights[0], PAIR), outer_even)
             inner_even = fma(even, splat(weights[1], PAIR), inner_even)
             outer_odd = fma(odd, splat(weights[2], PAIR), outer_odd)
             inner_odd = fma(odd, splat(weights[3], PAIR), inner_odd)
-        for at in range(GROUP):  # Stores to memory that is not in the cache would hold up the rest.
-            prefetch(out, (result + at) * pitch + 4 * PAIR)
-        store(out, result * pitch, outer_even + outer_odd)
-        store(out, (result + 1) * pitch, inner_even + inner_odd)
-        store(out, (result + 2) * pitch, inner_even - inner_odd)
-        store(out, (result + 3) * pitch, outer_even - outer_odd)
+        store(out, 0, outer_even + outer_odd)
+        store(out, pitch, inner_even + inner_odd)
+        store(out, 2 * pitch, inner_even - inner_odd)
+        store(out, 3 * pitch, outer_even - outer_odd)
+        for result in range(GROUP):
+            prefetch(soon, result * pitch)
+        line = pointer_to(line, GROUP * along.step * PAIR)
+        out, soon = pointer_to(out, GROUP * pitch), pointer_to(soon, GROUP * pitch)

@@ -29,9 +29,8 @@ from fastgabor.filters.volume.passes import (
     GROUP,
     PAIR,
     Pass,
-    blur,
-    modulate,
-    modulate_real,
+    filter_complex,
+    filter_real,
     pass_for,
 )
 from fastgabor.filters.volume.recipe import VolumeKernel
@@ -114,7 +113,9 @@ def arranged(volume: np.ndarray, threads: int) -> np.ndarray:
 
 
 def _arranged_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return -(-shape[0] // _LAYER), -(-shape[1] // LANES), padded(shape[2], LANES), _LAYER, LANES
+    """The number of columns is odd, so that layers do not evict each other from the cache."""
+    strips, columns = -(-shape[1] // LANES), padded(shape[2], LANES) + 1
+    return -(-shape[0] // _LAYER), strips, columns, _LAYER, LANES
 
 
 @kernel
@@ -134,7 +135,7 @@ def _arrange(
                 copy = pointer_to(tile, y % LANES * width)
                 for x in range(shape[2]):
                     copy[x] = row[x]
-            for x in range(0, width, LANES):
+            for x in range(0, shape[2], LANES):
                 start = (strip * width + x) * pitch + z * LANES
                 transpose_tile(tile, x, width, layer, start, pitch)
 
@@ -268,8 +269,8 @@ def _across_slices(volume: np.ndarray, task: _Task, frequency: int, work: _Work)
     for strip in task.strips:
         for column in task.columns:
             source = pointer_to(volume, (strip * volume.shape[2] + column) * pitch)
-            modulate_real(task.across, frequency, source, 4 * pitch, line)
-            blur(task.across, line, out, pointer_to(out, 4 * PAIR), work.slab.shape[1])
+            soon = pointer_to(source, 2 * pitch)
+            filter_real(task.across, frequency, source, soon, line, out, work.slab.shape[1])
             out = pointer_to(out, PAIR)
 
 
@@ -278,8 +279,8 @@ def _along_rows(task: _Task, frequency: int, z: int, work: _Work) -> None:
     line, results = pointer_to(work.lines, 0), pointer_to(work.lines, work.lines.shape[1])
     for strip in range(len(task.strips)):
         source = pointer_to(work.slab, z * work.slab.shape[1] + strip * len(task.columns) * PAIR)
-        modulate(task.along, frequency, source, line)
-        blur(task.along, line, results, pointer_to(source, len(task.columns) * PAIR), PAIR)
+        soon = pointer_to(source, len(task.columns) * PAIR)
+        filter_complex(task.along, frequency, source, soon, line, results)
         for at in range(task.along.length * PAIR, len(work.plane) * LANES * PAIR, PAIR):
             store(results, at, load(results, 0, PAIR))  # Stray bits could be denormal, and slow.
         for tile in range(len(work.plane)):
@@ -294,8 +295,7 @@ def _down_columns(down: Pass, frequency: int, work: _Work) -> None:
     for tile in range(len(work.plane)):
         source = pointer_to(work.plane, tile * work.plane.shape[1])
         out = pointer_to(work.responses, tile * work.responses.shape[1])
-        modulate(down, frequency, source, line)
-        blur(down, line, out, pointer_to(source, work.plane.shape[1]), PAIR)
+        filter_complex(down, frequency, source, pointer_to(source, work.plane.shape[1]), line, out)
 
 
 @routine

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import routine
+from artmap_nb.runtime.compiler import inlined, routine
 from artmap_nb.runtime.vectors import LANES, fma, load, padded, pointer_to, prefetch, splat, store
 from fastgabor.filters.fft.borders import source_of
 from fastgabor.numerics.lanes import constant
@@ -61,50 +61,67 @@ def pass_for(
 
 
 @routine
-def modulate_real(along: Pass, frequency: int, source: Pointer, ahead: int, line: Pointer) -> None:
-    """Fill `line` with real vectors times a wave. Those `ahead` of them are fetched meanwhile."""
-    waves, sources = pointer_to(along.waves, frequency * len(along.sources)), along.sources
-    for place in range(len(sources)):
-        at, wave = pointer_to(sources, place)[0] * LANES, waves[place]
-        prefetch(source, at + ahead)
-        values = load(source, at, LANES)
+def filter_real(
+    along: Pass,
+    frequency: int,
+    source: Pointer,
+    soon: Pointer,
+    line: Pointer,
+    out: Pointer,
+    pitch: int,
+) -> None:
+    """A pass from real vectors to complex ones that lie `pitch` apart. `line` is working memory.
+
+    The source that is needed `soon` is fetched bit by bit, so that the sums need not wait for it.
+    """
+    count, sources = len(along.sources), pointer_to(along.sources, 0)
+    waves = pointer_to(along.waves, frequency * count)
+    for place in range(count):
+        values, wave = load(source, sources[place] * LANES, LANES), waves[place]
         store(line, place * PAIR, values * constant(wave.real))
         store(line, place * PAIR + LANES, values * constant(wave.imag))
+    share = 2 * (count * GROUP // (2 * padded(along.length, GROUP)) + 1)
+    for first in range(0, along.length, GROUP):
+        start = first // GROUP * share
+        for place in range(start, min(start + share, count), 2):
+            prefetch(soon, sources[place] * LANES)
+        results = pointer_to(out, first * pitch)
+        _blur_group(along, pointer_to(line, first * along.step * PAIR), results, pitch)
+        for result in range(GROUP):
+            prefetch(results, result * pitch + 4 * PAIR)
 
 
 @routine
-def modulate(along: Pass, frequency: int, source: Pointer, line: Pointer) -> None:
-    """Fill `line` with complex vectors times a wave."""
-    waves, sources = pointer_to(along.waves, frequency * len(along.sources)), along.sources
-    for place in range(len(sources)):
-        at, wave = pointer_to(sources, place)[0] * PAIR, waves[place]
+def filter_complex(
+    along: Pass, frequency: int, source: Pointer, soon: Pointer, line: Pointer, out: Pointer
+) -> None:
+    """The same for complex vectors, which lie side by side in both the source and the result."""
+    count, sources = len(along.sources), pointer_to(along.sources, 0)
+    waves = pointer_to(along.waves, frequency * count)
+    for place in range(count):
+        at, wave = sources[place] * PAIR, waves[place]
         real, imaginary = load(source, at, LANES), load(source, at + LANES, LANES)
         cosine, sine = constant(wave.real), constant(wave.imag)
         store(line, place * PAIR, real * cosine - imaginary * sine)
         store(line, place * PAIR + LANES, fma(real, sine, imaginary * cosine))
-
-
-@routine
-def blur(along: Pass, line: Pointer, out: Pointer, soon: Pointer, pitch: int) -> None:
-    """Blur a modulated `line`, in whole groups, and meanwhile fetch what is needed `soon`.
-
-    The complex vectors at `out` and at `soon` lie `pitch` apart.
-    """
-    last = (2 * along.radius + (GROUP - 1) * along.step) * PAIR
-    for _ in range((along.length + GROUP - 1) // GROUP):
-        outer_even = inner_even = outer_odd = inner_odd = splat(np.float32(0), PAIR)
-        for place in range(len(along.weights)):
-            a, b = load(line, place * PAIR, PAIR), load(line, last - place * PAIR, PAIR)
-            even, odd, weights = a + b, a - b, pointer_to(along.weights, 4 * place)
-            outer_even = fma(even, splat(weights[0], PAIR), outer_even)
-            inner_even = fma(even, splat(weights[1], PAIR), inner_even)
-            outer_odd = fma(odd, splat(weights[2], PAIR), outer_odd)
-            inner_odd = fma(odd, splat(weights[3], PAIR), inner_odd)
-        store(out, 0, outer_even + outer_odd)
-        store(out, pitch, inner_even + inner_odd)
-        store(out, 2 * pitch, inner_even - inner_odd)
-        store(out, 3 * pitch, outer_even - outer_odd)
+    for first in range(0, along.length * PAIR, GROUP * PAIR):
+        _blur_group(along, pointer_to(line, first * along.step), pointer_to(out, first), PAIR)
         for result in range(GROUP):
-            prefetch(soon, result * pitch)
-        line = pointer_to(line, GROUP * along.step * PAIR)
-        out, soon = pointer_to(out, GROUP * pitch), pointer_to(soon, GROUP * pitch)
+            prefetch(soon, first + result * PAIR)
+
+
+@inlined
+def _blur_group(along: Pass, line: Pointer, out: Pointer, pitch: int) -> None:
+    last = (2 * along.radius + (GROUP - 1) * along.step) * PAIR
+    outer_even = inner_even = outer_odd = inner_odd = splat(np.float32(0), PAIR)
+    for place in range(len(along.weights)):
+        a, b = load(line, place * PAIR, PAIR), load(line, last - place * PAIR, PAIR)
+        even, odd, weights = a + b, a - b, pointer_to(along.weights, 4 * place)
+        outer_even = fma(even, splat(weights[0], PAIR), outer_even)
+        inner_even = fma(even, splat(weights[1], PAIR), inner_even)
+        outer_odd = fma(odd, splat(weights[2], PAIR), outer_odd)
+        inner_odd = fma(odd, splat(weights[3], PAIR), inner_odd)
+    store(out, 0, outer_even + outer_odd)
+    store(out, pitch, inner_even + inner_odd)
+    store(out, 2 * pitch, inner_even - inner_odd)
+    store(out, 3 * pitch, outer_even - outer_odd)

@@ -20,7 +20,7 @@ from fastgabor.filters.reductions import (
     reduce_row,
     uses_of,
 )
-from fastgabor.filters.volume.engine import arranged, filter_volume
+from fastgabor.filters.volume.engine import Arranged, arranged, filter_volume
 from fastgabor.images.grey import WEIGHTS
 from fastgabor.images.planes import Planes
 from fastgabor.images.raster import Box, Raster
@@ -56,7 +56,7 @@ class Source:
         planes, bands = raster.planes(pixels, threads), raster.bands or 1
         self.shape, self.threads = pixels.shape[0 if volume else 1 : -1], threads
         self.levels = levels if len(levels) == bands else levels[None, :3] @ WEIGHTS[0]
-        self.values: Planes | list[np.ndarray] = planes
+        self.values: Planes | list[Arranged] = planes
         if volume:
             self.values = [arranged(planes.stack()[band::bands], threads) for band in range(bands)]
 
@@ -95,7 +95,7 @@ class Source:
             return
         (uses, magnitude), code = _engine_uses(bank, reductions), BORDERS.index(border)
         for volume, maps in zip(self.values, out[0], strict=True):
-            filter_volume(volume, self.shape, bank, code, uses, magnitude, kept, maps, self.threads)
+            filter_volume(volume, bank, code, uses, magnitude, kept, maps, self.threads)
 
 
 def filter_planes(

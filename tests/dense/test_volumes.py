@@ -49,6 +49,14 @@ def test_wide_slices_are_cut_into_bands(border):
     np.testing.assert_array_equal(convolve(volume, bank, border=border, n_jobs=3), found)
 
 
+@pytest.mark.parametrize("options", [{"zero_mean": True}, {"phase": np.pi / 2}, {"phase": 1.0}])
+def test_a_faint_texture_on_a_bright_volume(options):
+    volume, bank = 250 + noise(30, 30, 30) // 128, GaborBank.volume(16, [(1, 0, 0)], **options)
+    expected = reference.convolve_volume(volume, bank.kernel(0), "mirror")
+    found = convolve(volume.astype(np.uint8), bank, border="mirror")[0]
+    np.testing.assert_allclose(found, expected, atol=1e-5 * abs(expected).max(), rtol=0)
+
+
 @pytest.mark.parametrize("phase", [None, 1.0])
 @pytest.mark.parametrize("zero_mean", [False, True])
 def test_kernels_and_their_normalisations(phase, zero_mean):

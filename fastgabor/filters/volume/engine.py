@@ -24,6 +24,7 @@ from artmap_nb.runtime.vectors import (
     transpose_tile,
 )
 from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.fft.borders import ZERO
 from fastgabor.filters.reductions import SPARE, Uses, blank_row, reduce_row
 from fastgabor.filters.volume.passes import (
     GROUP,
@@ -53,10 +54,19 @@ _FILTER = np.dtype(
         ("turn", "f8", 3),  # real = turn[0] · re + turn[1] · im, and imaginary = turn[2] · im.
         ("gain", "f8"),
         ("mean", "f8"),
+        ("flat", "f8"),  # Its response to a volume of ones, before the turn and the gain.
     ]
 )
 
 _work = Scratch()
+
+
+class Arranged(NamedTuple):
+    """A volume that is ready for `filter_volume`."""
+
+    values: np.ndarray  # (layer, strip, column, slice, row), which the first pass reads in order.
+    shape: tuple[int, ...]
+    level: float  # A typical value.
 
 
 class _Scale(NamedTuple):
@@ -84,6 +94,7 @@ class _Maps(NamedTuple):
 
     uses: Uses
     magnitude: bool
+    level: float  # Taken off the voxels, and put back in the responses, to keep faint textures.
     address: int  # Of the first value.
     steps: tuple[int, int, int]  # To the next map, slice and row.
 
@@ -98,8 +109,8 @@ class _Work(NamedTuple):
     means: np.ndarray  # (slice × row, column): the responses to the plain envelope.
 
 
-def arranged(volume: np.ndarray, threads: int) -> np.ndarray:
-    """A copy as (layer, strip, column, slice, row), so that the first pass reads it in order."""
+def arranged(volume: np.ndarray, threads: int) -> Arranged:
+    """Copy a float32 volume whose rows are contiguous."""
     copy = aligned_empty(_arranged_shape(volume.shape))
     steps = volume.strides[0] // 4, volume.strides[1] // 4
 
@@ -109,7 +120,8 @@ def arranged(volume: np.ndarray, threads: int) -> np.ndarray:
         _arrange(slices.ctypes.data, slices.shape, steps, tile, copy[layer])
 
     thread_map(arrange, range(len(copy)), min(threads, 1 + volume.size // _SLAB))
-    return copy
+    sample = volume[tuple(slice(side // 8, None, side // 4 + 1) for side in volume.shape)]
+    return Arranged(copy, volume.shape, float(np.sort(sample, None)[sample.size // 2]))
 
 
 def _arranged_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -141,8 +153,7 @@ def _arrange(
 
 
 def filter_volume(
-    volume: np.ndarray,
-    shape: tuple[int, ...],
+    volume: Arranged,
     bank: GaborBank,
     border: int,
     uses: Uses,
@@ -151,10 +162,12 @@ def filter_volume(
     out: np.ndarray,
     threads: int,
 ) -> None:
-    """Fill `out`, (map, slice, row, column), at the `kept` voxels of an `arranged` volume.
+    """Fill `out`, (map, slice, row, column), at the `kept` voxels of a volume.
 
     With `magnitude`, the `uses` are given the responses' magnitudes as real numbers.
     """
+    # A zero border makes a step at the edge, whose response dwarfs the rounding of any level.
+    shape, level = volume.shape, 0.0 if border == ZERO else volume.level
     rows = padded(max(_BAND // len(kept[2]), 4 * int(bank.shapes[:, 1].max())), GROUP)
     area = min(rows * kept[1].step, shape[1]) * shape[2]
     slabs = padded(-(-len(kept[0]) // min(max(_SLAB // area, 8), 32)), threads)
@@ -169,8 +182,8 @@ def filter_volume(
         slab, (band, tasks) = part
         for number, whole in enumerate(tasks):
             task = whole._replace(across=whole.across.cut(slab))
-            maps = _Maps(uses, magnitude, out[:, slab, band].ctypes.data, steps)
-            _filter_slab(volume, task, maps, number == 0, _work_for(task))
+            maps = _Maps(uses, magnitude, level, out[:, slab, band].ctypes.data, steps)
+            _filter_slab(volume.values, task, maps, number == 0, _work_for(task))
 
     thread_map(run, list(itertools.product(runs(len(kept[0]), slices), bands)), threads)
 
@@ -235,7 +248,9 @@ def _scale(recipes: dict[int, VolumeKernel]) -> _Scale:
             for known, frequency in zip(numbers, (z, y, x), strict=True)
         )
         turn = math.cos(recipe.phase), -flip * math.sin(recipe.phase), flip * recipe.is_complex
-        entries.append(((z, x, y), (index, (z, y, x), 0, 0, turn, *recipe.weights())))
+        gain, mean = recipe.weights()
+        flat = math.prod(factor.sum().real for factor in recipe.factors()) - mean
+        entries.append(((z, x, y), (index, (z, y, x), 0, 0, turn, gain, mean, flat)))
     entries.sort()
     filters = np.array([record for _, record in entries], _FILTER)
     order = np.array([waves for waves, _ in entries])
@@ -248,29 +263,34 @@ def _scale(recipes: dict[int, VolumeKernel]) -> _Scale:
 def _filter_slab(volume: np.ndarray, task: _Task, maps: _Maps, blank: bool, work: _Work) -> None:
     """Run a task. The first one to reach some maps must `blank` those that are pooled."""
     filters, first = task.filters, 0
+    # The wave does not change a complex response's modulus, unless a mean must be taken off. Such a
+    # filter responds to a level by more than its rounding, so that can stay too.
+    moduli = maps.magnitude and filters[0].index >= 0 and filters[0].turn[2] != 0
     for z in range(task.across.length if blank else 0):
         for y in range(task.down.length):
             blank_row(maps.uses, task.along.length, _row_of(maps, z, y), maps.steps[0])
     while first < len(filters):
-        _across_slices(volume, task, filters[first].waves[0], work)
+        _across_slices(volume, task, filters[first].waves[0], 0.0 if moduli else maps.level, work)
         for z in range(task.across.length):
             for at in range(first, filters[first].end):
                 if filters[at].shared < 2:
                     _along_rows(task, filters[at].waves[2], z, work)
                 if filters[at].shared < 3:
                     _down_columns(task.down, filters[at].waves[1], work)
-                _finish_slice(task, at, z, maps, work)
+                _finish_slice(task, at, z, moduli, maps, work)
         first = filters[first].end
 
 
 @routine
-def _across_slices(volume: np.ndarray, task: _Task, frequency: int, work: _Work) -> None:
+def _across_slices(
+    volume: np.ndarray, task: _Task, frequency: int, level: float, work: _Work
+) -> None:
     line, out, pitch = pointer_to(work.lines, 0), pointer_to(work.slab, 0), _LAYER * LANES
     for strip in task.strips:
         for column in task.columns:
             source = pointer_to(volume, (strip * volume.shape[2] + column) * pitch)
             soon = pointer_to(source, 2 * pitch)
-            filter_real(task.across, frequency, source, soon, line, out, work.slab.shape[1])
+            filter_real(task.across, frequency, level, source, soon, line, out, work.slab.shape[1])
             out = pointer_to(out, PAIR)
 
 
@@ -299,16 +319,14 @@ def _down_columns(down: Pass, frequency: int, work: _Work) -> None:
 
 
 @routine
-def _finish_slice(task: _Task, at: int, z: int, maps: _Maps, work: _Work) -> None:
+def _finish_slice(task: _Task, at: int, z: int, moduli: bool, maps: _Maps, work: _Work) -> None:
     """Take the blurred slice of the filter `at` into the maps, row by row."""
     own, width = task.filters[at], task.row_waves.shape[2]
     reals, spare = pointer_to(work.lines, 0), pointer_to(work.lines, 2 * width)
     imaginaries = reals if maps.magnitude else pointer_to(reals, width)
-    # The wave does not change the modulus of a complex response, unless a mean must be taken off.
-    needs_wave = not maps.magnitude or own.index < 0 or own.mean != 0 or own.turn[2] == 0
     for y in range(task.down.length):
-        if needs_wave:
-            _demodulate_row(task, own, (z, y), maps.magnitude, work)
+        if not moduli:
+            _demodulate_row(task, own, (z, y), maps, work)
         else:
             values = pointer_to(work.responses, y * PAIR)
             for x in range(0, width, LANES):
@@ -323,7 +341,7 @@ def _finish_slice(task: _Task, at: int, z: int, maps: _Maps, work: _Work) -> Non
 
 @inlined
 def _demodulate_row(
-    task: _Task, own: np.record, place: tuple[int, int], magnitude: bool, work: _Work
+    task: _Task, own: np.record, place: tuple[int, int], maps: _Maps, work: _Work
 ) -> None:
     """Put a row's magnitudes, or else its real and then its imaginary parts, in `work.lines`."""
     (z, y), across, down, width = place, task.across, task.down, task.row_waves.shape[2]
@@ -331,7 +349,8 @@ def _demodulate_row(
     wave *= down.waves[own.waves[1], down.radius + y * down.step]
     p, q = constant(wave.real), constant(wave.imag)
     cosine, sine, sign = constant(own.turn[0]), constant(own.turn[1]), constant(own.turn[2])
-    is_envelope, has_mean, mean = own.index < 0, own.mean != 0, constant(own.mean)
+    is_envelope, has_mean, mean = own.index < 0, own["mean"] != 0, constant(own["mean"])
+    magnitude, flat = maps.magnitude, constant(maps.level * own["flat"])
     waves = pointer_to(task.row_waves, own.waves[2] * 2 * width)
     values = pointer_to(work.responses, y * PAIR)
     means = pointer_to(work.means, (z * down.length + y) * width)
@@ -344,7 +363,7 @@ def _demodulate_row(
             store(means, x, a)
         elif has_mean:
             a -= mean * load(means, x, LANES)
-        a, b = fma(cosine, a, sine * b), sign * b
+        a, b = fma(cosine, a + flat, sine * b), sign * b
         store(work.lines, x, square_root(fma(a, a, b * b)) if magnitude else a)
         store(work.lines, width + x, b)
         values = pointer_to(values, work.responses.shape[1])

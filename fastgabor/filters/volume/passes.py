@@ -64,20 +64,21 @@ def pass_for(
 def filter_real(
     along: Pass,
     frequency: int,
+    level: float,
     source: Pointer,
     soon: Pointer,
     line: Pointer,
     out: Pointer,
     pitch: int,
 ) -> None:
-    """A pass from real vectors to complex ones that lie `pitch` apart. `line` is working memory.
+    """A pass from real vectors, less a `level`, to complex ones that lie `pitch` apart.
 
-    The source that is needed `soon` is fetched bit by bit, so that the sums need not wait for it.
+    `line` is working memory. The source that is needed `soon` is fetched between the sums.
     """
     count, sources = len(along.sources), pointer_to(along.sources, 0)
     waves = pointer_to(along.waves, frequency * count)
     for place in range(count):
-        values, wave = load(source, sources[place] * LANES, LANES), waves[place]
+        values, wave = load(source, sources[place] * LANES, LANES) - constant(level), waves[place]
         store(line, place * PAIR, values * constant(wave.real))
         store(line, place * PAIR + LANES, values * constant(wave.imag))
     share = 2 * (count * GROUP // (2 * padded(along.length, GROUP)) + 1)

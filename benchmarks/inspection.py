@@ -1,6 +1,6 @@
 """How well `Inspector` finds real flaws, and whether its rate of false alarms holds.
 
-    python -m benchmarks.inspection [accuracy] [changes] [alarms] [networks] [speed]
+    python -m benchmarks.inspection [accuracy] [changes] [few] [alarms] [networks] [speed]
 
 FASTGABOR_DATA names the folder that holds `flaws`. The last two need what `flaw_networks.py` says.
 """
@@ -131,6 +131,21 @@ def changes() -> None:
         _row(own._replace(good=exposed(own.good), flawed=exposed(own.flawed)), "other exposures")
 
 
+def few() -> None:
+    """The verdicts of ten models, each of which learns another tenth of the good images."""
+    for own in surfaces():
+        models = [fastgabor.Inspector().fit(own.train[first::10]) for first in range(10)]
+        caught, rejected = (
+            np.mean([model.predict(images) < 0 for model in models], axis=1)
+            for images in (own.flawed, own.good)
+        )
+        print(
+            f"{own.name}, 10 learnt: {caught.mean():.0%} caught ({caught.min():.0%} to "
+            f"{caught.max():.0%}), {rejected.mean():.1%} false alarms",
+            flush=True,
+        )
+
+
 def alarms(models: int = 12, tested: int = 25) -> None:
     """The share of new good images that are rejected at 0.05, over many models of random draws."""
     pools = {own.name: own.train + own.good for own in surfaces()}
@@ -149,7 +164,7 @@ def alarms(models: int = 12, tested: int = 25) -> None:
 
 
 TABLES: dict[str, Callable[[], None]] = {
-    table.__name__: table for table in (accuracy, networks, speed, changes, alarms)
+    table.__name__: table for table in (accuracy, networks, speed, changes, few, alarms)
 }
 
 if __name__ == "__main__":

@@ -54,6 +54,9 @@ def describe(raster: Raster, colours: int, threads: int) -> Description:
     for maps, contrast in zip(octaves, contrasts.tolist(), strict=True):
         maps *= 1 / contrast
         np.sqrt(maps[:_ANGLES], out=maps[:_ANGLES])
+    for grey in (tones[0], tones[0].T):  # Light that falls off to one side is no flaw.
+        ramp = np.linspace(-1, 1, grey.shape[1], dtype=np.float32)
+        grey -= ramp * ((grey * ramp).mean() / (ramp * ramp).mean())
     # Tones are measured against the contrast too, and brought to the size of the other features.
     unit = max(10 * float(contrasts.mean()), 1e-3)
     fine = np.concatenate([tones / unit, *octaves[:-1]])

@@ -29,6 +29,7 @@ _INDEPENDENT_SPREAD, _LEAST_VARIANCE = 0.1, 1e-4
 _OWN_SHARE = 0.6  # Of the covariance, which comes from the image that is judged.
 _MOST_OWN_VARIANCE = 12  # More would let a flaw that covers much of the image hide itself.
 _BLUR = [1 / 6, 2 / 3, 1 / 6]  # Of the distances.
+_MOST_EDGE_EXCESS = 2  # What is odder than this along the edges is not put down to the border.
 
 
 class Gaussians(NamedTuple):
@@ -73,9 +74,7 @@ def _block_side(shape: Shape) -> int:
 
 
 def lie_alike(grids: list[np.ndarray]) -> bool:
-    """Whether something stands out at the same place in these fine grids of good images."""
-    if len({grid.shape for grid in grids}) > 1:
-        return False
+    """Whether something stands out at the same place in these fine grids of one shape."""
     count, step = len(grids), 1 + grids[0][0].size // 4096 | 1
     sample = np.hstack([grid.reshape(len(grid), -1)[:, ::step] for grid in grids])
     whitening = _inverse_root(_regularised(np.cov(sample))).astype(np.float32)
@@ -146,7 +145,7 @@ def distances(grid: np.ndarray, places: np.ndarray, gaussians: Gaussians) -> np.
     _whiten(grid - gaussians.template, places, gaussians.matrices, white)
     sample = white[:: 1 + len(white) // 2048 | 1]
     sizes = np.einsum("nf,nf->n", sample, sample) + 1e-9
-    weights = np.minimum(1, 2 * np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] / sizes) ** 2
+    weights = np.minimum(1, 2 * _median(sizes) / sizes) ** 2
     weights /= weights.sum()
     _gram((sample - np.einsum("n,nf->f", weights, sample)) * np.sqrt(weights)[:, None], own)
     # Each principal variance v becomes v / (1 + v / limit). `eigh` would wake BLAS's threads.
@@ -156,6 +155,27 @@ def distances(grid: np.ndarray, places: np.ndarray, gaussians: Gaussians) -> np.
     own[:count, :count] = _inverse_root(count * spread).T
     _squared_lengths(white, own[:count], squares := np.empty(places.size, np.float32))
     return _blurred(squares.reshape(places.shape), _BLUR, "reflect")
+
+
+def calm_edges(squares: np.ndarray, depth: int) -> None:
+    """Lower the `distances` within `depth` cells of the edges, by opposite edges' mean excess.
+
+    Filters see the image mirrored at its border, where a twill turns into a herringbone. That
+    differs from weave to weave, but shows all along both edges, which a flaw seldom does.
+    """
+    usual = _median(squares.ravel()) + 1e-9
+    for lines in (squares, squares.T):
+        count = min(depth, len(lines) // 4)
+        first, last = lines[:count], lines[::-1][:count]
+        excess = (np.sqrt(_median(first) * _median(last)) / usual).clip(1, _MOST_EDGE_EXCESS)
+        first /= excess[:, None]
+        last /= excess[:, None]
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, and quicker than `np.median`. Of two middle values, the higher."""
+    middle = values.shape[-1] // 2
+    return np.partition(values, middle)[..., middle]
 
 
 def _blurred(values: np.ndarray, weights: list[float], mode: str) -> np.ndarray:

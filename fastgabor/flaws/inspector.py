@@ -1,5 +1,6 @@
 """`Inspector`: maps of flaws, learnt from good images alone."""
 
+import hashlib
 import math
 from collections.abc import Iterator
 from typing import Any, Literal, Self
@@ -26,6 +27,7 @@ from fastgabor.io.inputs import Images
 from fastgabor.io.words import counted
 
 Grids = list[np.ndarray]
+Shapes = dict[int, tuple[int, ...]]  # Of images, by their place among the inputs.
 
 _FEWEST_IMAGES = _FOLDS = 5
 _SAMPLE_IMAGES, _SAMPLE_PIXELS = (10, 40), 40_000_000  # For what need not be learnt from all.
@@ -88,21 +90,21 @@ class Inspector(OutlierMixin, BaseEstimator):
 
     @serial_libraries()
     def fit(self, images: Images, y: None = None) -> Self:
-        """Learn from five or more good images, in any form that `extract` takes."""
+        """Learn from five or more good images, in any form that `extract` takes.
+
+        Copies of an image count once.
+        """
         rate = check_number("false_alarms", self.false_alarms, 0, 0.5, above=True)
         if self.aligned not in ("auto", True, False):
             raise ValueError(f"aligned must be 'auto', True or False, not {self.aligned!r}")
         if y is not None and len(np.unique(y)) > 1:
             raise ValueError("an Inspector learns from good images alone, so it takes no labels")
         inputs = RasterInputs(images, self.channel_axis, self.color)
-        if len(inputs) < _FEWEST_IMAGES:
-            raise ValueError(
-                f"learning what is good takes {_FEWEST_IMAGES} images or more, not {len(inputs)}; "
-                "cut a large image of a surface into tiles"
-            )
-        learnt = Inspector()  # So that a failure leaves this model as it was.
         threads = thread_count(self.n_jobs)
-        learnt._learn(inputs, learnt._survey(inputs, self.aligned, threads), rate, threads)
+        shapes = _different_images(inputs, threads)
+        learnt = Inspector()  # So that a failure leaves this model as it was.
+        kept = learnt._survey(inputs, shapes, self.aligned, threads)
+        learnt._learn(inputs, list(shapes), kept, rate, threads)
         for name in (name for name in vars(learnt) if name.endswith("_")):
             setattr(self, name, getattr(learnt, name))
         return self
@@ -162,36 +164,40 @@ class Inspector(OutlierMixin, BaseEstimator):
             values = np.add(values.take(before.astype(int), axis), steps, out=steps)
         return values
 
-    def _survey(self, inputs: RasterInputs, aligned: bool | str, threads: int) -> dict[int, Grids]:
+    def _survey(
+        self, inputs: RasterInputs, shapes: Shapes, aligned: bool | str, threads: int
+    ) -> dict[int, Grids]:
         """Settle the colours, the usual summary and the alignment, and give the sample's grids."""
-        first = inputs.open(0)
+        first, places = inputs.open(0), np.array(list(shapes))
         count = np.clip(_SAMPLE_PIXELS // math.prod(first.shape), *_SAMPLE_IMAGES)
-        sample = np.unique(np.linspace(0, len(inputs) - 1, count).astype(int)).tolist()
+        sample = np.unique(places[np.linspace(0, len(places) - 1, count).astype(int)]).tolist()
         rasters = thread_map(inputs.open, sample, threads)
         self.bands_, self.band_names_ = first.bands, list(first.band_names)
         is_coloured = any(own.read((range(1),) * len(own.shape)).size > 1 for own in rasters)
         self.colours_ = first.bands - 1 if first.bands else 2 * is_coloured
         described = thread_map(lambda own: self._describe(own, 1), rasters, threads)
         self.usual_ = description.usual_range([own.summary for own in described], self.colours_)
-        if may_choose := aligned == "auto":
-            aligned = gaussians.lie_alike([own.grids[0] for own in described])
-        for raster in map(inputs.open, range(len(inputs) if aligned else 0)):
-            if _grid_of(raster.shape) != _grid_of(first.shape):
-                if not may_choose:
-                    raise _other_size(raster, first.shape)
-                aligned = False
-                break
+        others = [at for at, shape in shapes.items() if _grid_of(shape) != _grid_of(first.shape)]
+        if aligned == "auto":
+            aligned = not others and gaussians.lie_alike([own.grids[0] for own in described])
+        elif aligned and others:
+            raise _other_size(inputs.open(others[0]), first.shape)
         self.aligned_, self.shape_ = bool(aligned), first.shape if aligned else None
         return {place: own.grids for place, own in zip(sample, described, strict=True)}
 
     def _learn(
-        self, inputs: RasterInputs, kept: dict[int, Grids], rate: float, threads: int
+        self,
+        inputs: RasterInputs,
+        places: list[int],
+        kept: dict[int, Grids],
+        rate: float,
+        threads: int,
     ) -> None:
         """Fit the Gaussians, and score each image by those of the other folds for the threshold."""
-        count, sample = len(inputs), list(kept)
+        sample = list(kept)
         room = _KEPT_BYTES // max(fine.nbytes for fine, _ in kept.values())
         # Neighbouring files are often alike, so each fold is a run of them.
-        fold_of = np.arange(count) * _FOLDS // count
+        fold_of = {place: rank * _FOLDS // len(places) for rank, place in enumerate(places)}
 
         def grids(place: int) -> Grids:
             own = kept.get(place) or self._describe(inputs.open(place), 1).grids
@@ -201,7 +207,7 @@ class Inspector(OutlierMixin, BaseEstimator):
 
         def moments_of(fold: int) -> list[Moments]:
             moments = [Moments(*sizes) for sizes in self._sizes()]
-            for place in np.flatnonzero(fold_of == fold).tolist():
+            for place in (place for place in places if fold_of[place] == fold):
                 for own, grid, cell in zip(moments, grids(place), (1, COARSE), strict=True):
                     own.add(grid, cell)
             return moments
@@ -218,7 +224,7 @@ class Inspector(OutlierMixin, BaseEstimator):
         (self.fine_template_, self.fine_), (self.coarse_template_, self.coarse_) = whole
         peaks = thread_map(lambda place: [own.max() for own in held_out(place)], sample, threads)
         self.peaks_ = np.median(peaks, axis=0).clip(1).astype(float)
-        scores = thread_map(lambda at: self._joined(held_out(at)).max(), range(count), threads)
+        scores = thread_map(lambda at: self._joined(held_out(at)).max(), places, threads)
         self.threshold_ = _threshold(np.array(scores, float), rate)
 
     def _sizes(self) -> Iterator[tuple[int, int, Shape | None]]:
@@ -248,10 +254,14 @@ class Inspector(OutlierMixin, BaseEstimator):
         return cells
 
     def _distances(self, grids: Grids, models: list[Gaussians]) -> list[np.ndarray]:
-        return [
+        fine, coarse = (
             gaussians.distances(grid, gaussians.places_of(grid.shape[1:], cell, self.aligned_), own)
             for grid, cell, own in zip(grids, (1, COARSE), models, strict=True)
-        ]
+        )
+        if not self.aligned_:
+            gaussians.calm_edges(fine, depth=3)
+            gaussians.calm_edges(coarse, depth=1)
+        return [fine, coarse]
 
     def _joined(self, distances: list[np.ndarray]) -> np.ndarray:
         """Both grids count equally, in units of their usual peaks."""
@@ -296,6 +306,30 @@ def flaws_in(flaw_map: np.ndarray, threshold: float) -> dict[str, np.ndarray]:
     sides = np.array(boxes, np.int64).reshape(-1, 4)[worst].T
     table = dict(zip(("top", "left", "bottom", "right"), sides, strict=True))
     return table | {"area": np.bincount(labels, minlength=count)[worst], "score": peaks[worst]}
+
+
+def _different_images(inputs: RasterInputs, threads: int) -> Shapes:
+    """The images to learn from, less the copies.
+
+    An image that is held out while its copy is learnt scores too low, and so would the threshold.
+    """
+
+    def identity(place: int) -> tuple[tuple[int, ...], bytes]:
+        raster = inputs.open(place)
+        return raster.shape, hashlib.sha256(raster.read(raster.whole).tobytes()).digest()
+
+    identities = thread_map(identity, range(len(inputs)), threads)
+    firsts = {own: place for place, own in reversed(list(enumerate(identities)))}
+    # Images that are all the same, as drawn ones may be, say that good ones do not vary.
+    places = sorted(firsts.values()) if len(firsts) > 1 else range(len(inputs))
+    if len(places) < _FEWEST_IMAGES:
+        copies = f" (and {len(inputs) - len(places)} more that are copies)"
+        raise ValueError(
+            f"learning what is good takes {_FEWEST_IMAGES} images or more, not {len(places)}"
+            f"{copies if len(places) < len(inputs) else ''}; "
+            "cut a large image of a surface into tiles"
+        )
+    return {place: identities[place][0] for place in places}
 
 
 def _grid_of(shape: tuple[int, ...], cell: int = CELL) -> Shape:

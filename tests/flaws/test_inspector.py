@@ -64,7 +64,7 @@ def test_flaws_come_worst_first_and_only_in_rejected_images(model):
 
 @pytest.mark.parametrize(("count", "rate", "least"), [(10, 0.05, 0.003), (20, 0.25, 0.12)])
 def test_the_rate_of_false_alarms_holds_over_many_models(count, rate, least):
-    draws = (surfaces(count + 16, (32, 32), seed) for seed in range(20))
+    draws = (surfaces(count + 16, (48, 64), seed) for seed in range(20))
     verdicts = [Inspector(rate, n_jobs=1).fit(own[:count]).predict(own[count:]) for own in draws]
     assert least < np.mean(np.less(verdicts, 0)) < 1.5 * rate
 
@@ -151,6 +151,22 @@ def test_good_images_that_are_all_the_same(image):
     assert model.predict([image, 2 * image, scratched(image, 8, 14)]).tolist() == [1, 1, -1]
 
 
+def test_copies_count_once(model):
+    assert Inspector().fit([*surfaces(20), *surfaces(20)]).threshold_ == model.threshold_
+
+
+def test_light_that_falls_off_to_one_side(model):
+    images = surfaces(20, seed=5) * np.geomspace(0.7, 1.4, 96)
+    assert np.mean(model.predict(images) < 0) <= 0.15
+    assert model.predict(scratched(images[0])) == -1
+
+
+def test_a_flaw_all_along_one_edge(model):
+    image = surfaces(1, seed=4)[0]
+    image[4:6] *= 0.7
+    assert model.predict(image) == -1
+
+
 def test_threads_memory_and_the_number_of_examples_change_nothing(model, monkeypatch):
     images, large = surfaces(60, (32, 32)), surfaces(1, (700, 520))[0]
     one = Inspector(n_jobs=1).fit(images)
@@ -165,6 +181,7 @@ def test_threads_memory_and_the_number_of_examples_change_nothing(model, monkeyp
     ("options", "images", "message"),
     [
         ({}, surfaces(4), "5 images or more, not 4"),
+        ({}, [*surfaces(3)] * 4, "not 3 .and 9 more that are copies"),
         ({}, [*surfaces(5), np.ones((7, 99))], "5.*a side needs 8 pixels"),
         ({}, [*surfaces(5), np.full((64, 96), np.nan)], "5.*NaN"),
         ({"false_alarms": 5}, surfaces(5), "false_alarms must be"),
@@ -177,6 +194,12 @@ def test_refusals_leave_the_model_unfitted(options, images, message):
         model.fit(images)
     with pytest.raises(NotFittedError):
         model.find(images[0])
+
+
+def test_the_border_raises_few_alarms_in_other_weaves(data):
+    folder = data / "flaws/fabric2"
+    model = Inspector().fit(folder / "train/good")
+    assert np.mean(model.predict(folder / "test/good") < 0) < 0.2
 
 
 def test_real_cracks(data):

@@ -10,8 +10,7 @@ from fastgabor.io.arrays import is_dask_array
 
 _DEGREES = 180  # At least so many bins are counted.
 _AT_ONCE = 1 << 18  # Pixels.
-_VAGUE = 0.25  # Coherence below this is chance, and weighing by it would only add scatter.
-_EXPONENTS = np.linspace(1, 0.2, 17)
+_VAGUE, _CLEAR = 0.3, 0.7  # Noise seldom passes the first coherence, and fibres pass the second.
 
 
 class Summary(NamedTuple):
@@ -31,7 +30,8 @@ def check_bins(bins: int) -> None:
 
 def weights_of(strength: np.ndarray, coherence: np.ndarray) -> np.ndarray:
     """How much each pixel counts: not at all if it is flat or masked, and little if it is noise."""
-    return np.nan_to_num(np.square(strength, dtype=float) * np.maximum(coherence, _VAGUE))
+    clarity = np.clip((coherence - _VAGUE) / (_CLEAR - _VAGUE), 0.01, 1)
+    return np.nan_to_num(np.square(strength, dtype=float) * clarity)
 
 
 def summed(
@@ -62,12 +62,7 @@ def angle_sums(
     places = rows * fine + (angle * np.float64(fine / np.pi)).astype(int) % fine
     known = weights * np.isfinite(wavelength)
     moments = [weights * np.cos(2 * angle), weights * np.sin(2 * angle)]
-    moments += (
-        known,
-        known * np.nan_to_num(wavelength),
-        weights**2,
-        weights**2 / np.maximum(coherence, 0.01),
-    )
+    moments += known, known * np.nan_to_num(wavelength), weights * coherence
     counts = np.bincount(places, weights, count * fine).reshape(count, fine)
     return np.column_stack([*(np.bincount(rows, values, count) for values in moments), counts])
 
@@ -76,23 +71,17 @@ def angle_sums(
 def summarised(sums: np.ndarray, bins: int = 1) -> Summary:
     """Each pixel has one angle, so where fibres overlap the commoner direction wins too often.
 
-    That sharpens the histogram much as raising it to a power would, and a root undoes it. The
-    root is chosen so that the order falls as far as the pixels' coherence calls for.
+    That sharpens the histogram much as raising it to a power would, and a root undoes it. Overlap
+    lowers coherence, and the cube of the mean coherence is the exponent that suits drawn fibres.
     """
-    (x, y, known, lengths, squares, mixed), counts = sums[:, :6].T, sums[:, 6:]
-    turns = np.exp(2j * np.pi * (np.arange(counts.shape[1]) + 0.5) / counts.shape[1])
-    coherence = squares / mixed
-    orders = np.array([abs((root := counts**power) @ turns) / root.sum(1) for power in _EXPONENTS])
-    # These constants are fitted to drawn fibres. The limit is what complete overlap would do.
-    # Coherence that is lower still must come from blobs and noise, which do not sharpen anything.
-    limit = np.maximum(orders[0] ** 2.5, 0.5)
-    wanted = orders[0] * np.clip((coherence / 0.98) ** 2, limit, 1)
-    falling = np.minimum.accumulate(orders)[::-1].T
-    powers = [
-        np.interp(goal, own, _EXPONENTS[::-1]) for goal, own in zip(wanted, falling, strict=True)
-    ]
-    shares = counts ** np.nan_to_num(powers, nan=1)[:, None]
+    (x, y, known, lengths, coherent), counts = sums[:, :5].T, sums[:, 5:]
+    total, fine = counts.sum(axis=1), counts.shape[1]
+    coherence, counts = coherent / total, counts / total[:, None]
+    # Noise lowers coherence too. A histogram that is far from even has suffered little overlap.
+    unevenness = abs(counts - 1 / fine).sum(axis=1) / 2
+    shares = counts ** np.maximum(coherence**3, unevenness)[:, None]
     shares /= shares.sum(axis=1, keepdims=True)
-    mean_angle = np.where(squares > 0, np.arctan2(y, x) / 2 % np.pi % np.pi, np.nan)
-    binned = np.nan_to_num(shares).reshape(len(sums), bins, counts.shape[1] // bins).sum(axis=2)
-    return Summary(binned, mean_angle, abs(shares @ turns), lengths / known, coherence)
+    order = abs(shares @ np.exp(2j * np.pi * np.arange(fine) / fine))
+    mean_angle = np.where(total > 0, np.arctan2(y, x) / 2 % np.pi % np.pi, np.nan)
+    binned = np.nan_to_num(shares).reshape(len(sums), bins, fine // bins).sum(axis=2)
+    return Summary(binned, mean_angle, order, lengths / known, coherence)

@@ -91,9 +91,9 @@ def finish(
             distinct = _ramp(square_root(dx * dx + dy * dy) / wide, 0.35, 0.55)
             distinct *= _ramp(trust / max(load(own, _WEIGHTS * size, LANES), tiny), 0.3, 0.8)
             noisy = white / near
-            distinct *= one - _ramp(noisy, 0.22, 0.42)
+            distinct *= one - _ramp(noisy, 0.35, 0.7)
             turned = one - (near_x / near * x + near_y / near * y) / wide
-            by_chance = constant(0.3) * noisy * (one + noisy + noisy)
+            by_chance = noisy * (constant(0.18) + constant(0.7) * noisy)
             by_chance += constant(0.2) * max(total / near - one - noisy, zero) + constant(1e-5)
             taken = distinct * _ramp(turned / by_chance, 0.6, 1.6)
 

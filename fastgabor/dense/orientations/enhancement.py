@@ -31,7 +31,7 @@ SMOOTH = 0.9
 
 _SIGMA, _REACH = 0.5, 3  # A filter's deviation in wavelengths, and its radius in deviations.
 _TINY = 1e-30
-_FAINT = 0.15  # Ridges below this share of the image's typical amplitude are background.
+_FAINT = 0.2  # Ridges below this share of the image's typical amplitude are background.
 
 
 def enhance(
@@ -63,7 +63,7 @@ def enhance(
     -------
     float32 array
         (H, W), in the image's units: above 0 on bright ridges and below 0 on dark ones. It is 0
-        where ridges cannot be told from noise, or have under about 15 % of the image's typical
+        where ridges cannot be told from noise, or have under about a fifth of the image's typical
         amplitude. Masked and missing pixels are NaN. A Dask array gives a lazy one.
 
     Examples

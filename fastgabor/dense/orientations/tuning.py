@@ -18,7 +18,7 @@ TERMS = 7  # The total, and the cosine and sine of each harmonic.
 BLUR = 0.6  # The deviation of the blur before an image is shrunk, in the new pixels.
 
 _REACH = 3.5  # Of a filter, in deviations.
-_MARGIN = 1.12  # A wavelength is still read at this factor beyond the bank's first and last.
+_MARGIN = 1.18  # A wavelength is still read at this factor beyond the bank's first and last.
 _WIDEST = 100_000  # The largest deviation of a window, in pixels.
 _SAMPLES = 48  # In the table from the ratio of two scales to a wavelength.
 

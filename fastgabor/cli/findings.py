@@ -7,12 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fastgabor.cli import inputs, rasters
+from fastgabor.cli.models import load_fitted
 from fastgabor.cli.outputs import check_outputs, save_picture
+from fastgabor.io.errors import ImageError
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from fastgabor.dense.inputs import RasterInputs
     from fastgabor.images.raster import Raster
+    from fastgabor.io.inputs import Inputs
     from fastgabor.storage.tables import Columns
 
 _TABLE_ENDINGS = (".csv", ".parquet")
@@ -51,15 +55,15 @@ class Job:
         if not (arguments.inputs or (arguments.save and not arguments.output)):
             arguments.misuse("give the images to look at, or only --save")
         self.arguments, self._given = arguments, lessons
-        self.model: Any = _loaded(arguments, kind) if arguments.model else kind()
-        self.reading = {
-            "channel_axis": arguments.channel_axis,
-            "color": arguments.bands and "bands",
-        }
+        self.model: Any = load_fitted(arguments, kind, "threshold_") if arguments.model else kind()
+        color = (arguments.bands or self.model.color == "bands") and "bands"
+        arguments.bands = bool(color)
+        self.reading = {"channel_axis": arguments.channel_axis, "color": color}
         self._lessons = [RasterInputs(given, **self.reading) for given in lessons]
         self.images = rasters.Images(arguments) if arguments.inputs else None
         self.tables: list[str | None] = [arguments.output] + [None] * (len(tables) - 1)
         self.overlays: list[str] = []
+        self._skipped_lessons = 0
         if arguments.output and arguments.output.lower().endswith(_TABLE_ENDINGS):
             check_table(arguments.output)
         elif arguments.output and self.images is not None:
@@ -81,7 +85,9 @@ class Job:
             self.images.check(outputs, read)
         self.model.set_params(**{key: own for key, own in parameters.items() if own is not None})
         if not arguments.model:
-            self.model.set_params(n_jobs=arguments.jobs, **self.reading).fit(*lessons)
+            self.model.set_params(n_jobs=arguments.jobs, **self.reading).fit(
+                *map(self._usable, self._lessons)
+            )
         if arguments.save:
             save(self.model.set_params(n_jobs=None), arguments.save)
 
@@ -112,6 +118,27 @@ class Job:
                 for append, table in zip(appends, tables, strict=False):
                     append(table)
 
+    def status(self) -> int:
+        """The command's exit status, which counts the images to learn from too."""
+        skipped = self._skipped_lessons + (self.images.skipped if self.images else 0)
+        return inputs.skipped_status(skipped, sum(map(len, [*self._lessons, self.images or ()])))
+
+    def _usable(self, lesson: "RasterInputs") -> "Inputs":
+        """The images to learn from; with --skip-errors, less those that cannot be opened."""
+        from fastgabor.io.inputs import Inputs
+
+        if not self.arguments.skip_errors:
+            return Inputs(lesson.items)
+        usable = []
+        for place in range(len(lesson)):
+            try:
+                lesson.open(place)
+                usable.append(lesson.items[place])
+            except ImageError as error:
+                self._skipped_lessons += 1
+                print(*inputs.skipped_lines([error]), file=sys.stderr)  # type: ignore[list-item]
+        return Inputs(usable)
+
     def say(self, summary: str) -> None:
         """Print a line, where it does not get into the table."""
         if not self.arguments.quiet:
@@ -119,15 +146,3 @@ class Job:
             print(
                 f"{output}: {summary}" if output else summary, file=None if output else sys.stderr
             )
-
-
-def _loaded(arguments: argparse.Namespace, kind: type) -> Any:
-    from fastgabor.storage.files import load
-
-    model: Any = load(arguments.model)
-    if type(model).__name__ != kind.__name__ or "threshold_" not in vars(model):
-        raise ValueError(f"{arguments.model}: is no fitted {kind.__name__}; --save makes one")
-    arguments.bands = arguments.bands or model.color == "bands"
-    if arguments.channel_axis is None:
-        arguments.channel_axis = model.channel_axis
-    return model

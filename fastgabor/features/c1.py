@@ -71,7 +71,7 @@ class C1(Features):
         ]
 
     def filter_columns(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Those of the smaller of a band's two sizes."""
+        """A band joins two sizes of filter, and is described by the smaller one."""
         bands = columns["scale_band" if self.color == "bands" else "band"]
         each = 2 * filters_per_scale(self.bank, "kind='c1'")
         return described_filters(self.bank, bands * each + columns["orientation"])

@@ -63,8 +63,12 @@ def score_noise() -> None:
     for blur in (0, 1.5):
         images = (rng.standard_normal((1024, 1024), np.float32) for _ in range(4))
         fields = (fastgabor.orientation(ndimage.gaussian_filter(own, blur)) for own in images)
-        shares = np.mean([field.histogram()[0] for field in fields], axis=0)
-        print(f"Noise blurred by {blur}: {2 * abs(np.fft.rfft(shares)[1:]).max():.1%}")
+        shares = [
+            (own.histogram()[0], np.histogram(own.angle, 180, (0, np.pi))[0] / own.angle.size)
+            for own in fields
+        ]
+        ours, plain = 2 * abs(np.fft.rfft(np.mean(shares, axis=0))[:, 1:]).max(axis=1)
+        print(f"Noise blurred by {blur}: {ours:.1%}; a plain count of the angles {plain:.1%}")
 
 
 def score_fibres() -> None:
@@ -125,18 +129,21 @@ def print_area(image: np.ndarray) -> np.ndarray:
 
 
 def score_prints() -> None:
-    """The share of a print's pixels that keep their sign under noise of twice its deviation."""
+    """The share of a print's pixels that keep their sign in noise of 2 and 2.5 deviations."""
     from fingerprint_enhancer import enhance_fingerprint
 
-    rng, shares = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    shares: dict[float, list[tuple[float, float]]] = {}
     for image in fingerprints():
-        noisy, area = image + rng.normal(0, 2 * image.std(), image.shape), print_area(image)
-        ours = fastgabor.enhance(image) * fastgabor.enhance(noisy) > 0
-        theirs = enhance_fingerprint(image) == enhance_fingerprint(noisy)
-        shares.append([ours[area].mean(), theirs[area].mean()])
-        print("Print: {:.1%}; fingerprint-enhancer {:.1%}".format(*shares[-1]))
-    if shares:
-        print("All prints: {:.1%}; fingerprint-enhancer {:.1%}".format(*np.mean(shares, axis=0)))
+        area, noise = print_area(image), rng.normal(0, image.std(), image.shape)
+        clean, their_clean = fastgabor.enhance(image), enhance_fingerprint(image)
+        for level in (2, 2.5):
+            ours = clean * fastgabor.enhance(image + level * noise) > 0
+            theirs = their_clean == enhance_fingerprint(image + level * noise)
+            shares.setdefault(level, []).append((ours[area].mean(), theirs[area].mean()))
+    for level, both in shares.items():
+        (kept, rival), worst = np.mean(both, axis=0), min(both)[0]
+        print(f"Noise {level}: {kept:.1%}, at worst {worst:.1%}; fingerprint-enhancer {rival:.1%}")
 
 
 def main() -> None:

@@ -24,23 +24,8 @@ def images(tmp_path, monkeypatch):
 
 
 def test_rows_histograms_and_pictures_of_a_folder():
-    assert (
-        main(
-            [
-                "orientation",
-                "in",
-                "-o",
-                "t.parquet",
-                "--histograms",
-                "h.csv",
-                "--bins",
-                "18",
-                "--pictures",
-                "out/",
-            ]
-        )
-        == 0
-    )
+    words = "orientation in -o t.parquet --histograms h.csv --bins 18 --pictures out/"
+    assert main(words.split()) == 0
     flat, rising = pd.read_parquet("t.parquet").itertuples()
     assert (rising.ridge_degrees, rising.wavelength) == pytest.approx((25, 8), abs=0.3)
     assert rising.order == pytest.approx(fastgabor.orientation("in/rising.png").order)
@@ -136,6 +121,19 @@ def test_one_channel_of_several_is_chosen_by_name_or_number(capsys):
     assert pd.read_csv("t.csv").ridge_degrees[0] == pytest.approx(0, abs=0.1)
     assert main(["enhance", "c.ome.tif", "-o", "r.npy", "--band", "1"]) == 0
     np.testing.assert_allclose(np.load("r.npy")[0], channels[1], atol=0.2)
+
+
+def test_a_colour_is_chosen_by_name():
+    waves = [grating(angle, 8, side=64) for angle in (0, np.pi / 2, 1)]
+    Image.fromarray((128 + 100 * np.dstack(waves)).astype(np.uint8)).save("c.png")
+    assert main(["orientation", "c.png", "-o", "t.csv", "--band", "green"]) == 0
+    assert pd.read_csv("t.csv").ridge_degrees[0] == pytest.approx(0, abs=0.1)
+
+
+def test_a_row_has_no_wavelength_if_most_ridges_lie_beyond_the_range():
+    np.save("wide.npy", grating(1, 80) + np.random.default_rng(0).normal(0, 1, (200, 200)))
+    assert main(["orientation", "wide.npy", "-o", "t.csv"]) == 0
+    assert np.isnan(pd.read_csv("t.csv").wavelength[0])
 
 
 def test_a_medical_volume_keeps_its_place_and_spacing():

@@ -90,6 +90,18 @@ def test_the_order_of_drawn_fibres(count, largest_error, concentration):
     assert abs(shares @ np.exp(1j * (edges[1:] + edges[:-1]))) == pytest.approx(field.order)
 
 
+def test_a_few_fibres_on_a_noisy_ground_keep_their_order():
+    drawn = fibres(8, 8, width=0.8, noise=0.35, seed=1)
+    assert orientation(drawn.image).order == pytest.approx(drawn.order, abs=0.14)
+
+
+def test_two_families_that_cancel_keep_their_peaks():
+    image = np.hstack([grating(0.3, 7, side=100), grating(0.3 + np.pi / 2, 7, side=100)])
+    field = orientation(image + np.random.default_rng(0).normal(0, 1.5, image.shape))
+    assert field.order < 0.15
+    assert field.histogram(6)[0][[0, 3]].min() > 0.35
+
+
 def test_histograms_count_ridges_and_not_the_background():
     image = np.random.default_rng(0).normal(0, 0.03, (400, 400))
     image[:120, :120] += grating(np.radians(35), 7, side=120)

@@ -3,8 +3,9 @@
 The table has a row for each image, or for each region of --labels.
 ridge_degrees is the direction of the fibres as in OrientationJ: anticlockwise
 from horizontal, from -90 to 90. order is 0 for no preferred direction and 1
-for parallel fibres. The angle in --maps is the wave's, across the fibres: in
-radians, clockwise. With --volume, a row has the fibres' mean axis instead.
+for parallel fibres. wavelength is empty if most ridges lie beyond the range.
+The angle in --maps is the wave's, across the fibres: in radians, clockwise.
+With --volume, a row has the fibres' mean axis instead.
 
   fastgabor orientation collagen.png --pictures angles.png
   fastgabor orientation wells/ -o all.csv --histograms bins.csv --pictures out/
@@ -52,7 +53,7 @@ def add_ridge_options(parser: argparse.ArgumentParser) -> None:
     text = "to look for, at most 1.7 times apart (default: 3 to 40 pixels)"
     add("--wavelength", type=options.numbers, metavar="L,...", help=text)
     add("--smooth", type=float, metavar="S", help="average directions over so many wavelengths")
-    add("--band", metavar="NAME|N", help="the channel that shows the ridges; the first is 0")
+    add("--band", metavar="NAME|N", help="the channel with the ridges: actin, green, or 0, 1, ...")
     rasters.add_mask(parser)
     rasters.add_spacing(parser)
     rasters.add_shared(parser)
@@ -76,9 +77,11 @@ def chosen_band(raster: "Raster", band: str | None) -> "Raster":
     plain = dataclasses.replace(raster, mask=None)
     pixel = plain.read((range(1),) * len(raster.shape))
     numbers = [str(number) for number in range(pixel.size)]
-    names = raster.band_names if band in raster.band_names else numbers
+    colours = ("red", "green", "blue") if pixel.size > 2 and not raster.bands else ()
+    words = raster.band_names or colours
+    names = words if band in words else numbers
     if band not in names:
-        choices = ", ".join(raster.band_names or numbers)
+        choices = ", ".join(words or numbers)
         raise raster.error(f"choose the channel that shows the ridges with --band: {choices}")
 
     def read(key: tuple[slice, ...]) -> np.ndarray:

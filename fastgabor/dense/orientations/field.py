@@ -37,7 +37,7 @@ class OrientationField(NamedTuple):
         The wave's direction; NaN where the image is flat.
     wavelength : array
         The distance between ridges, in pixels or the units of `spacing`. It is NaN if it lies more
-        than 12 % beyond the bank's range. For lines that are far apart, it tells their width.
+        than 18 % beyond the bank's range. For lines that are far apart, it tells their width.
     strength : array
         The wave's amplitude, in the image's units.
     coherence : array
@@ -53,9 +53,10 @@ class OrientationField(NamedTuple):
     def histogram(self, bins: int = 180, mask: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """The share of the ridges in each of `bins` equal ranges of `angle`, and the bins' edges.
 
-        A pixel's weight is strength² × coherence, so empty background does not count. Where
-        fibres overlap, the commoner direction hides the others; the shares are corrected for that.
-        They sum to 1, or are all 0 if there are no ridges. `mask` is as for `within`.
+        A pixel's weight is strength², which fades as its coherence falls from 0.7 to 0.45. So
+        neither empty background nor noise counts. Where fibres overlap, the commoner direction
+        hides the others; the shares are corrected for that. They sum to 1, or are all 0 if there
+        are no ridges. `mask` is as for `within`.
         """
         check_bins(bins)
         field = self if mask is None else self.within(mask)

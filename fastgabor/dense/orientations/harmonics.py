@@ -17,7 +17,6 @@ from fastgabor.numerics.scratch import Scratch
 
 NOISE_WINDOW = 8.0  # The deviation over which the noise is averaged, in pixels.
 
-_FOURTH_DIFFERENCE = np.array([1, -4, 6, -4, 1], np.float32)
 _PADDING = {"zero": "constant", "mirror": "symmetric", "mirror101": "reflect", "edge": "edge"}
 _ROUNDING = 1e-11  # Less power than this, beside the squared local mean, is rounding error.
 _LEAST_TRUST = 0.02  # So that a thin strip, which is all edge, still gets an answer.
@@ -86,9 +85,12 @@ def noise_variance(
 ) -> np.ndarray:
     """The variance of white noise, from the corners of the spectrum, where ridges have no power."""
     step = min(nodes[0].step, 2)  # So narrow a band need not be sampled at every pixel.
-    maps = np.empty((2, *pixels[::step, ::step].shape), np.float32)
-    maps[1] = 1 if inside is None else inside[::step, ::step]
-    by_rows(_corner_power, maps.shape, threads, np.pad(pixels, 2, "reflect"), step, maps)
+    band = np.pad(pixels, 2, "reflect")
+    for length in pixels.shape:  # The fourth difference along each axis.
+        a, b, c, d, e = (band[at : at + length : step] for at in range(5))
+        band = (a + e - 4 * (b + d) + 6 * c).T
+    weights = np.ones_like(band) if inside is None else inside[::step, ::step]
+    maps = np.stack([weights * (band / 70) ** 2, weights])  # 70 is the gain for white noise.
     wanted = tuple(range(a.start // step, -(-a.stop // step), a.step // step) for a in nodes)
     return weighted_means(maps, np.full(2, NOISE_WINDOW / step), wanted, threads)[0]
 
@@ -96,21 +98,6 @@ def noise_variance(
 def _trust_along(length: int, sigma: float) -> np.ndarray:
     depths = np.minimum(np.arange(length), np.arange(length)[::-1]) + 0.5
     return np.clip((depths / sigma - 0.85) / 1.2, _LEAST_TRUST, 1).astype(np.float32)
-
-
-@kernel
-def _corner_power(
-    first: int, last: int, _: np.ndarray, pixels: np.ndarray, step: int, out: np.ndarray
-) -> None:
-    """`out[0]` becomes `out[1]` times the squared fourth difference along both axes."""
-    for y in range(first, last):
-        for x in range(out.shape[2]):
-            value = np.float32(0)
-            for down in range(5):
-                row = pointer_to(pixels, (y * step + down) * pixels.shape[1] + x * step)
-                along = row[0] + row[4] - np.float32(4) * (row[1] + row[3]) + np.float32(6) * row[2]
-                value += _FOURTH_DIFFERENCE[down] * along
-            out[0, y, x] = out[1, y, x] * (value / 70) ** 2  # 70 is its gain for white noise.
 
 
 @kernel

@@ -10,7 +10,7 @@ from fastgabor.io.arrays import is_dask_array
 
 _DEGREES = 180  # At least so many bins are counted.
 _AT_ONCE = 1 << 18  # Pixels.
-_VAGUE, _CLEAR = 0.3, 0.7  # Noise seldom passes the first coherence, and fibres pass the second.
+_VAGUE, _CLEAR = 0.45, 0.7  # Of coherence. White noise stays below the first; fibres pass both.
 
 
 class Summary(NamedTuple):
@@ -30,8 +30,11 @@ def check_bins(bins: int) -> None:
 
 def weights_of(strength: np.ndarray, coherence: np.ndarray) -> np.ndarray:
     """How much each pixel counts: not at all if it is flat or masked, and little if it is noise."""
-    clarity = np.clip((coherence - _VAGUE) / (_CLEAR - _VAGUE), 0.01, 1)
-    return np.nan_to_num(np.square(strength, dtype=float) * clarity)
+    return np.nan_to_num(np.square(strength, dtype=float) * _clarity(coherence))
+
+
+def _clarity(coherence: np.ndarray) -> np.ndarray:
+    return np.clip((coherence - _VAGUE) / (_CLEAR - _VAGUE), 0.02, 1)
 
 
 def summed(
@@ -69,19 +72,34 @@ def angle_sums(
 
 @np.errstate(invalid="ignore", divide="ignore")
 def summarised(sums: np.ndarray, bins: int = 1) -> Summary:
-    """Each pixel has one angle, so where fibres overlap the commoner direction wins too often.
-
-    That sharpens the histogram much as raising it to a power would, and a root undoes it. Overlap
-    lowers coherence, and the cube of the mean coherence is the exponent that suits drawn fibres.
-    """
+    """Turn the `angle_sums` of each region into its statistics."""
     (x, y, known, lengths, coherent), counts = sums[:, :5].T, sums[:, 5:]
     total, fine = counts.sum(axis=1), counts.shape[1]
-    coherence, counts = coherent / total, counts / total[:, None]
-    # Noise lowers coherence too. A histogram that is far from even has suffered little overlap.
-    unevenness = abs(counts - 1 / fine).sum(axis=1) / 2
-    shares = counts ** np.maximum(coherence**3, unevenness)[:, None]
-    shares /= shares.sum(axis=1, keepdims=True)
-    order = abs(shares @ np.exp(2j * np.pi * np.arange(fine) / fine))
-    mean_angle = np.where(total > 0, np.arctan2(y, x) / 2 % np.pi % np.pi, np.nan)
+    shares = _without_overlap(counts / total[:, None], coherent / total)
     binned = np.nan_to_num(shares).reshape(len(sums), bins, fine // bins).sum(axis=2)
-    return Summary(binned, mean_angle, order, lengths / known, coherence)
+    mean_angle = np.where(total > 0, np.arctan2(y, x) / 2 % np.pi % np.pi, np.nan)
+    # If most ridges lie beyond the bank's range, the few that were read would mislead.
+    wavelength = np.where(known > total / 2, lengths / known, np.nan)
+    return Summary(binned, mean_angle, _order(shares), wavelength, coherent / total)
+
+
+def _without_overlap(shares: np.ndarray, coherence: np.ndarray) -> np.ndarray:
+    """Each pixel has one angle, so where fibres overlap the commoner direction wins too often.
+
+    The mean coherence tells how much they overlap. The constants are fitted to drawn fibres.
+    """
+    even, order = 1 / shares.shape[1], _order(shares)
+    # Overlap sharpens a histogram much as a power would, and a root undoes that. Noise lowers
+    # coherence too, so a histogram that is far from even is changed little.
+    unevenness = abs(shares - even).sum(axis=1) / 2
+    shares = shares ** np.maximum(coherence**3 * _clarity(coherence), unevenness)[:, None]
+    shares /= shares.sum(axis=1, keepdims=True)
+    # No root brings back stray fibres that won no pixel at all. They are spread evenly.
+    seen = np.clip((coherence / 0.93) ** 2, order**2.5, 1)
+    kept = np.fmin(np.fmax(seen * order / _order(shares), seen), 1)[:, None]
+    return np.asarray(kept * shares + (1 - kept) * even)
+
+
+def _order(shares: np.ndarray) -> np.ndarray:
+    turns = np.exp(2j * np.pi * np.arange(shares.shape[1]) / shares.shape[1])
+    return np.asarray(np.minimum(abs(shares @ turns), 1))

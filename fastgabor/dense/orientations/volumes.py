@@ -53,7 +53,7 @@ class VolumeOrientation(NamedTuple):
 
     @property
     def mean_axis(self) -> np.ndarray:
-        """The fibres' main direction, with weights of strength² × coherence."""
+        """The fibres' main direction, weighted as in `OrientationField.histogram`."""
         return self._summary()[0][0]
 
     @property

@@ -1,12 +1,12 @@
 """A bank as runs of filters of one wavelength and envelope, and the names of the maps they give."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fastgabor.filters.bank import GaborBank, bank_for
+from fastgabor.filters.reductions import scale_runs
 from fastgabor.numerics.table_cache import cached_table
 
 Output = Literal["magnitude", "real", "imag"]
@@ -19,7 +19,6 @@ class Scale(NamedTuple):
     bank: GaborBank
     wavelength: float  # NaN if unknown.
     maps: range  # The numbers of its maps among all of the bank's maps.
-    targets: np.ndarray  # (filter, 1): the map of this scale into which each filter is pooled.
 
 
 def check_reduction(output: Output, pool: Pool, bank: GaborBank) -> None:
@@ -41,14 +40,11 @@ def require_wavelengths(bank: GaborBank, option: str) -> None:
 @cached_table
 def scales_of(bank: GaborBank, pooled: bool) -> list[Scale]:
     """If `pooled`, a scale gives one map for each phase; otherwise one for each filter."""
-    rows, scales, count = np.nan_to_num(bank.parameters.tolist()).tolist(), [], 0
-    for _, run in itertools.groupby(range(len(bank)), lambda at: (rows[at][0], *rows[at][2:4])):
-        filters = list(run)
-        keys = [rows[at][4] if pooled else at for at in filters]
-        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    phases, scales, count = np.nan_to_num(bank.parameters.phase).tolist(), [], 0
+    for filters in scale_runs(bank):
         wavelength = float(bank.parameters.wavelength[filters[0]])
-        maps, targets = range(count, count + len(numbers)), [[numbers[key]] for key in keys]
-        scales.append(Scale(bank.subset(filters), wavelength, maps, np.array(targets)))
+        maps = range(count, count + len({phases[at] for at in filters} if pooled else filters))
+        scales.append(Scale(bank.subset(filters), wavelength, maps))
         count = maps.stop
     return scales
 
@@ -103,10 +99,10 @@ def map_names(
 def _names(bank: GaborBank, pooled: bool) -> list[str]:
     phased, names = len(np.unique(bank.parameters.phase)) > 1, []
     for scale in scales_of(bank, pooled):
-        firsts = np.unique(scale.targets, return_index=True)[1]
+        firsts = np.sort(np.unique(scale.bank.parameters.phase, return_index=True)[1])
         vectors = list(map(tuple, scale.bank.directions.tolist()))
         numbers = {vector: number for number, vector in enumerate(dict.fromkeys(vectors))}
-        for at in firsts:
+        for at in firsts if pooled else range(len(scale.bank)):
             wavelength, angle, _, _, phase = scale.bank.parameters[at].item()
             parts = [f"wavelength{wavelength:.4g}"]
             if not pooled and bank.ndim == 3:

@@ -24,6 +24,7 @@ _HARMFUL = 1.35  # The widest smoothing does harm if its loss is so many times t
 _BACKGROUND, _TOLERATED = 0.3, 0.03  # A weight, and the share of the strokes that it may cost.
 _UNLABELLED = 2000
 _TESTED = 600  # Pixels on which the smoothing is chosen.
+_CALIBRATED = 2000  # The most pixels of a class on which a network's answers are calibrated.
 _BRIEF = 300  # Steps of training that are enough for choosing it.
 _SHARED_PIXELS = 1 << 15
 
@@ -60,11 +61,11 @@ class PixelModel(NamedTuple):
             values = known[:, *slices_of(wide)]
         else:
             values = self.features.describe(channels, spacing, wide, threads)
-        columns = values.reshape(len(values), -1)
+        columns = np.ascontiguousarray(values).reshape(len(values), -1)
         out = np.empty((self.network.output.shape[1], *values.shape[1:]), np.float32)
 
         def run(some: slice) -> None:
-            answers = perceptron.probabilities(self.network, columns[:, some])
+            answers = perceptron.probabilities(self.network, columns, some)
             out.reshape(len(out), -1)[:, some] = answers
 
         thread_map(run, runs(columns.shape[1], _SHARED_PIXELS), threads)
@@ -74,6 +75,15 @@ class PixelModel(NamedTuple):
 
     def _blur_reach(self, spacing: Sequence[float]) -> list[int]:
         return list(map(math.ceil, REACH * self.smoothing * self.features.steps(spacing)))
+
+
+def winners(shares: np.ndarray) -> np.ndarray:
+    """`shares.argmax(axis=0)` as uint8. NumPy's own is slow along a short first axis."""
+    best, most = np.zeros(shares.shape[1:], np.uint8), shares[0]
+    for label in range(1, len(shares)):
+        np.maximum(best, (shares[label] > most) * np.uint8(label), out=best)
+        most = np.maximum(most, shares[label])
+    return best
 
 
 def fit(
@@ -108,11 +118,19 @@ def fit(
         before, after = (test.mean(own.argmax(axis=0) != test.labels) for own in found)
         network = wary if after <= before + _TOLERATED else network
 
+    # Beside a large filled area, a small dab weighs too little against the decay to be learnt at
+    # all. The classes are then learnt as equals, and are given their true shares afterwards.
+    right = perceptron.probabilities(network, samples[tested].T).argmax(axis=0) == test.labels
+    if shares[np.bincount(test.labels, right) < np.bincount(test.labels) / 2].any():
+        even = lesson._replace(shares=np.full(len(shares), 1 / len(shares)))
+        equals, some = perceptron.train(even, subsets, lesson.steps), pixels.thinned(_CALIBRATED)
+        trial, network = (perceptron.calibrated(own, lesson, some) for own in equals)
+
     # Smoothing always helps answers that are no better than chance, so the strokes that the network
     # has seen count too: it must not lose those.
     losses, errors = np.zeros(len(_SMOOTHINGS)), []
     for model, chosen in (network, test.folds >= 0), (trial, test.folds == 0):
-        own, values = test.take(chosen), around[:, chosen].reshape(len(around), -1)
+        own, values = test.take(chosen), around.compress(chosen, axis=1).reshape(len(around), -1)
         answers = perceptron.probabilities(model, values).reshape(len(shares), -1, len(offsets))
         answers = answers @ stencils
         squares = ((answers - np.eye(len(shares))[:, own.labels, None]) ** 2).sum(axis=0)

@@ -10,8 +10,7 @@ from fastgabor.io.arrays import is_dask_array
 
 _DEGREES = 180  # At least so many bins are counted.
 _AT_ONCE = 1 << 18  # Pixels.
-_VAGUE = 0.25  # Coherence below this is chance, and weighing by it would only add scatter.
-_EXPONENTS = np.linspace(1, 0.2, 17)
+_VAGUE, _CLEAR = 0.45, 0.7  # Of coherence. White noise stays below the first; fibres pass both.
 
 
 class Summary(NamedTuple):
@@ -31,7 +30,11 @@ def check_bins(bins: int) -> None:
 
 def weights_of(strength: np.ndarray, coherence: np.ndarray) -> np.ndarray:
     """How much each pixel counts: not at all if it is flat or masked, and little if it is noise."""
-    return np.nan_to_num(np.square(strength, dtype=float) * np.maximum(coherence, _VAGUE))
+    return np.nan_to_num(np.square(strength, dtype=float) * _clarity(coherence))
+
+
+def _clarity(coherence: np.ndarray) -> np.ndarray:
+    return np.clip((coherence - _VAGUE) / (_CLEAR - _VAGUE), 0.02, 1)
 
 
 def summed(
@@ -62,37 +65,41 @@ def angle_sums(
     places = rows * fine + (angle * np.float64(fine / np.pi)).astype(int) % fine
     known = weights * np.isfinite(wavelength)
     moments = [weights * np.cos(2 * angle), weights * np.sin(2 * angle)]
-    moments += (
-        known,
-        known * np.nan_to_num(wavelength),
-        weights**2,
-        weights**2 / np.maximum(coherence, 0.01),
-    )
+    moments += known, known * np.nan_to_num(wavelength), weights * coherence
     counts = np.bincount(places, weights, count * fine).reshape(count, fine)
     return np.column_stack([*(np.bincount(rows, values, count) for values in moments), counts])
 
 
 @np.errstate(invalid="ignore", divide="ignore")
 def summarised(sums: np.ndarray, bins: int = 1) -> Summary:
+    """Turn the `angle_sums` of each region into its statistics."""
+    (x, y, known, lengths, coherent), counts = sums[:, :5].T, sums[:, 5:]
+    total, fine = counts.sum(axis=1), counts.shape[1]
+    shares = _without_overlap(counts / total[:, None], coherent / total)
+    binned = np.nan_to_num(shares).reshape(len(sums), bins, fine // bins).sum(axis=2)
+    mean_angle = np.where(total > 0, np.arctan2(y, x) / 2 % np.pi % np.pi, np.nan)
+    # If most ridges lie beyond the bank's range, the few that were read would mislead.
+    wavelength = np.where(known > total / 2, lengths / known, np.nan)
+    return Summary(binned, mean_angle, _order(shares), wavelength, coherent / total)
+
+
+def _without_overlap(shares: np.ndarray, coherence: np.ndarray) -> np.ndarray:
     """Each pixel has one angle, so where fibres overlap the commoner direction wins too often.
 
-    That sharpens the histogram much as raising it to a power would, and a root undoes it. The
-    root is chosen so that the order falls as far as the pixels' coherence calls for.
+    The mean coherence tells how much they overlap. The constants are fitted to drawn fibres.
     """
-    (x, y, known, lengths, squares, mixed), counts = sums[:, :6].T, sums[:, 6:]
-    turns = np.exp(2j * np.pi * (np.arange(counts.shape[1]) + 0.5) / counts.shape[1])
-    coherence = squares / mixed
-    orders = np.array([abs((root := counts**power) @ turns) / root.sum(1) for power in _EXPONENTS])
-    # These constants are fitted to drawn fibres. The limit is what complete overlap would do.
-    # Coherence that is lower still must come from blobs and noise, which do not sharpen anything.
-    limit = np.maximum(orders[0] ** 2.5, 0.5)
-    wanted = orders[0] * np.clip((coherence / 0.98) ** 2, limit, 1)
-    falling = np.minimum.accumulate(orders)[::-1].T
-    powers = [
-        np.interp(goal, own, _EXPONENTS[::-1]) for goal, own in zip(wanted, falling, strict=True)
-    ]
-    shares = counts ** np.nan_to_num(powers, nan=1)[:, None]
+    even, order = 1 / shares.shape[1], _order(shares)
+    # Overlap sharpens a histogram much as a power would, and a root undoes that. Noise lowers
+    # coherence too, so a histogram that is far from even is changed little.
+    unevenness = abs(shares - even).sum(axis=1) / 2
+    shares = shares ** np.maximum(coherence**3 * _clarity(coherence), unevenness)[:, None]
     shares /= shares.sum(axis=1, keepdims=True)
-    mean_angle = np.where(squares > 0, np.arctan2(y, x) / 2 % np.pi % np.pi, np.nan)
-    binned = np.nan_to_num(shares).reshape(len(sums), bins, counts.shape[1] // bins).sum(axis=2)
-    return Summary(binned, mean_angle, abs(shares @ turns), lengths / known, coherence)
+    # No root brings back stray fibres that won no pixel at all. They are spread evenly.
+    seen = np.clip((coherence / 0.93) ** 2, order**2.5, 1)
+    kept = np.fmin(np.fmax(seen * order / _order(shares), seen), 1)[:, None]
+    return np.asarray(kept * shares + (1 - kept) * even)
+
+
+def _order(shares: np.ndarray) -> np.ndarray:
+    turns = np.exp(2j * np.pi * np.arange(shares.shape[1]) / shares.shape[1])
+    return np.asarray(np.minimum(abs(shares @ turns), 1))

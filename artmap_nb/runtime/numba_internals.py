@@ -200,7 +200,8 @@ class _KernelCompiler(Compiler):
 
 class _PartCompiler(_KernelCompiler):
     library = _PartLibrary
-    needless = ("inline_closure_likes", "nopython_rewrites")  # The second fuses arrays' arithmetic.
+    # A part neither makes arrays nor counts references, so it needs no passes for those.
+    needless = ("inline_closure_likes", "nopython_rewrites", "ir_legalization")
 
     def define_pipelines(self) -> Any:
         # Numba needs an entry point only to tell this function from others.

@@ -73,8 +73,18 @@ def multiply_block(
                 builder.store(builder.load(target, align=4), total)
         with cgutils.for_range(builder, count_of_rows) as loop:
             add_products(sums, loop.index)
+            last_block = builder.block
+        _keep_rolled(builder.module, last_block.terminator)
         for total, target in zip(sums.values(), targets, strict=True):
             builder.store(builder.load(total), target, align=4)
 
     depth = depth if picked else types.intp
     return types.void(rows, width, depth, *matrices, types.boolean), generate
+
+
+def _keep_rolled(module: ir.Module, jump_back: ir.Instruction) -> None:
+    """Stop LLVM from unrolling a loop. That takes long, and this one has enough work a step."""
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = module.add_metadata([module.get_unique_name("loop"), hint])
+    loop.operands = loop, hint  # LLVM wants a loop's description to start with itself.
+    jump_back.set_metadata("llvm.loop", loop)

@@ -15,7 +15,6 @@ from artmap_nb.runtime.threads import runs, thread_map
 from artmap_nb.runtime.vectors import (
     LANES,
     converted,
-    fma,
     load,
     padded,
     pointer_to,
@@ -24,9 +23,8 @@ from artmap_nb.runtime.vectors import (
     total,
 )
 from fastgabor.features.base import Axes, Features
-from fastgabor.features.normalising import divide_by_contrast
+from fastgabor.features.normalising import CONTRAST_FLOOR
 from fastgabor.features.patterns import (
-    POOLINGS,
     REGIONS,
     SLOTS,
     Patterns,
@@ -40,12 +38,11 @@ from fastgabor.features.roots import balance_roots
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.contrast import FLAT
 from fastgabor.images.pixel_table import Pixels
-from fastgabor.images.planes import Planes
 from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.resize import Shape
 from fastgabor.io.errors import Errors
 from fastgabor.numerics.lanes import constant
-from fastgabor.numerics.pointers import Pointer, address_of, array_at
+from fastgabor.numerics.pointers import Pointer
 from fastgabor.numerics.scratch import Scratch
 
 _SIZE, _SCALES, _ANGLES = 160, 3, 6
@@ -178,15 +175,11 @@ class Signature(Features):
                 pixels, (_MAP, _MAP), color=True, contrast=Contrast.RELATIVE, **options
             )
             memory = _memory(SLOTS * _EDGE_MAP**2 + working_memory(_EDGE_MAP))
-            _describe(
-                energy,
-                edges,
-                planes,
-                _tables(),
-                gaussian_pooling(_MAP, _GRID, 0.4),
-                memory,
-                views[view],
-            )
+            energy.clip(0, None, out=energy)  # Bicubic pooling undershoots beside a peak.
+            inputs = energy, edges, planes.values, planes.layout, memory, views[view]
+            for source, tables in enumerate(_tables()):
+                _describe(source, tables, BLOCKS[3 * source].start, *inputs)
+            _describe_layout(energy, views[view])
             return planes.errors()
 
         def root(matrices: tuple[np.ndarray, np.ndarray, int]) -> None:
@@ -223,48 +216,50 @@ def _matrices(rows: int, threads: int) -> list[tuple[np.ndarray, np.ndarray, int
 
 @kernel
 def _describe(
+    source: int,
+    tables: Tables,
+    start: int,
     energy: np.ndarray,
     edges: np.ndarray,
-    colours: Planes,
-    sources: tuple[Tables, ...],
-    pooling: np.ndarray,
+    colours: np.ndarray,
+    layout: np.ndarray,
     memory: np.ndarray,
     rows: np.ndarray,
 ) -> None:
-    """`rows`, (image, feature), with second moments still in place of their roots.
+    """The second moments of one of `_SOURCES`, into `rows`, (image, feature), from `start` on.
 
-    `energy` and `edges` are (image, filter, row, column), and `pooling` is (_GRID, _MAP).
+    `energy` and `edges` are (image, filter, row, column). `colours` are planes with a `layout`.
     """
-    maps, rest, area = pointer_to(memory, 0), pointer_to(memory, SLOTS * _EDGE_MAP**2), _MAP**2
-    contrast = array_at(address_of(rest), np.float32, (_GRID**2,))
+    maps, rest = pointer_to(memory, 0), pointer_to(memory, SLOTS * _EDGE_MAP**2)
+    size = tables.side * tables.side
     for image in range(len(rows)):
-        magnitudes, signed = pointer_to(energy[image], 0), pointer_to(edges[image], 0)
-        middle = pointer_to(magnitudes, _ANGLES * area)
-        # Bicubic pooling undershoots beside a peak.
-        _rectify(magnitudes, energy[image].size, 1.0, magnitudes)
-        start = 0
-        for source in range(len(sources)):
-            tables = sources[source]
-            size = tables.side**2
-            if source < 2:
-                _rectify(middle if source else magnitudes, tables.maps * size, 1.0, maps)
-            elif source == 2:
-                _rectify(signed, _ANGLES * size, 1.0, maps)
-                _rectify(signed, _ANGLES * size, -1.0, pointer_to(maps, _ANGLES * size))
-            else:
-                _colours(colours, image, maps)
-                gain = _unit_power(middle, _ANGLES * size, 1e-6)
-                _rectify(middle, _ANGLES * size, gain, pointer_to(maps, len(_COLOURS) * size))
-            for at in range(tables.maps * size, SLOTS * size):
-                maps[at] = 0
-            second_moments(maps, tables, rest, pointer_to(rows[image], start))
-            start += POOLINGS * (3 * tables.maps * (3 * tables.maps + 1) // 2)
-        _pool_layout(energy[image], pooling, maps, pointer_to(rows[image], start))
-        grids = array_at(
-            address_of(pointer_to(rows[image], start)), np.float32, (1, energy.shape[1], _GRID**2)
-        )
-        for first in range(0, energy.shape[1], _ANGLES):
-            divide_by_contrast(grids, (first, first + _ANGLES), 1e-6, contrast)
+        # All but the fine source start at the second scale.
+        values = pointer_to(energy, (image * _SCALES + (source > 0)) * _ANGLES * size)
+        first, count, gain = 0, tables.maps, 1.0
+        if source == 2:
+            values, first, count, gain = (
+                pointer_to(edges, image * _ANGLES * size),
+                _ANGLES,
+                _ANGLES,
+                -1.0,
+            )
+            _rectify(values, count * size, 1.0, maps)
+        elif source == 3:
+            _colours(colours, layout, image, maps)
+            first, count, gain = len(_COLOURS), _ANGLES, _unit_power(values, _ANGLES * size, 1e-6)
+        _rectify(values, count * size, gain, pointer_to(maps, first * size))
+        for at in range(tables.maps * size, SLOTS * size, LANES):
+            store(maps, at, constant(0.0))
+        second_moments(maps, tables, rest, pointer_to(rows, image * rows.shape[1] + start))
+
+
+def _describe_layout(energy: np.ndarray, rows: np.ndarray) -> None:
+    """The last block of `rows`: `energy` on a coarser grid, with each scale normalised."""
+    pooling = gaussian_pooling(_MAP, _GRID, 0.4)
+    grids = (pooling @ energy @ pooling.T).reshape(len(rows), _SCALES, _ANGLES, -1)
+    contrast = np.sqrt(np.square(grids).sum(axis=2, keepdims=True))
+    grids /= contrast + CONTRAST_FLOOR * contrast.mean(axis=3, keepdims=True) + 1e-6
+    rows[:, BLOCKS[-1].columns] = grids.reshape(len(rows), -1)
 
 
 @routine
@@ -275,12 +270,12 @@ def _rectify(values: Pointer, count: int, gain: float, out: Pointer) -> None:
 
 
 @routine
-def _colours(planes: Planes, image: int, out: Pointer) -> None:
+def _colours(values: np.ndarray, layout: np.ndarray, image: int, out: Pointer) -> None:
     """`out`, (3, _MAP, _MAP): grey about its mean, the others about 0 so that a tint counts."""
     for channel in range(3):
-        plane = planes.layout[3 * image + channel]
+        plane = layout[3 * image + channel]
         for y in range(_MAP):
-            row = pointer_to(planes.values, plane.start + y * plane.pitch)
+            row = pointer_to(values, plane.start + y * plane.pitch)
             store(out, (channel * _MAP + y) * _MAP, load(row, 0, _MAP))
     sums = splat(0.0, LANES)
     for at in range(0, _MAP**2, LANES):
@@ -302,22 +297,6 @@ def _unit_power(maps: Pointer, count: int, least: float) -> float:
         squares += values * values
     deviation = math.sqrt(total(squares) / _MAP**2)
     return 1 / deviation if deviation > least else 0.0
-
-
-@routine
-def _pool_layout(energy: np.ndarray, pooling: np.ndarray, memory: Pointer, out: Pointer) -> None:
-    """`out`, (filter, _GRID, _GRID): `pooling @ energy @ pooling.T`."""
-    for index in range(len(energy)):
-        for i in range(_GRID):
-            row = splat(np.float32(0), _MAP)
-            for y in range(_MAP):
-                row = fma(splat(pooling[i, y], _MAP), load(energy[index], y * _MAP, _MAP), row)
-            store(memory, 0, row)
-            for j in range(_GRID):
-                sums = splat(np.float32(0), 8)
-                for x in range(0, _MAP, 8):
-                    sums = fma(load(memory, x, 8), load(pooling, j * _MAP + x, 8), sums)
-                out[(index * _GRID + i) * _GRID + j] = total(sums)
 
 
 @functools.cache

@@ -139,7 +139,7 @@ def _by_blocks(
     path: str, index: int | None, grid: np.ndarray, volume: bool, mask: bool, bands: bool
 ) -> LazyPixels:
     """The file is opened anew, and stays open for as long as its pixels are in use."""
-    zarr = require("zarr", "reading a TIFF of this size")
+    require("zarr", "reading a TIFF of this size")
     tiff = tiff_metadata.open_tiff(path)
     layers = [(page, pages.masks_of(page)) for page, _ in pages.planes_in(tiff, index)[0]]
     for page, masks in layers:
@@ -147,9 +147,9 @@ def _by_blocks(
             pages.require_readable(part)
     by_alpha = not mask and _alpha_is_a_mask(layers[0][0], bands)
 
-    @functools.cache
-    def array_of(page: TiffPage) -> np.ndarray:
-        return zarr.open(page.aszarr(maxworkers=1), mode="r")
+    from fastgabor.images.formats.tiff_tiles import page_as_array  # It needs Zarr.
+
+    array_of = functools.cache(page_as_array)
 
     def samples(page: TiffPage, rows: slice, columns: slice) -> np.ndarray:
         key = tuple({"Y": rows, "X": columns}.get(axis, slice(None)) for axis in page.axes)

@@ -9,7 +9,7 @@ import numpy as np
 from artmap_nb.runtime.compiler import inlined, kernel
 from artmap_nb.runtime.vectors import LANES, load, padded, pointer_to, store
 from fastgabor.filters.bank import GaborBank
-from fastgabor.filters.fft.engine import RESPONSE, Engine
+from fastgabor.filters.fft.engine import Engine
 from fastgabor.filters.fft.filtering import Filtering
 from fastgabor.filters.fft.responses import respond, row_of, steps_in
 from fastgabor.images.pixel_table import pixels_of
@@ -77,7 +77,7 @@ def cell_means(
         plane, bank, "mirror", magnitude=not signed, together=True, row_step=step, threads=threads
     )
     tallest = int((filtering.tiles["bottom"] - filtering.tiles["top"]).max())
-    filtering.run(_sum_rows, sums, cell, step, spare=2 * signed * tallest * padded(width))
+    filtering.run(_sum_rows, sums, cell, signed, spare=2 * signed * tallest * padded(width))
     if cell == 1:
         return sums
     means = sums[..., ::cell] + sums[..., 1::cell]
@@ -88,15 +88,21 @@ def cell_means(
 
 @kernel
 def _sum_rows(
-    engine: Engine, first: int, last: int, spare: np.ndarray, sums: np.ndarray, cell: int, step: int
+    engine: Engine,
+    first: int,
+    last: int,
+    spare: np.ndarray,
+    sums: np.ndarray,
+    cell: int,
+    signed: bool,
 ) -> None:
     """The reducer: add each `cell` rows of responses to one row of `sums`."""
-    (maps, height, pitch), parts = sums.shape, 2 if engine.output == RESPONSE else 1
+    (maps, height, pitch), parts = sums.shape, 2 if signed else 1
     for index in range(first, last):
         tile = engine.tiles[index]
         width, rows = tile.right - tile.left, tile.bottom - tile.top
         wide = padded(width)
-        for place in range(2 * rows * wide if parts == 2 else 0):
+        for place in range(2 * rows * wide if signed else 0):
             spare[place] = -np.inf  # (largest and largest negated, row, column)
         for number in range(steps_in(tile)):
             strip = respond(engine, tile, number)
@@ -105,14 +111,15 @@ def _sum_rows(
                     row, imaginary = row_of(strip, slot, y), row_of(strip, slot + parts - 1, y)
                     bright = pointer_to(spare, (strip.top + y - tile.top) * wide)
                     dark = pointer_to(bright, rows * wide)
-                    for x in range(0, width if parts == 2 else 0, LANES):
+                    for x in range(0, width if signed else 0, LANES):
                         a, b = load(row, x, LANES), load(imaginary, x, LANES)
                         store(bright, x, larger(load(bright, x, LANES), a))
                         store(dark, x, larger(load(dark, x, LANES), constant(0) - a))
                         store(row, x, square_root(a * a + b * b))
-                    line = strip.maps[slot] // parts * height + (strip.top + y * step) // cell
+                    line = (strip.top + y * tile.row_step) // cell
+                    line += strip.maps[slot] // parts * height
                     _add(row, width, pointer_to(sums, line * pitch + tile.left))
-        for y in range(2 * rows if parts == 2 else 0):
+        for y in range(2 * rows if signed else 0):
             line = (maps - 2 + y // rows) * height + (tile.top + y % rows) // cell
             _add(pointer_to(spare, y * wide), width, pointer_to(sums, line * pitch + tile.left))
 

@@ -112,12 +112,11 @@ def reduce_row(
     one map to the next, and the step to a row that will be needed soon.
     """
     (real, imaginary, gain), (first, step, count) = response, columns
-    if step > 1:
-        _keep_columns(real, first, step, count)
-        if address_of(imaginary) != address_of(real):
-            _keep_columns(imaginary, first, step, count)
+    for x in range(count if step > 1 else 0):
+        real[x], imaginary[x] = real[first + x * step], imaginary[first + x * step]
     whole = count - count % LANES
-    rest = (count - whole) * uses.floats
+    # The mask changes nothing, but tells LLVM that the copies below are too short to vectorise.
+    rest = (count - whole) * uses.floats & (SPARE - 1)
     for at in range(uses.starts[index], uses.starts[index + 1]):
         use = uses.table[at]
         weight = use.weight * (gain * gain if use.output == POWER else gain)
@@ -131,12 +130,6 @@ def reduce_row(
             _reduce_vectors(use, weight, ends[0], ends[1], LANES, (spare, 0))
             for x in range(rest):
                 end[x] = spare[x]
-
-
-@routine
-def _keep_columns(row: Pointer, first: int, step: int, count: int) -> None:
-    for x in range(count):
-        row[x] = row[first + x * step]
 
 
 @routine

@@ -82,25 +82,29 @@ def smooth_maps(
 ) -> None:
     """Smooth the last two or three `axes` of `maps`, and write the wanted samples to `out`.
 
-    Both are float32, and contiguous in those axes. They may be one array, and `maps` is spoilt. If
-    some pixels are not `valid`, each result is a weighted mean of the valid ones alone.
+    Both are float32, and contiguous in those axes. They may be one array, and `maps` may be
+    overwritten. If some pixels are not `valid`, each result is a weighted mean of the valid ones
+    alone; the others must still be finite.
     """
     if valid is not None:
-        np.copyto(maps, 0, where=~valid)
-        smooth_maps(maps, out, axes, threads)
+        shares = valid.astype(np.float32, order="C")
+        smooth_maps(np.multiply(maps, shares, out=maps), out, axes, threads)
         weights = np.empty((*valid.shape[: -len(axes)], *out.shape[-len(axes) :]), np.float32)
-        smooth_maps(valid.astype(np.float32, order="C"), weights, axes, threads)
+        smooth_maps(shares, weights, axes, threads)
         out /= np.maximum(weights, 1e-30, out=weights)
         return
-    maps, axes = _unwrapped(maps, axes)
+    if any(axis.border == WRAP for axis in axes):
+        maps, axes = _unwrapped(maps, axes)
     threads = max(1, min(threads, maps.size // _SHARED_VALUES))
     *across, down, along = map(_matrices, axes)
     sources = plane_addresses(maps, maps.ndim - 2)
     targets = sources if across else plane_addresses(out, out.ndim - 2)
-    room = (padded(down.coarse) + 2 * WIDTH + _STRIP) * _pitch(along)
+    # Rows whose distance is a power of two would evict each other from the cache.
+    pitch = padded(max(along.length, along.coarse)) + LANES
+    room = (padded(down.coarse) + 2 * WIDTH + _STRIP) * pitch
     step = max(1, min(2 * _SHARED_VALUES // (down.length * along.length), len(sources) // threads))
     thread_map(
-        lambda some: _smooth(sources[some], targets[some], down, along, _work(room)),
+        lambda some: _smooth(sources[some], targets[some], down, along, _work(room), pitch),
         runs(len(sources), step),
         threads,
     )
@@ -144,8 +148,10 @@ def _matrices(axis: Axis) -> _Matrices:
         enlarge = banded(first, _gaussian(offsets, sigma), ROWS)
     radius = math.ceil(REACH * sigma)
     taps = _gaussian(np.arange(-radius, radius + 1), sigma)
-    shrink = banded(*_folded(coarse, taps, axis.length, axis.border), ROWS)
-    return _Matrices(shrink, enlarge, axis.length, len(coarse), len(wanted))
+    count = axis.length if axis.border == WRAP else min(len(taps), axis.length)
+    first, weights = np.empty_like(coarse), np.zeros((len(coarse), count))
+    _fold(coarse, taps, axis.length, axis.border, first, weights)
+    return _Matrices(banded(first, weights, ROWS), enlarge, axis.length, len(coarse), len(wanted))
 
 
 def _gaussian(offsets: np.ndarray, sigma: float) -> np.ndarray:
@@ -154,26 +160,21 @@ def _gaussian(offsets: np.ndarray, sigma: float) -> np.ndarray:
 
 
 @kernel
-def _folded(
-    centres: np.ndarray, taps: np.ndarray, length: int, border: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each centre's first pixel and its weights. Taps outside the map are folded back in."""
-    count, radius = length if border == WRAP else min(len(taps), length), len(taps) // 2
-    first, weights = np.empty(len(centres), np.int64), np.zeros((len(centres), count))
+def _fold(
+    centres: np.ndarray,
+    taps: np.ndarray,
+    length: int,
+    border: int,
+    first: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """Find each centre's first pixel and its weights. Taps outside the map are folded back in."""
     for row in range(len(centres)):
-        first[row] = length - count
+        start, first[row] = centres[row] - len(taps) // 2, length - weights.shape[1]
         for tap in range(len(taps)):
-            first[row] = min(first[row], source_of(centres[row] + tap - radius, length, border))
+            first[row] = min(first[row], source_of(start + tap, length, border))
         for tap in range(len(taps)):
-            place = source_of(centres[row] + tap - radius, length, border)
-            weights[row, place - first[row]] += taps[tap]
-    return first, weights
-
-
-@kernel
-def _pitch(along: _Matrices) -> int:
-    """The room for a row. It avoids powers of two, at which rows evict each other from cache."""
-    return padded(max(along.length, along.coarse)) + LANES
+            weights[row, source_of(start + tap, length, border) - first[row]] += taps[tap]
 
 
 @kernel
@@ -183,9 +184,9 @@ def _smooth(
     down: _Matrices,
     along: _Matrices,
     work: np.ndarray,
+    pitch: int,
 ) -> None:
     """Smooth the map at each address in `sources`, and write its wanted samples at `targets`."""
-    pitch = _pitch(along)
     strip = pointer_to(work, 0), pitch
     lying = pointer_to(work, _STRIP * pitch), WIDTH
     shrunk = pointer_to(work, (_STRIP + WIDTH) * pitch), WIDTH

@@ -14,7 +14,9 @@ def _noise(*shape: int) -> np.ndarray:
 
 def features() -> None:
     for dtype in ("uint8", "uint16", "float32", "float64"):
-        fastgabor.extract([_noise(40, 50).astype(dtype)])
+        for channels in (1, 3, 4):
+            image = _noise(40, 100, channels).astype(dtype)[:, ::2]  # Gaps need a kernel too.
+            fastgabor.extract([image], alpha=True)
     for kind in ("energy", "edges", "c1", "texture"):
         fastgabor.extract([_noise(40, 50)], kind=kind)
 

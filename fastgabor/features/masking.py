@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastgabor.images.grey import is_missing
 from fastgabor.images.resize import Shape, fitted_shape, nearest_resized
+from fastgabor.images.views import is_missing
 from fastgabor.io.errors import ImageError
 
 _SMALL = 1 << 14  # Pixels. Cutting such an image would hold the GIL for more than it saves.

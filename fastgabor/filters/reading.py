@@ -9,8 +9,8 @@ import numpy as np
 from artmap_nb.runtime.threads import runs
 from fastgabor.filters.blocks import grown, within
 from fastgabor.filters.holes import mirror_sources
-from fastgabor.images.grey import is_missing
 from fastgabor.images.raster import Box, Raster, cut, missing_in, open_raster, slices_of
+from fastgabor.images.views import is_missing
 from fastgabor.io.arrays import COLOURS, is_array
 from fastgabor.io.errors import ImageError
 

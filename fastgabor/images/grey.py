@@ -1,11 +1,10 @@
-"""Mixing an image's channels into one, in float32 and without losing faint detail.
+"""Mixing an image's channels into one, and resizing it down the columns on the way.
 
-A `view` is a record with the fields VIEW. It describes pixels in the order of memory, so a
-photograph that EXIF turns is read as its transpose. A `sample` is any value of the pixels' type,
-and makes Numba compile a function for that type alone.
+The work is done in float32 without losing faint detail. `mixer` gives a small function for each
+type of pixel that occurs, which the kernel in `resampling` calls by its address.
 """
 
-import math
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,23 +12,22 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from artmap_nb.runtime.compiler import inlined, python_and_kernels, routine
+from artmap_nb.runtime.compiler import addressed, inlined
 from artmap_nb.runtime.vectors import (
     LANES,
     Vector,
     converted,
     emit_shuffle,
     fma,
-    largest,
     load,
     pointer_to,
     prefetch,
-    select,
     splat,
     store,
-    total,
 )
-from fastgabor.numerics.pointers import Pointer, address_of, pointer_at
+from fastgabor.images.resize import VISIT
+from fastgabor.images.views import PART, VIEW
+from fastgabor.numerics.pointers import pointer_at, record_at
 
 # Grey, as MATLAB weighs it; red against green; and yellow against blue.
 WEIGHTS = (
@@ -37,155 +35,96 @@ WEIGHTS = (
     (2**-0.5, -(2**-0.5), 0.0),
     (6**-0.5, 6**-0.5, -2 * 6**-0.5),
 )
-PANEL = 512  # Columns that are worked on at once.
-LINE = 8 * PANEL  # The float32 values that hold one row of a panel, whatever its type.
+# Whole numbers in the same proportions, to within 5e-8. With them, sums of bytes are exact in
+# float32, so the origin can be taken from the sum and not from each channel.
+_WHOLE_WEIGHTS = (14189.0, 27864.0, 5412.0), (1.0, -1.0, 0.0), (1.0, 1.0, -2.0)
 
-# Steps are in bytes. `blue_first` is for OpenCV's users, who pass `image[..., ::-1]`.
-VIEW = "itemsize height width channels row_step column_step channel_step blue_first"
-
-MISSING, BAD_ALPHA, OUT_OF_RANGE = 1, 2, 3
-FAULTS = {
-    MISSING: "holds NaN, infinity or no-data pixels; fill them, or leave them outside a mask "
-    "with kind='texture'",
-    BAD_ALPHA: "its fourth channel is not an alpha on the colours' scale (0 to 1, 255 or 65535)",
-    OUT_OF_RANGE: "its largest value must lie between 1e-15 and 1e15; rescale it",
-}
-
-_AHEAD = 8  # Rows that are fetched before they are needed.
+_VISIT_SIZE = VISIT.itemsize
 
 
-@python_and_kernels
-def is_missing(values: Any) -> Any:
-    """Whether values are not finite, or the extremes of float32 or float64 that mark no data."""
-    size = np.abs(values)
-    near = (size >= np.float64(3.39e38)) & (size <= np.float64(3.41e38))
-    return near | np.logical_not(size < np.float64(1.79e308))
+@functools.cache
+def mixer(dtype: np.dtype, channels: int) -> int:
+    """The address of `mix` for these pixels."""
+    sample, is_bytes, pixel_size = dtype.type(0), dtype.itemsize == 1, dtype.itemsize * channels
+    real = np.float64(0) if dtype.itemsize == 8 else np.float32(0)  # The type to mix in.
+    weights = _WHOLE_WEIGHTS if is_bytes else WEIGHTS
 
+    @addressed
+    def mix(view_address: int, part_address: int, out_address: int) -> None:
+        """Write one of `WEIGHTS`' sums for a part's columns, laid over white, to a plane.
 
-@routine
-def typical_value(view: np.record, address: int, sample: float) -> float:
-    """The median of three pixels on the diagonal, so that one hot pixel does not decide it."""
-    address += view.channels // 3 * view.channel_step
-    a = b = c = 0.0
-    for quarters in range(1, 4):
-        y, x = view.height * quarters // 4, view.width * quarters // 4
-        value = pointer_at(address + y * view.row_step + x * view.column_step, sample)[0]
-        a, b, c = b, c, np.float64(value)
-    low, high = (a, b) if a < b else (b, a)
-    return low if c < low else high if c > high else c
+        Each old row adds to the four new rows that are under way, which stay in registers while a
+        vector of columns has its turn, and are `kept` in working memory between turns.
+        """
+        view, part = record_at(view_address, VIEW), record_at(part_address, PART)
+        gain, shift = _lanes(part.gain, real), _lanes(-part.origin * part.gain, real)
+        if channels == 1:
+            scale = splat(np.float32(0 if part.channel else 1), LANES)
+        else:
+            own, red_at = weights[part.channel], 2 * view.blue_first
+            red, blue = _lanes(own[red_at], real), _lanes(own[2 - red_at], real)
+            green, grey = _lanes(own[1], real), red + blue + _lanes(own[1], real)
+            scale = splat(np.float32(WEIGHTS[part.channel][1] / own[1]), LANES)
+        if channels == 4:
+            opaque, one = _lanes(part.white, real), _lanes(1.0, real)
+            white = fma(opaque, gain, shift) * grey
+        zeros, last = splat(np.float32(0), LANES), max(0, view.width - LANES)
+        pixels_address, row_step, ahead, pitch = part.address, view.row_step, view.ahead, part.pitch
+        for top in range(0, view.visit_count, view.visits_at_once):
+            visits = view.visits + top * _VISIT_SIZE
+            end = visits + min(view.visits_at_once, view.visit_count - top) * _VISIT_SIZE
+            for start in range(part.start, part.stop, LANES):
+                x = min(start, last)  # The last vector of a row overlaps the one before it.
+                kept = pointer_at(part.work + 16 * start, np.float32)
+                first = second = third = fourth = zeros
+                if top:
+                    first, second = load(kept, 0, LANES), load(kept, LANES, LANES)
+                    third, fourth = load(kept, 2 * LANES, LANES), load(kept, 3 * LANES, LANES)
+                column = pixels_address + x * pixel_size
+                new_row = record_at(visits, VISIT).new_row
+                out = pointer_at(out_address + 4 * (new_row * pitch + x), np.float32)
+                at = visits
+                while at < end:
+                    visit = record_at(at, VISIT)
+                    row = column + visit.old_row * row_step
+                    prefetch(pointer_at(row + ahead, sample), 0)
+                    if channels == 1:
+                        value = converted(load(pointer_at(row, sample), 0, LANES), real)
+                        value = fma(value, gain, shift)
+                    else:
+                        pixels = _channels(pointer_at(row, sample), channels)
+                        if is_bytes:
+                            value = fma(converted(pixels[0], real), red, shift * grey)
+                            value = fma(converted(pixels[2], real), blue, value)
+                            value = fma(converted(pixels[1], real), green, value)
+                        else:  # Green comes last, so that BGR gives RGB's bits.
+                            value = fma(converted(pixels[0], real), gain, shift) * red
+                            value += fma(converted(pixels[2], real), gain, shift) * blue
+                            value = fma(fma(converted(pixels[1], real), gain, shift), green, value)
+                    if channels == 4:
+                        alpha = converted(pixels[3], real) / opaque
+                        value = value * alpha + white * (one - alpha)
+                    mixed, shares = converted(value, np.float32(0)), pointer_at(at, np.float32)
+                    first = fma(mixed, splat(shares[0], LANES), first)
+                    second = fma(mixed, splat(shares[1], LANES), second)
+                    third = fma(mixed, splat(shares[2], LANES), third)
+                    fourth = fma(mixed, splat(shares[3], LANES), fourth)
+                    if visit.completes:
+                        store(out, 0, first * scale)
+                        out = pointer_to(out, pitch)
+                        first, second, third, fourth = second, third, fourth, zeros
+                    at += _VISIT_SIZE
+                store(kept, 0, first)
+                store(kept, LANES, second)
+                store(kept, 2 * LANES, third)
+                store(kept, 3 * LANES, fourth)
 
-
-@routine
-def measure_extremes(
-    view: np.record,
-    address: int,
-    shape: tuple[int, int],
-    sample: float,
-    line: Pointer,
-    out: Pointer,
-) -> None:
-    """Write the highest value of some float pixels, minus the lowest, and the same for alpha.
-
-    The first is infinite if any value is not finite. `line` is LINE values of working memory.
-    """
-    zeros = splat(sample, LANES) - splat(sample, LANES)
-    high = low = splat(pointer_at(address, sample)[0], LANES)
-    not_finite, alpha_high, alpha_low = zeros, -math.inf, math.inf
-    for y in range(shape[0]):
-        for left in range(0, shape[1], PANEL):
-            width = min(PANEL, shape[1] - left)
-            row = address + y * view.row_step + left * view.column_step
-            values = _packed_row(view, row, width, sample, line)
-            count = max(width, LANES) * view.channels
-            for start in range(0, count, LANES):
-                some = load(values, min(start, count - LANES), LANES)
-                high, low = max(some, high), min(some, low)
-                not_finite = select(some - some <= zeros, not_finite, some - some)
-            for x in range(width if view.channels == 4 else 0):
-                alpha = np.float64(values[4 * x + 3])
-                alpha_high, alpha_low = max(alpha_high, alpha), min(alpha_low, alpha)
-    out[0] = largest(high) if total(not_finite) == 0 else math.inf
-    out[1], out[2], out[3] = largest(zeros - low), alpha_high, -alpha_low
-
-
-@routine
-def float_levels(view: np.record, extremes: np.ndarray) -> tuple[float, float, int]:
-    """A gain that brings float pixels near 1, their white, and their fault or 0.
-
-    `extremes` is (part, 4), from `measure_extremes`.
-    """
-    high = depth = alpha_high = alpha_depth = -math.inf
-    for part in range(len(extremes)):
-        high, depth = max(high, extremes[part, 0]), max(depth, extremes[part, 1])
-        alpha_high = max(alpha_high, extremes[part, 2])
-        alpha_depth = max(alpha_depth, extremes[part, 3])
-    if is_missing(high) or is_missing(depth):
-        return 1.0, 1.0, MISSING
-    limit = 1000 if view.itemsize == 8 else 120
-    gain = math.ldexp(1.0, min(max(-math.frexp(max(high, depth))[1], -limit), limit))
-    white = 1.0 if alpha_high <= 1.5 else 255.0 if alpha_high <= 255 * 1.5 else 65535.0
-    off_scale = alpha_high > 1.5 * white or alpha_depth > white / 2
-    bad = view.channels == 4 and (off_scale or (-alpha_depth < white and high > 16 * white))
-    return gain, white, BAD_ALPHA if bad else 0
-
-
-@routine
-def mix(
-    view: np.record,
-    address: int,
-    shape: tuple[int, int],
-    channel: int,
-    levels: tuple[float, float, float],
-    samples: tuple[float, float],
-    line: Pointer,
-    out: tuple[Pointer, int],
-) -> None:
-    """Write one of `WEIGHTS`' sums, laid over white, to the plane `out`; PANEL columns at most.
-
-    With `levels` of (origin, gain, white), a pixel is taken as `(value - origin) * gain`, and an
-    alpha of `white` is opaque. `samples` are of the pixels' type and of the type to compute in.
-    """
-    (height, width), (sample, real), weights = shape, samples, WEIGHTS[channel]
-    red = converted(splat(weights[2 * view.blue_first], LANES), real)
-    green = converted(splat(weights[1], LANES), real)
-    blue = converted(splat(weights[2 - 2 * view.blue_first], LANES), real)
-    gain = converted(splat(levels[1], LANES), real)
-    shift = converted(splat(-levels[0] * levels[1], LANES), real)
-    opaque, grey = converted(splat(levels[2], LANES), real), red + blue + green
-    white, one = fma(opaque, gain, shift) * grey, opaque / opaque
-    channels, last = view.channels, max(0, width - LANES)
-    factors = red, green, blue, gain, shift
-    for y in range(height):
-        values = _packed_row(view, address + y * view.row_step, width, sample, line)
-        ahead = pointer_at(address_of(values) + _AHEAD * view.row_step, sample)
-        target = pointer_to(out[0], y * out[1])
-        # The last vector of a row overlaps the one before it.
-        for start in range(0, width if channels == 1 else 0, LANES):
-            x = start if start < last else last
-            prefetch(ahead, x)
-            value = fma(converted(load(values, x, LANES), real), gain, shift) * grey
-            store(target, x, converted(value, np.float32(0)))
-        for start in range(0, width if channels == 3 else 0, LANES):
-            x = start if start < last else last
-            prefetch(ahead, 3 * x)
-            value = _weighed(_channels(pointer_to(values, 3 * x), 3), factors, real)
-            store(target, x, converted(value, np.float32(0)))
-        for start in range(0, width if channels == 4 else 0, LANES):
-            x = start if start < last else last
-            prefetch(ahead, 4 * x)
-            pixels = _channels(pointer_to(values, 4 * x), 4)
-            alpha = converted(pixels[3], real) / opaque
-            value = _weighed(pixels, factors, real) * alpha + white * (one - alpha)
-            store(target, x, converted(value, np.float32(0)))
+    return mix()
 
 
 @inlined
-def _weighed(channels: tuple[Any, ...], factors: tuple[Any, ...], real: float) -> Any:
-    """The sum of the first three channels. Green comes last, so that BGR gives RGB's bits."""
-    red, green, blue, gain, shift = factors
-    value = fma(converted(channels[0], real), gain, shift) * red
-    value += fma(converted(channels[2], real), gain, shift) * blue
-    return fma(fma(converted(channels[1], real), gain, shift), green, value)
+def _lanes(value: float, real: float) -> Any:
+    return converted(splat(value, LANES), real)
 
 
 @intrinsic(prefer_literal=True)
@@ -215,19 +154,3 @@ def _channels(typing: Any, pixels: Any, count: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, vectors)
 
     return types.UniTuple(channel, step)(pixels, count), generate
-
-
-@routine
-def _packed_row(view: np.record, address: int, width: int, sample: float, line: Pointer) -> Pointer:
-    """At least LANES pixels with no gaps between them: where they lie, or copied to `line`."""
-    channels, step = view.channels, view.column_step
-    if view.channel_step == view.itemsize and step == channels * view.itemsize and width >= LANES:
-        return pointer_at(address, sample)
-    copy = pointer_at(address_of(line), sample)
-    for channel in range(channels):
-        first = address + channel * view.channel_step
-        for x in range(width):
-            copy[x * channels + channel] = pointer_at(first + x * step, sample)[0]
-        for x in range(width, LANES):
-            copy[x * channels + channel] = copy[channel]
-    return copy

@@ -7,8 +7,8 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import routine
 from artmap_nb.runtime.vectors import padded
-from fastgabor.images import grey
 from fastgabor.images.resize import Shape
+from fastgabor.images.views import FAULTS
 from fastgabor.io.errors import Errors, ImageError
 from fastgabor.numerics.pointers import integer_record
 
@@ -23,7 +23,7 @@ class Planes(NamedTuple):
 
     values: np.ndarray
     layout: np.ndarray  # Of PLANE.
-    masks: np.ndarray  # uint8: each image's, without padding, and LANES spare values.
+    masks: np.ndarray  # uint8: each image's, without padding, and WIDTH spare values.
     channels: int
 
     def stack(self) -> np.ndarray:
@@ -35,7 +35,7 @@ class Planes(NamedTuple):
     def errors(self) -> Errors:
         """Why images are unusable, by their places. Their planes are zeros."""
         faults = self.layout["fault"][:: self.channels]
-        return {int(at): ImageError(grey.FAULTS[faults[at]]) for at in faults.nonzero()[0]}
+        return {int(at): ImageError(FAULTS[faults[at]]) for at in faults.nonzero()[0]}
 
 
 def distinct_shapes(layout: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

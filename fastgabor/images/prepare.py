@@ -6,25 +6,26 @@ from typing import Any
 import numpy as np
 
 from artmap_nb.runtime.threads import thread_map
-from artmap_nb.runtime.vectors import LANES, padded
-from fastgabor.images.contrast import standardise
+from artmap_nb.runtime.vectors import padded
 from fastgabor.images.pixel_table import Pixels, pixels_of
 from fastgabor.images.planes import BAND, PLANE, Planes
-from fastgabor.images.resampling import MEASURE, MIX, RESIZE_ROWS, Contrast, resample
-from fastgabor.images.resampling_plans import RunPlan, plan_run
+from fastgabor.images.resampling import (
+    MEASURE,
+    MIX,
+    PACK,
+    RESIZE_ROWS,
+    STANDARDISE,
+    Contrast,
+    resample,
+)
+from fastgabor.images.resampling_plans import plan_run
 from fastgabor.images.resize import Shape
+from fastgabor.numerics.block import WIDTH
 from fastgabor.numerics.scratch import Scratch
 
 _SHARED_PIXELS = 1 << 19  # An image needs this many for each thread that shares it.
-# By item size: a value of the pixels' type, and one of the type that they are mixed in.
-_SAMPLES: dict[int, tuple[Any, Any]] = {
-    1: (np.uint8(0), np.float32(0)),
-    2: (np.uint16(0), np.float32(0)),
-    4: (np.float32(0), np.float32(0)),
-    8: (np.float64(0), np.float64(0)),
-}
 
-_values, _half_done, _work = Scratch(), Scratch(), Scratch()
+_values, _packed, _half_done, _work = Scratch(), Scratch(), Scratch(), Scratch()
 _NO_MASKS = np.empty(0, np.uint8)
 
 
@@ -48,16 +49,39 @@ def prepare(
     plan = plan_run(forms, which, channels, size, margin, tall)
     layout, inside = np.frombuffer(bytearray(plan.layout), PLANE), _NO_MASKS
     if masks is not None:
-        inside = np.concatenate([*masks, np.zeros(LANES, bool)], axis=None).view(np.uint8)
+        inside = np.concatenate([*masks, np.zeros(WIDTH, bool)], axis=None).view(np.uint8)
+        np.minimum(inside, 1, out=inside)  # Pillow's booleans are stored as 255.
         layout["mask"] = np.cumsum([0] + [mask.size for mask in masks[:-1]]).repeat(channels)
-    planes = Planes(_values(plan.values), layout, inside, channels)
-    parts = max(1, min(threads, plan.pixels // _SHARED_PIXELS))
-    for dtype in plan.dtypes:
-        _resample(pixels.table, plan, dtype, contrast, planes, parts)
-    if contrast == Contrast.STANDARD:
-        is_large = plan.values > len(layout) * _SHARED_PIXELS // 4
-        standardise(planes, plan.widest, parts if is_large else 1)
-    return planes
+    values = _values(plan.values)
+    parts = max(1, min(threads, plan.needs.pixels // _SHARED_PIXELS))
+    packed, half_done = _packed(plan.needs.packed), _half_done(channels * plan.needs.half_done)
+    extremes = np.empty((parts, 4))
+
+    def run(first: int, stop: int, steps: Shape, share: Shape) -> None:
+        images, out = (
+            pixels.table[first:stop],
+            (values, layout[first * channels :], inside, channels),
+        )
+        memory = packed, half_done, _work(plan.needs.work)
+        resample(images, plan.forms, int(contrast), out, memory, extremes, steps, share)
+
+    if parts == 1:
+        run(0, len(pixels.table), (PACK, STANDARDISE), (0, 1))
+    for index, form in enumerate(plan.forms[pixels.table[:, 1]] if parts > 1 else ()):
+        counts = {
+            PACK: parts if form["pack"] else 0,
+            MEASURE: parts if form["measure"] else 0,
+            MIX: parts,
+            RESIZE_ROWS: parts if form["half_size"] >= _SHARED_PIXELS else 1,
+            STANDARDISE: 1,
+        }
+        for step, count in counts.items():
+            shares = [(part, count) for part in range(count)]
+            thread_map(functools.partial(run, index, index + 1, (step, step)), shares, parts)
+    for bad in layout["fault"].nonzero()[0]:  # The engines must meet only zeros in such planes.
+        plane = layout[bad]
+        values[plane["start"] :][: padded(plane["height"], BAND) * plane["pitch"]] = 0
+    return Planes(values, layout, inside, channels)
 
 
 def prepared(image: np.ndarray, size: int | Shape | None = None, **options: Any) -> np.ndarray:
@@ -66,35 +90,3 @@ def prepared(image: np.ndarray, size: int | Shape | None = None, **options: Any)
     for error in planes.errors().values():
         raise error
     return planes.stack().copy()
-
-
-def _resample(
-    images: np.ndarray, plan: RunPlan, dtype: np.dtype, contrast: int, planes: Planes, parts: int
-) -> None:
-    """Fill the planes of the images that have this dtype, sharing each among `parts` threads."""
-    settings, half_done = (
-        (dtype.itemsize, planes.channels, int(contrast)),
-        _half_done(plan.half_done),
-    )
-    extremes = np.empty((parts, 4)) if dtype.kind == "f" else None
-    constants = plan.forms, settings, _SAMPLES[dtype.itemsize], extremes
-
-    def run(first: int, stop: int, steps: Shape, share: Shape) -> None:
-        memory = (
-            planes.layout[first * planes.channels :],
-            planes.values,
-            half_done,
-            _work(plan.work),
-        )
-        resample(images[first:stop], *constants, *memory, steps, share)
-
-    if parts == 1:
-        run(0, len(images), (MEASURE, RESIZE_ROWS), (0, 1))
-    for index in range(len(images) if parts > 1 else 0):
-        for step in range(MIX if extremes is None else MEASURE, RESIZE_ROWS + 1):
-            count = 1 if step == RESIZE_ROWS and plan.half_done < _SHARED_PIXELS else parts
-            shares = [(part, count) for part in range(count)]
-            thread_map(functools.partial(run, index, index + 1, (step, step)), shares, count)
-    if extremes is not None:  # The engines must meet only zeros in the planes of bad images.
-        for plane in planes.layout[planes.layout["fault"].nonzero()[0]]:
-            planes.values[plane["start"] :][: padded(plane["height"], BAND) * plane["pitch"]] = 0

@@ -16,11 +16,11 @@ from fastgabor.images.bands import band_order
 from fastgabor.images.formats.described import IF_A_VOLUME, Described, LazyPixels
 from fastgabor.images.formats.stored_arrays import is_stored
 from fastgabor.images.geometry import Geometry
-from fastgabor.images.grey import is_missing
 from fastgabor.images.opening import AsGiven, list_rasters, open_item
 from fastgabor.images.pixel_table import pixels_of
 from fastgabor.images.planes import Planes
 from fastgabor.images.prepare import Contrast, prepare
+from fastgabor.images.views import is_missing
 from fastgabor.io.arrays import COLOURS, Layout, as_array, check_shape_is_known, is_array, is_tensor
 from fastgabor.io.errors import ImageError, naming
 from fastgabor.io.folders import is_file, is_image_name

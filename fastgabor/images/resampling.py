@@ -1,7 +1,7 @@
-"""Greying and resizing a run of images in one pass, by a plan for each form of image.
+"""Greying, resizing and standardising a run of images, by a plan for each form of image.
 
-An image is mixed to grey a band of rows at a time, and each band is resized down the columns while
-it is in the cache. The result is then transposed, so that its rows can be resized in the same way.
+An image is mixed to grey and resized down the columns in one pass. The result is then transposed a
+band at a time, so that its rows too are resized with whole vectors.
 """
 
 import enum
@@ -9,16 +9,19 @@ import enum
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel, routine
-from artmap_nb.runtime.vectors import padded, pointer_to
-from fastgabor.images import grey
-from fastgabor.images.grey import LINE, OUT_OF_RANGE, PANEL
+from artmap_nb.runtime.vectors import pointer_to, prefetch
+from fastgabor.images.contrast import standardise
 from fastgabor.images.planes import BAND, part_of
+from fastgabor.images.resampling_plans import PART_SPACE
 from fastgabor.images.resize import Shape
+from fastgabor.images.views import OUT_OF_RANGE, PART, float_levels, typical_value
 from fastgabor.numerics.banded import banded_at, multiply, transpose
 from fastgabor.numerics.block import WIDTH
-from fastgabor.numerics.pointers import Pointer
+from fastgabor.numerics.pointers import Pointer, address_of, call_at, record_at
 
-MEASURE, MIX, RESIZE_ROWS = range(3)  # The steps. Only float pixels need the first.
+# The steps. Only pixels with gaps between them are packed, and only floats are measured.
+PACK, MEASURE, MIX, RESIZE_ROWS, STANDARDISE = range(5)
+_CACHE_LINE = 16  # In values.
 
 
 class Contrast(enum.IntEnum):
@@ -36,87 +39,67 @@ _STANDARD, _UNCHANGED = int(Contrast.STANDARD), int(Contrast.UNCHANGED)
 def resample(
     images: np.ndarray,
     plans: np.ndarray,
-    settings: tuple[int, int, int],
-    samples: tuple[float, float],
-    extremes: np.ndarray | None,
-    layout: np.ndarray,
-    values: np.ndarray,
-    half_done: np.ndarray,
-    work: np.ndarray,
+    contrast: int,
+    planes: tuple[np.ndarray, np.ndarray, np.ndarray, int],
+    memory: tuple[np.ndarray, np.ndarray, np.ndarray],
+    extremes: np.ndarray,
     steps: Shape,
     share: Shape,
 ) -> None:
     """Take `images` through the first to the last of `steps`, doing one `share` of each step.
 
-    `plans` are records of PLAN. `settings` are the item size of the images to take, the number
-    of channels and the contrast. The kernel is compiled for each type of pixel as it is needed.
-    `extremes` is (part, 4) for floats, and None for integers, whose code then lacks the measuring.
+    `plans` are records of PLAN, and `planes` the fields of `Planes`. `memory` is for a packed
+    image, a half-resized image and this thread's own work. `extremes` is (share, 4).
 
-    Every part of a step must be done before the next step. Their number changes no bit.
+    Every share of a step must be done before the next step. Their number changes no bit.
     """
-    itemsize, channels, contrast = settings
-    line, buffer = memory = pointer_to(work, 0), pointer_to(work, LINE)
+    (values, layout, masks, channels), (packed, half_done, work) = planes, memory
+    part, buffer = record_at(address_of(work), PART), pointer_to(work, PART_SPACE)
+    part.work, (first_step, last_step) = address_of(buffer), steps
     for index in range(len(images)):
-        address, plan = images[index, 0], plans[images[index, 1]]
-        if plan.itemsize != itemsize:
+        plan, first_plane = plans[images[index, 1]], index * channels
+        part.address = images[index, 0] + plan.given_offset
+        part.start, part.stop = part_of(plan.whole_height, 1, share)
+        part.origin, part.gain, part.white = 0.0, 1.0, 255.0 if plan.itemsize == 1 else 65535.0
+        if plan.pack:
+            if first_step == PACK:
+                call_at(plan.pack, address_of(plan), address_of(part), address_of(packed))
+            part.address = address_of(packed)
+        # The margin is measured too, since a part of an image may not show alpha's scale.
+        if plan.measure and first_step <= MEASURE <= last_step:
+            call_at(
+                plan.measure,
+                address_of(plan),
+                address_of(part),
+                address_of(pointer_to(extremes, 4 * share[0])),
+            )
+        if last_step < MIX:
             continue
-        gain, white = 1.0, 255.0 if itemsize == 1 else 65535.0
-        if extremes is not None:
-            if steps[0] == MEASURE:  # With the margin, since a part may not show alpha's scale.
-                top, bottom = part_of(plan.whole_height, 1, share)
-                start = address + plan.whole_offset + (top if top < bottom else 0) * plan.row_step
-                shape, found = (bottom - top, plan.whole_width), pointer_to(extremes, 4 * share[0])
-                grey.measure_extremes(plan, start, shape, samples[0], line, found)
-            if steps[1] == MEASURE:
-                continue
-            gain, white, fault = grey.float_levels(plan, extremes)
+        if plan.measure:
+            part.gain, part.white, fault = float_levels(plan, extremes)
             if contrast == _UNCHANGED:
-                gain, fault = 1.0, fault or (0 if 1e-15 < gain < 1e15 else OUT_OF_RANGE)
+                fault = fault or (0 if 1e-15 < part.gain < 1e15 else OUT_OF_RANGE)
+                part.gain = 1.0
             for channel in range(channels):
-                layout[index * channels + channel].fault = fault
+                layout[first_plane + channel].fault = fault
             if fault:
                 continue
-        address += plan.offset
-        origin = grey.typical_value(plan, address, samples[0]) if contrast == _STANDARD else 0.0
+        part.address += plan.margin_offset
+        part.start, part.stop = part_of(plan.width, WIDTH, share)
+        if contrast == _STANDARD:
+            part.origin = typical_value(plan, part.address)
         for channel in range(channels):
-            plane = layout[index * channels + channel]
-            out = pointer_to(values, plane.start), plane.pitch
-            half = pointer_to(half_done, channel * plan.half_size), plan.half_pitch
-            if steps[0] <= MIX:
-                levels, target = (origin, gain, white), half if plan.resizes else out
-                _mix_panels(plan, address, channel, levels, samples, share, memory, target)
-            if steps[1] == RESIZE_ROWS and plan.resizes:
+            plane = layout[first_plane + channel]
+            out = half = pointer_to(values, plane.start), plane.pitch
+            if plan.half_size:
+                half = pointer_to(half_done, channel * plan.half_size), plan.half_pitch
+            if first_step <= MIX:
+                part.channel, part.pitch = channel, half[1]
+                call_at(plan.mix, address_of(plan), address_of(part), address_of(half[0]))
+            if plan.half_size and first_step <= RESIZE_ROWS <= last_step:
                 _resize_rows(plan, half, share, buffer, out)
-
-
-@routine
-def _mix_panels(
-    plan: np.record,
-    address: int,
-    channel: int,
-    levels: tuple[float, float, float],
-    samples: tuple[float, float],
-    share: Shape,
-    memory: tuple[Pointer, Pointer],
-    out: tuple[Pointer, int],
-) -> None:
-    """Mix one channel into the plane `out`, resized down the columns or transposed as planned."""
-    down = banded_at(plan.down, plan.down_spans, plan.down_blocks, plan.down_depth)
-    (first, last), (line, band) = part_of(plan.width, WIDTH, share), memory
-    for left in range(first, last, PANEL):
-        width = min(PANEL, last - left)
-        for top in range(0, plan.height, BAND):
-            height = min(BAND, plan.height - top)
-            mixed = band, padded(width)
-            if not (plan.resizes or plan.flip):
-                mixed = pointer_to(out[0], top * out[1] + left), out[1]
-            corner = address + top * plan.row_step + left * plan.column_step
-            grey.mix(plan, corner, (height, width), channel, levels, samples, line, mixed)
-            if plan.resizes:
-                rows, target = (top, top + height), (pointer_to(out[0], left), out[1])
-                multiply(down, (0, plan.down_blocks), rows, mixed, target, width, top > 0)
-            elif plan.flip:
-                transpose(mixed, height, width, (pointer_to(out[0], left * out[1] + top), out[1]))
+        if last_step == STANDARDISE and contrast == _STANDARD:
+            standardise(values, layout, (first_plane, first_plane + channels), masks, buffer)
 
 
 @routine
@@ -133,8 +116,20 @@ def _resize_rows(
     first, last = part_of(plan.rows, BAND, share)
     for top in range(first, last, BAND):
         height = min(BAND, last - top)
-        transpose((pointer_to(source[0], top * source[1]), source[1]), height, plan.width, columns)
-        target = (pointer_to(out[0], top), out[1]) if plan.flip else resized
-        multiply(along, (0, plan.along_blocks), (0, plan.width), columns, target, height, False)
+        band = pointer_to(source[0], top * source[1]), source[1]
+        corner = pointer_to(out[0], top if plan.flip else top * out[1]), out[1]
+        _fetch(corner, (plan.columns, height) if plan.flip else (height, plan.columns))
+        transpose(band, height, plan.width, corner if plan.columns == plan.width else columns)
+        if plan.columns != plan.width:
+            target = corner if plan.flip else resized
+            multiply(along, (0, plan.along_blocks), (0, plan.width), columns, target, height, False)
         if not plan.flip:
-            transpose(resized, plan.columns, height, (pointer_to(out[0], top * out[1]), out[1]))
+            transpose(resized, plan.columns, height, corner)
+
+
+@routine
+def _fetch(plane: tuple[Pointer, int], shape: Shape) -> None:
+    """Ask for memory that is about to be written in an order that processors do not foresee."""
+    for y in range(shape[0]):
+        for x in range(0, shape[1], _CACHE_LINE):
+            prefetch(plane[0], y * plane[1] + x)

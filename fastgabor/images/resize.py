@@ -1,4 +1,4 @@
-"""MATLAB's antialiased bicubic resize, as banded matrices."""
+"""MATLAB's antialiased bicubic resize, as a banded matrix or as visits to the old rows."""
 
 import numpy as np
 
@@ -6,8 +6,20 @@ from artmap_nb.runtime.compiler import kernel, python_and_kernels
 from artmap_nb.runtime.vectors import load, pointer_to, select, splat, store, total
 from fastgabor.numerics.banded import ROWS, Banded, banded
 from fastgabor.numerics.lanes import absolute
+from fastgabor.numerics.pointers import address_of, pointer_at
 
 Shape = tuple[int, int]
+
+# An old row is added, with these weights, to `new_row` and the three after it. A visit that
+# `completes` is the last one for its new row.
+VISIT = np.dtype(
+    [
+        *((f"weight{row}", np.float32) for row in range(4)),
+        ("old_row", np.int64),
+        ("new_row", np.int32),
+        ("completes", np.int32),
+    ]
+)
 
 _TAPS = 4  # Weights that are worked out at once.
 _ORDINALS = np.arange(float(_TAPS))
@@ -44,6 +56,36 @@ def resize_matrix(length: int, new_length: int) -> Banded:
     """The (new_length, length) matrix that resizes one axis."""
     first, taps = resize_taps(length, new_length)
     return banded(first, taps, ROWS)
+
+
+def resize_visits(length: int, new_length: int) -> np.ndarray:
+    """The records of VISIT that resize one axis. Shrinking visits each old row only once."""
+    first, taps = resize_taps(length, new_length)
+    visits = np.zeros(length + taps.size // 4 + new_length, VISIT)
+    return visits[: _list_visits(first, taps, np.full(length, -1), visits)].copy()
+
+
+@kernel
+def _list_visits(
+    first: np.ndarray, taps: np.ndarray, latest: np.ndarray, visits: np.ndarray
+) -> int:
+    """Fill the zeros `visits` and return their number. `latest` is −1 for each old row."""
+    count = 0
+    for row in range(len(first)):
+        before = count
+        for tap in range(taps.shape[1]):
+            old = first[row] + tap
+            if taps[row, tap]:
+                if latest[old] < 0 or row - visits[latest[old]].new_row > 3:
+                    visits[count].old_row, visits[count].new_row, latest[old] = old, row, count
+                    count += 1
+                visit = visits[latest[old]]
+                pointer_at(address_of(visit), np.float32)[row - visit.new_row] = taps[row, tap]
+        if count == before:  # Earlier visits have done all of this row, so this one adds nothing.
+            visits[count].old_row, visits[count].new_row = first[row], row
+            count += 1
+        visits[count - 1].completes = 1
+    return count
 
 
 def resize_taps(length: int, new_length: int) -> tuple[np.ndarray, np.ndarray]:

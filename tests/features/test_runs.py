@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 from artmap_nb.runtime.vectors import LANES
 from fastgabor import GaborBank, ImageError, convolve, extract
@@ -69,6 +70,24 @@ def test_any_layout_in_memory(dtype, shape, steps, axes):
     view[:] = image
     expected = reference.channels(image if shape[2] == 3 else image[..., 0], shape[:2])[0]
     assert_allclose(prepared(view, contrast=Contrast.UNCHANGED)[0], expected, atol=1e-4)
+
+
+@given(
+    old=st.tuples(st.integers(1, 200), st.integers(1, 70)),
+    new=st.tuples(st.integers(1, 200), st.integers(1, 70)),
+    order=st.sampled_from("CF"),
+)
+def test_colours_at_any_size(old, new, order):
+    image = np.asarray(noise(*old, 3), order=order)
+    found = prepared(image, new, color=True, contrast=Contrast.UNCHANGED)
+    assert_allclose(found, reference.channels(image, new, color=True), atol=1e-4)
+
+
+def test_a_mask_from_pillow_counts_each_pixel_once():
+    image, mask = photograph(40, 50), noise(40, 50) > 99
+    from_pillow = np.asarray(Image.fromarray(mask))  # Its bytes are 255, not 1.
+    rows = [extract(image, kind="texture", mask=each) for each in (mask, from_pillow)]
+    assert_array_equal(*rows)
 
 
 def test_a_run_may_mix_types_and_layouts():

@@ -8,10 +8,11 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
-from fastgabor.io.words import printable
+from fastgabor.cli.arguments import Arguments, one_line
 
 COMMANDS = (
     "demo",
@@ -30,7 +31,7 @@ COMMANDS = (
     "show",
     "compile",
 )
-FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED, TERMINATED = 1, 2, 130, 141, 143
+FAILED, MISUSED, SKIPPED, INTERRUPTED, PIPE_CLOSED, TERMINATED = 1, 2, 3, 130, 141, 143
 _STATUSES = """Exit status: 0 done, 1 failed, 2 misuse, 3 done but files were skipped,
 130 interrupted, 143 terminated."""
 
@@ -50,9 +51,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack the letters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _sigterm_as_interrupt():
-            arguments = _parser(words).parse_args(words)
-            status = arguments.run(arguments)
+        with _sigterm_as_interrupt(), warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            arguments = _parser(words).parse_args(words, Arguments())
+            arguments.run(arguments)
             sys.stdout.flush()
     except _Terminated:
         print("fastgabor: terminated", file=sys.stderr)
@@ -66,9 +68,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "NUMBA_DISABLE_JIT" not in str(error):
             raise
-        print(f"fastgabor: error: {_one_line(error)}", file=sys.stderr)
+        print(f"fastgabor: error: {one_line(error)}", file=sys.stderr)
         return FAILED
-    return status or 0
+    if arguments.skipped:
+        counts = f"{arguments.skipped:,} of {arguments.total:,}"
+        print(f"fastgabor: skipped {counts} images", file=sys.stderr)
+    return SKIPPED if arguments.skipped else 0
 
 
 @contextlib.contextmanager
@@ -110,7 +115,5 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
     return parser
 
 
-def _one_line(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return printable(f"{error.filename}: {error.strerror}")
-    return printable(" ".join(str(error).splitlines())) or type(error).__name__
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    print(f"fastgabor: warning: {one_line(message)}", file=sys.stderr)

@@ -12,6 +12,7 @@ from PIL import Image
 import fastgabor
 from fastgabor import ArtmapRecognizer, GaborBank, GaborFeatures, extract
 from fastgabor.cli import options
+from fastgabor.cli.arguments import Arguments
 from fastgabor.features.kinds import KINDS
 from fastgabor.features.options import OPTIONS
 from tests.pictures import noise, photograph
@@ -33,7 +34,7 @@ def test_flags_give_only_what_was_asked_for():
     options.add_features(parser := argparse.ArgumentParser())
     line = "--kind texture --size 9x8 --no-contrast --draft --channel-axis -3"
     expected = {"size": (9, 8), "contrast": False, "draft": True, "channel_axis": -3}
-    assert options.chosen_features(parser.parse_args(line.split())) == expected | {
+    assert options.chosen_features(parser.parse_args(line.split(), Arguments())) == expected | {
         "kind": "texture"
     }
 

@@ -8,6 +8,8 @@ the folder is read-only by then, as in a container.
 import argparse
 import time
 
+from fastgabor.cli.arguments import Arguments
+
 PARTS = ("features", "maps", "ridges", "segmentation", "recognizers", "flaws", "objects", "tables")
 
 
@@ -17,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: Arguments) -> None:
     from artmap_nb.runtime import cache, compiler
     from fastgabor.cli import warm_up
 

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from fastgabor.cli import options
+from fastgabor.cli.arguments import Arguments
 from fastgabor.cli.outputs import check_outputs, is_our_picture, save_picture
 from fastgabor.io.words import counted
 
@@ -33,10 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_jobs(parser)
 
 
-def run(arguments: argparse.Namespace) -> None:
-    from artmap_nb.runtime.cores import check_n_jobs
-
-    check_n_jobs(arguments.jobs)
+def run(arguments: Arguments) -> None:
     for name in (PICTURE, SEGMENTS):
         check_outputs([name], [], overwrite=arguments.overwrite or is_our_picture(name))
     print("1. Features", flush=True)

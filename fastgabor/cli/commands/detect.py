@@ -9,14 +9,10 @@ score. A folder gets it as boxes.csv, and NAME.overlay.jpg for each image.
 """
 
 import argparse
-from typing import TYPE_CHECKING
 
-from fastgabor.cli import findings, options
+from fastgabor.cli import options
+from fastgabor.cli.arguments import Arguments
 from fastgabor.io.words import counted
-
-if TYPE_CHECKING:
-    from fastgabor.images.raster import Raster
-    from fastgabor.storage.tables import Columns
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,31 +21,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--backgrounds", nargs="+", metavar="INPUT", help="images without it")
     text = "the sizes to look for, relative to the examples' (default: 0.85,2.1)"
     add("--scales", type=options.numbers, metavar="LOW,HIGH", help=text)
-    add("--no-mirror", action="store_true", help="mirror images do not count")
+    text = "mirror images do not count"
+    add("--no-mirror", dest="mirror", action="store_const", const=False, help=text)
     add("--threshold", type=float, help="the least score (default: chosen from the backgrounds)")
-    findings.add_arguments(parser)
+    options.add_findings(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> None:
     lessons = [own for own in (arguments.examples, arguments.backgrounds) if own]
     if len(lessons) != (0 if arguments.model else 2):
         arguments.misuse("give --examples and --backgrounds, or else --model")
-    if arguments.model and (arguments.no_mirror or arguments.save):
+    if arguments.model and (arguments.given("mirror") or arguments.save):
         arguments.misuse("--no-mirror and --save go with learning, not with --model")
+    from fastgabor.cli.findings import Search
+    from fastgabor.cli.rasters import write_tables
+    from fastgabor.images.raster import Raster
     from fastgabor.objects.detector import Detector
+    from fastgabor.storage.tables import Columns
 
-    job = findings.Job(arguments, Detector, lessons, ["boxes.csv"])
-    job.prepare({"scales": arguments.scales, "mirror": False if arguments.no_mirror else None})
-    if (images := job.images) is None:
-        return job.status()
-    counts = []
+    search = Search(arguments, Detector, lessons, ["boxes.csv"])
+    search.prepare(arguments.given("scales", "mirror"))
+    if (job := search.job) is None:
+        return
 
-    def detect(place: int, raster: "Raster", _: None, threads: int) -> list["Columns"]:
-        boxes = job.model.detect_in_raster(raster, arguments.threshold, threads)
-        job.draw(place, raster, boxes)
-        counts.append(count := len(boxes["score"]))
-        return [{"image": [images.names[place]] * count} | boxes]
+    def detect(place: int, raster: Raster, _: None, threads: int) -> list[Columns]:
+        boxes = search.model.detect_in_raster(raster, arguments.threshold, threads)
+        search.draw(place, raster, boxes)
+        return [job.rows_of(place, boxes)]
 
-    job.write(images.each(detect, progress=len(images) > 1))
-    job.say(f"{counted(sum(counts), 'object')} in {counted(len(counts), 'image')}")
-    return job.status()
+    count = write_tables(search.tables, job.each(detect))
+    arguments.summarise(f"{counted(count, 'object')} in {counted(job.done, 'image')}")

@@ -23,8 +23,8 @@ method is a pretrained network's name on the Hugging Face hub, and needs PyTorch
 import argparse
 import sys
 
-from fastgabor.cli import inputs, options, reports
-from fastgabor.cli.models import plain_warnings
+from fastgabor.cli import options, reports
+from fastgabor.cli.arguments import Arguments
 from fastgabor.cli.outputs import check_outputs
 
 
@@ -43,16 +43,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the share of each class to train on, or a number of its images "
         "(default: 0.8, or the whole train part)",
     )
-    add("--shots", type=counts, metavar="N,...", help="also train on so many images a class")
+    add(
+        "--shots",
+        type=options.integers,
+        metavar="N,...",
+        help="also train on so many images a class",
+    )
     add("-o", "--output", metavar="FILE", help="also write the figures to a .csv or .json file")
     add("--format", choices=("text", "csv", "json"), default="text", help="of standard output")
+    options.add_feature_options(parser, ["channel_axis", "alpha"])
     reports.add_reporting(parser)
-    options.add_reading_options(parser)
-    inputs.add_reading(parser)
-    options.add_jobs(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> None:
+    from fastgabor.cli.streams import feature_stream
     from fastgabor.experiments import methods
     from fastgabor.experiments.comparison import result_format, write_results
     from fastgabor.experiments.evaluation import evaluate_set
@@ -60,14 +64,13 @@ def run(arguments: argparse.Namespace) -> int:
     from fastgabor.experiments.split_plan import SplitPlan
     from fastgabor.experiments.summary import summarise
 
-    with options.as_misuse(arguments):
+    with arguments.as_misuse():
         plan = SplitPlan(
             arguments.splits, arguments.train, arguments.shots, arguments.part, arguments.seed
         )
         methods.standard_methods(arguments.methods or [])
         if arguments.output is not None:
             result_format(arguments.output)
-    reports.check_reporting(arguments)
     outputs = [arguments.output, arguments.report]
     given = [arguments.images, arguments.test, arguments.model]
     check_outputs(outputs, given, overwrite=arguments.overwrite)
@@ -75,11 +78,10 @@ def run(arguments: argparse.Namespace) -> int:
     reading = methods.reading_options(chosen, arguments.channel_axis, arguments.alpha)
     data = labelled_images(arguments.images, test=arguments.test, reading=reading)
     check_outputs(outputs, data.items, overwrite=arguments.overwrite)
-    reader, progress = inputs.Reader(arguments), not arguments.quiet
-    with plain_warnings():
-        comparison = evaluate_set(
-            data, chosen, plan, reader.batches, reading, n_jobs=arguments.jobs, progress=progress
-        )
+    stream, progress = feature_stream(arguments), not arguments.quiet
+    comparison = evaluate_set(
+        data, chosen, plan, stream, reading, n_jobs=arguments.jobs, progress=progress
+    )
     if arguments.output:
         comparison.save_results(arguments.output)
     if arguments.format == "text":
@@ -88,15 +90,10 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.report:
             comparison.save_report(arguments.report)
         write_results(comparison, sys.stdout.buffer, arguments.format)
-    return reader.status()
 
 
 def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
-
-
-def counts(text: str) -> list[int]:
-    return [int(count) for count in text.split(",")]
 
 
 def amount(text: str) -> float:

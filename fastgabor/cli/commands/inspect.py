@@ -15,14 +15,10 @@ that was caught are reported, with the masks in ground_truth.
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fastgabor.cli import findings
+from fastgabor.cli import options
+from fastgabor.cli.arguments import Arguments
 from fastgabor.io.words import counted
-
-if TYPE_CHECKING:
-    from fastgabor.images.raster import Raster
-    from fastgabor.storage.tables import Columns
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,44 +28,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--false-alarms", type=float, metavar="SHARE", help=text)
     text = "whether parts lie in the same place in every image (default: find out)"
     add("--aligned", action=argparse.BooleanOptionalAction, help=text)
-    findings.add_arguments(parser)
+    options.add_findings(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> None:
     _expand_layout(arguments)
-    parameters = {"false_alarms": arguments.false_alarms, "aligned": arguments.aligned}
+    parameters = arguments.given("false_alarms", "aligned")
     if bool(arguments.good) == bool(arguments.model):
         arguments.misuse("give --good or --model, or one folder in MVTec's layout")
-    if arguments.model and (arguments.save or set(parameters.values()) != {None}):
+    if arguments.model and (arguments.save or parameters):
         arguments.misuse("--false-alarms, --aligned and --save go with learning, not with --model")
+    from fastgabor.cli.findings import Search
+    from fastgabor.cli.rasters import write_tables
     from fastgabor.flaws.inspector import Inspector, flaws_in
     from fastgabor.flaws.truth import Truth
+    from fastgabor.images.raster import Raster
+    from fastgabor.storage.tables import Columns
 
     lessons = [] if arguments.model else [arguments.good]
-    job = findings.Job(arguments, Inspector, lessons, ["images.csv", "flaws.csv"])
-    truth = Truth([] if job.images is None else job.images.names)
-    job.prepare(parameters, truth.masks)
-    if (images := job.images) is None:
-        return job.status()
-    threshold, verdicts = job.model.threshold_, []
+    search = Search(arguments, Inspector, lessons, ["images.csv", "flaws.csv"])
+    truth = Truth([] if search.job is None else search.job.names)
+    search.prepare(parameters, truth.masks)
+    if (job := search.job) is None:
+        return
+    threshold, verdicts = search.model.threshold_, []
 
-    def inspect(place: int, raster: "Raster", _: None, threads: int) -> list["Columns"]:
-        flaw_map = job.model.map_of_raster(raster, threads)
+    def inspect(place: int, raster: Raster, _: None, threads: int) -> list[Columns]:
+        flaw_map = search.model.map_of_raster(raster, threads)
         truth.add(place, raster, flaw_map)
-        flaws, name = flaws_in(flaw_map, threshold), [images.names[place]]
-        job.draw(place, raster, flaws, flaw_map / threshold)
+        flaws = flaws_in(flaw_map, threshold)
+        search.draw(place, raster, flaws, flaw_map / threshold)
         count = len(flaws["score"])
         verdicts.append(verdict := "flawed" if count else "good")
-        row = {"score": [float(flaw_map.max())], "verdict": [verdict], "flaws": [count]}
-        return [{"image": name, **row}, {"image": name * count, **flaws}]  # type: ignore[dict-item]
+        row: Columns = {"score": [float(flaw_map.max())], "verdict": [verdict], "flaws": [count]}
+        return [job.rows_of(place, row), job.rows_of(place, flaws)]
 
-    job.write(images.each(inspect, progress=len(images) > 1))
-    flawed = f"{verdicts.count('flawed'):,} of {counted(len(verdicts), 'image')} flawed"
-    job.say("\n".join([f"{flawed}, with scores above {threshold:.3f}", *truth.report(threshold)]))
-    return job.status()
+    write_tables(search.tables, job.each(inspect))
+    flawed = f"{verdicts.count('flawed'):,} of {counted(job.done, 'image')} flawed"
+    arguments.summarise(f"{flawed}, with scores above {threshold:.3f}", *truth.report(threshold))
 
 
-def _expand_layout(arguments: argparse.Namespace) -> None:
+def _expand_layout(arguments: Arguments) -> None:
     """Take one folder in MVTec's layout for its `test` and, if need be, its `train/good`."""
     if len(arguments.inputs) == 1:
         test, good = Path(arguments.inputs[0], "test"), Path(arguments.inputs[0], "train", "good")

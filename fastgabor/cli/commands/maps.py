@@ -13,41 +13,41 @@ A tiled TIFF, .npy or Zarr input may be larger than memory.
 
 import argparse
 
-from fastgabor.cli import inputs, rasters
+from fastgabor.cli import options
+from fastgabor.cli.arguments import Arguments
 from fastgabor.io.words import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    inputs.add_inputs(parser)
+    options.add_inputs(parser)
     add = parser.add_argument
     add("-o", "--output", required=True, help="a name with an ending of --format's; or a folder")
-    add("--format", choices=rasters.FORMATS, help="in a folder (default: tif, or a medical one)")
-    rasters.add_shared(parser)
-    rasters.add_map_options(parser)
-    add("--stride", type=rasters.axes, default=1, metavar="N", help="keep every Nth pixel")
+    add(
+        "--format", choices=options.MAP_FORMATS, help="in a folder (default: tif, or a medical one)"
+    )
+    options.add_maps(parser)
+    add("--stride", type=options.integers, default=1, metavar="N", help="keep every Nth pixel")
     responses = ("magnitude", "real", "imag")
     add("--response", choices=responses, default="magnitude", help="default: magnitude")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> None:
+    from fastgabor.cli.rasters import RasterJob
     from fastgabor.dense.maps.plan import MapPlan
     from fastgabor.images.raster import Raster
-    from fastgabor.storage.arrays import ENDINGS, sidecars_of
+    from fastgabor.storage.arrays import ENDINGS
 
-    bank, images = rasters.chosen_bank(arguments), rasters.Images(arguments)
-    outputs = images.outputs(ENDINGS, ".tif")
-    images.check([name for output in outputs for name in (output, *sidecars_of(output))])
-    chosen = rasters.chosen_map_options(arguments)
+    bank, job = options.chosen_bank(arguments), RasterJob(arguments)
+    job.check(maps=(outputs := job.outputs(ENDINGS, ".tif")))
+    chosen = options.chosen_maps(arguments)
     chosen |= {"stride": arguments.stride, "output": arguments.response}
 
     def write(place: int, raster: Raster, _: None, threads: int) -> tuple[int, ...]:
         plan = MapPlan(raster, bank, **chosen)
-        return images.write_maps(plan, raster, plan.names, outputs[place], threads)
+        return job.write_maps(plan, raster, plan.names, outputs[place], threads)
 
-    shapes = list(images.each(write, progress=len(images) > 1))
-    if shapes and not arguments.quiet:
+    if shapes := list(job.each(write)):
         count, *sides = shapes[0]
         size = "x".join(map(str, sides))
-        each = f"of {size}" if len(images) == 1 else f"for each of {len(shapes):,} images"
-        print(f"{arguments.output}: {counted(count, 'map')} {each}")
-    return images.status()
+        each = f"of {size}" if len(job) == 1 else f"for each of {job.done:,} images"
+        arguments.summarise(f"{counted(count, 'map')} {each}")

@@ -17,14 +17,17 @@ the job, the answers so far are in OUTPUT.partial.
 
 import argparse
 import contextlib
+import dataclasses
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from fastgabor.cli import inputs, options
-from fastgabor.cli.models import UNKNOWN, load_recognizer, plain_warnings
+from fastgabor.cli import options
+from fastgabor.cli.arguments import Arguments
+from fastgabor.cli.models import UNKNOWN, load_recognizer
 from fastgabor.cli.outputs import check_outputs
+from fastgabor.features.options import given_options
 from fastgabor.storage.atomic import replacing
 
 if TYPE_CHECKING:
@@ -39,7 +42,7 @@ _SCORE_WIDTH = len("0.000")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a file from `fastgabor train` or `fastgabor.save`")
-    inputs.add_inputs(parser)
+    options.add_inputs(parser)
     add("-o", "--output", help="a name that ends in .csv or .jsonl (default: the screen)")
     add("--format", choices=("table", "csv", "jsonl"), help="default: by OUTPUT, or else table")
     add("--top", type=int, default=1, metavar="K", help="give the K likeliest classes")
@@ -51,14 +54,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--unknown-label", metavar="TEXT", help=f"their label (default: {UNKNOWN})")
     add("--overwrite", action="store_true", help="replace OUTPUT if it exists")
-    inputs.add_reading(parser)
-    options.add_reading_options(parser)
-    options.add_jobs(parser)
+    options.add_feature_options(parser, ["channel_axis", "alpha"])
+    options.add_running(parser)
 
 
-@plain_warnings()
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> None:
     from fastgabor.cli.records import RecordWriter
+    from fastgabor.cli.streams import feature_stream
+    from fastgabor.extraction.extractor import open_inputs
 
     form = _chosen_format(arguments)
     if arguments.top < 1:
@@ -71,22 +74,22 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.quiet = True  # The rows show the progress, and a bar would cut into them.
     model = load_recognizer(arguments.model).set_params(n_jobs=arguments.jobs)
     _set_rejection(model, arguments)
-    features, images = inputs.chosen_images(arguments, model.features_)
-    reader = inputs.Reader(arguments, arguments.output)
+    # --channel-axis and --alpha describe these inputs, so they override the model's own settings.
+    reading = given_options(arguments.given("channel_axis", "alpha"))
+    features, images = open_inputs(
+        arguments.inputs, dataclasses.replace(model.features_, **reading)
+    )
     top = 0 if model.classes_ is None else min(arguments.top, len(model.classes_))
+    widths = _widths(model, images.names() if form == "table" else [], top)
     with _opened(arguments.output) as file:
-        writer = RecordWriter(
-            file, form, _widths(model, images.names() if form == "table" else [""], top)
-        )
-        for batch in reader.batches(images, features):
+        writer = RecordWriter(file, form, widths)
+        for batch in feature_stream(arguments, arguments.output)(images, features):
             if batch.names:
                 writer.write(_answers(model, batch, top))
-    return reader.status()
 
 
-def _set_rejection(model: Any, arguments: argparse.Namespace) -> None:
-    given = {name: getattr(arguments, name) for name in ("min_familiarity", "unknown_label")}
-    given = {name: value for name, value in given.items() if value is not None}
+def _set_rejection(model: Any, arguments: Arguments) -> None:
+    given = arguments.given("min_familiarity", "unknown_label")
     if hasattr(model, "assess"):
         if model.unknown_label == -1:  # Python's default, which would be confusing in a table.
             model.set_params(unknown_label=UNKNOWN)
@@ -99,7 +102,7 @@ def _set_rejection(model: Any, arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.model}: {name} has no familiarity; train with -r best")
 
 
-def _chosen_format(arguments: argparse.Namespace) -> str:
+def _chosen_format(arguments: Arguments) -> str:
     if arguments.format or not arguments.output:
         return arguments.format or "table"
     if (suffix := Path(arguments.output).suffix.lower()) not in _SUFFIXES:

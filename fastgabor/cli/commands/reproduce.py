@@ -13,7 +13,8 @@ Without --data, it says what the experiment needs and where to get it.
 import argparse
 import importlib
 
-from fastgabor.cli import inputs, options, reports
+from fastgabor.cli import reports
+from fastgabor.cli.arguments import Arguments
 from fastgabor.cli.outputs import check_outputs
 
 
@@ -23,29 +24,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", metavar="DIR", help="the folder of the experiment's images")
     add("--runs", type=int, metavar="N", help="random splits (default: 10, 25 and 5)")
     reports.add_reporting(parser)
-    inputs.add_reading(parser)
-    options.add_jobs(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> None:
+    from fastgabor.cli.streams import feature_stream
     from fastgabor.experiments.protocol import Setup
-    from fastgabor.experiments.splits import MAX_SPLITS
+    from fastgabor.experiments.splits import MAX_SPLITS, check_seed
 
     experiment = importlib.import_module(f"fastgabor.experiments.{arguments.experiment}")
     if not arguments.data:
         arguments.misuse(f"--data must name {experiment.DATA.expected}. {experiment.DATA.source}")
     if arguments.runs is not None and not 1 <= arguments.runs <= MAX_SPLITS:
         arguments.misuse(f"--runs must be from 1 to {MAX_SPLITS:,}, not {arguments.runs}")
-    reports.check_reporting(arguments)
+    with arguments.as_misuse():
+        check_seed(arguments.seed)
     check_outputs([arguments.report], [arguments.data], overwrite=arguments.overwrite)
-    reader = inputs.Reader(arguments, arguments.report)
     setup = Setup(
         arguments.data,
-        reader.batches,
+        feature_stream(arguments, arguments.report),
         seed=arguments.seed,
         runs=arguments.runs,
         n_jobs=arguments.jobs,
         progress=not arguments.quiet,
     )
     reports.deliver(experiment.reproduce(setup), arguments)
-    return reader.status()

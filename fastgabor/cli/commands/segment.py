@@ -20,7 +20,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import fastgabor
-from fastgabor.cli import inputs, options, rasters
+from fastgabor.cli import options
+from fastgabor.cli.arguments import Arguments
 from fastgabor.cli.models import load_fitted
 from fastgabor.cli.outputs import save_picture
 from fastgabor.io.inputs import Inputs
@@ -29,6 +30,7 @@ from fastgabor.io.words import counted
 
 if TYPE_CHECKING:
     from fastgabor import GaborBank, PixelClassifier
+    from fastgabor.cli.rasters import RasterJob
     from fastgabor.dense.inputs import RasterInputs
     from fastgabor.images.raster import Raster
 
@@ -38,7 +40,7 @@ _OVERLAY_SIDE = 2048
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    inputs.add_inputs(parser)
+    options.add_inputs(parser)
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add("-n", type=int, help="the number of classes to find")
     add("--scribbles", metavar="INPUT", help="strokes on some or all of the images, paired by name")
@@ -54,28 +56,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-overlay", action="store_true", help="write only the labels")
     add("--scribbled", metavar="INPUT", help="the images that the scribbles are on, if not these")
     add("--save", metavar="MODEL", help="keep what was learnt from the scribbles")
-    rasters.add_shared(parser)
-    rasters.add_mask(parser)
-    rasters.add_spacing(parser)
-    rasters.add_volume(parser)
+    options.add_rasters(parser)
+    options.add_mask_and_spacing(parser)
+    options.add_volume(parser)
     options.add_bank(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> None:
+    from fastgabor.cli.rasters import RasterJob
     from fastgabor.dense.segmentation.unsupervised import segment_raster
     from fastgabor.storage.arrays import write_labels
 
-    bank = rasters.chosen_bank(arguments)
+    bank = options.chosen_bank(arguments)
     if (arguments.save or arguments.scribbled) and not arguments.scribbles:
         arguments.misuse("--save and --scribbled go with --scribbles")
     model = _loaded(arguments, bank) if arguments.model else None
-    images = rasters.Images(arguments)
+    images = RasterJob(arguments)
     examples = _examples(arguments, images) if arguments.scribbles else None
     outputs = images.outputs(_ENDINGS, ".png")
     overlays = _overlay_names(arguments, outputs)
     read = [arguments.scribbles, arguments.scribbled, arguments.model]
     read += [examples.names, examples.labels] if examples else []
-    images.check([*outputs, *overlays, *filter(None, [arguments.save])], *read)
+    images.check([*outputs, *overlays, arguments.save], *read)
     if examples:
         reading = {"channel_axis": arguments.channel_axis, "color": arguments.bands and "bands"}
         reading |= {"volume": arguments.volume, "spacing": arguments.spacing}
@@ -97,16 +99,14 @@ def run(arguments: argparse.Namespace) -> int:
         if overlays:
             _write_overlay(raster, labels, classes, overlays[place])
 
-    done = len(list(images.each(write, progress=len(images) > 1)))
-    if done and not arguments.quiet:
+    if list(images.each(write)):
         classes = len(model.classes_) if model else arguments.n
-        where = f"each of {done:,} images" if len(images) > 1 else images.names[0]
+        where = f"each of {images.done:,} images" if len(images) > 1 else images.names[0]
         overlay = f"; see {overlays[0]}" if len(overlays) == 1 else ""
-        print(f"{arguments.output}: {counted(classes, 'class')} in {where}{overlay}")
-    return images.status()
+        arguments.summarise(f"{counted(classes, 'class')} in {where}{overlay}")
 
 
-def _loaded(arguments: argparse.Namespace, bank: "GaborBank | None") -> "PixelClassifier":
+def _loaded(arguments: Arguments, bank: "GaborBank | None") -> "PixelClassifier":
     if bank is not None:
         arguments.misuse("a model has its own filters")
     model = load_fitted(arguments, fastgabor.PixelClassifier, "classes_")
@@ -118,7 +118,7 @@ def _loaded(arguments: argparse.Namespace, bank: "GaborBank | None") -> "PixelCl
     return model
 
 
-def _overlay_names(arguments: argparse.Namespace, outputs: list[str]) -> list[str]:
+def _overlay_names(arguments: Arguments, outputs: list[str]) -> list[str]:
     if arguments.overlay is None:
         stems = [re.sub(r"\.\w+(\.gz)?$", "", name) for name in outputs]
         return [] if arguments.no_overlay else [f"{stem}.overlay.jpg" for stem in stems]
@@ -129,7 +129,7 @@ def _overlay_names(arguments: argparse.Namespace, outputs: list[str]) -> list[st
     return [arguments.overlay]
 
 
-def _examples(arguments: argparse.Namespace, images: rasters.Images) -> "RasterInputs":
+def _examples(arguments: Arguments, images: "RasterJob") -> "RasterInputs":
     """The scribbled images, with their scribbles as labels. Scribbles leave `images` too."""
     from fastgabor.dense.inputs import RasterInputs
 

@@ -10,9 +10,10 @@ fastgabor-matches.png, unless -o names another file.
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from fastgabor.cli import inputs, options
+from fastgabor.cli import options
+from fastgabor.cli.arguments import Arguments
 from fastgabor.cli.models import load_recognizer
 from fastgabor.cli.outputs import check_outputs, is_our_picture, save_picture
 from fastgabor.io.errors import naming
@@ -21,8 +22,6 @@ from fastgabor.recognizers import make_recognizer
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-    from fastgabor.filters.bank import GaborBank
 
 _ENDINGS = (".png", ".jpg", ".jpeg", ".webp")
 _LARGEST = 2048
@@ -51,35 +50,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     matches = picture("matches", "each query beside the remembered images that match it best")
     add = matches.add_argument
     add("memory", metavar="MEMORY", help="a model from `train` (best or expert), or a folder")
-    inputs.add_inputs(matches)
+    options.add_inputs(matches)
     add("--top", type=int, default=3, metavar="K", help="matches for each query (default: 3)")
-    inputs.add_reading(matches)
-    options.add_jobs(matches)
+    options.add_running(matches)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> None:
     output = arguments.output or _default_output(arguments.picture)
     if Path(output).suffix.lower() not in _ENDINGS:
         arguments.misuse(f"the output must end in {', '.join(_ENDINGS)}; not {output!r}")
     given = [getattr(arguments, name, None) for name in ("image", "memory", "inputs")]
     is_earlier_default = not arguments.output and is_our_picture(output)
     check_outputs([output], given, overwrite=arguments.overwrite or is_earlier_default)
-    reader = inputs.Reader(arguments, output)
-    picture = _matches(arguments, reader) if arguments.picture == "matches" else _filters(arguments)
+    picture = _matches(arguments, output) if arguments.picture == "matches" else _filters(arguments)
     save_picture(picture, output)
     print(f"Wrote {printable(output)}")
-    return reader.status()
 
 
 def _default_output(picture: str) -> str:
     return f"fastgabor-{picture}.png"
 
 
-def _filters(arguments: argparse.Namespace) -> "Image":
+def _filters(arguments: Arguments) -> "Image":
+    from fastgabor.filters.bank import GaborBank
     from fastgabor.images.reader import read_pixels
     from fastgabor.pictures.filters import draw_bank, draw_responses
 
-    bank = _bank(arguments)
+    bank = options.chosen_bank(arguments) or GaborBank.hamilton()
     if arguments.picture == "bank":
         return draw_bank(bank)
     if not 1 <= arguments.size <= _LARGEST:
@@ -88,40 +85,29 @@ def _filters(arguments: argparse.Namespace) -> "Image":
         return draw_responses(read_pixels(arguments.image), bank, arguments.size)
 
 
-def _bank(arguments: argparse.Namespace) -> "GaborBank":
-    from fastgabor.filters.bank import GaborBank
-
-    with options.as_misuse(arguments):
-        bank = options.chosen_bank(arguments)
-    return bank or GaborBank.hamilton()
-
-
-def _matches(arguments: argparse.Namespace, reader: inputs.Reader) -> "Image":
+def _matches(arguments: Arguments, output: str) -> "Image":
+    from fastgabor.cli.streams import feature_stream
     from fastgabor.images.reader import open_images
     from fastgabor.pictures.matches import check_size, draw_matches
 
     queries = list(open_images(arguments.inputs)[1].images)
-    check_outputs(reader.outputs, queries, overwrite=True)
-    with options.as_misuse(arguments):
+    check_outputs([output], queries, overwrite=True)
+    with arguments.as_misuse():
         check_size(len(queries), arguments.top)
-    model, folder = _matcher(arguments, reader), Path(arguments.memory).parent
-    examples = [[name, folder / name] for name in model.exemplar_names_]  # Their files are drawn.
-    check_outputs(reader.outputs, examples, overwrite=True)
-    if arguments.skip_errors:
-        batches = reader.batches(queries, model.features_)
-        if not (queries := [queries[index] for batch in batches for index in batch.indices]):
-            raise ValueError("none of the queries could be read")
-    return draw_matches(model, queries, arguments.top, folder)
-
-
-def _matcher(arguments: argparse.Namespace, reader: inputs.Reader) -> Any:
+    stream, folder = feature_stream(arguments, output), Path(arguments.memory).parent
     if Path(arguments.memory).is_dir():
-        memory = make_recognizer("expert", n_jobs=arguments.jobs)
-        return memory.fit_with(reader.batches, arguments.memory)
-    model = load_recognizer(arguments.memory)
+        model = make_recognizer("expert", n_jobs=arguments.jobs).fit_with(stream, arguments.memory)
+    else:
+        model = load_recognizer(arguments.memory).set_params(n_jobs=arguments.jobs)
     if not hasattr(model, "match"):
         raise ValueError(
             f"{arguments.memory}: {type(model).__name__} remembers no images; give their folder, "
             "or a model from `fastgabor train`, by default or with --recognizer expert"
         )
-    return model.set_params(n_jobs=arguments.jobs)
+    examples = [[name, folder / name] for name in model.exemplar_names_]  # Their files are drawn.
+    check_outputs([output], examples, overwrite=True)
+    if arguments.skip_errors:
+        batches = stream(queries, model.features_)
+        if not (queries := [queries[index] for batch in batches for index in batch.indices]):
+            raise ValueError("none of the queries could be read")
+    return draw_matches(model, queries, arguments.top, folder)

@@ -14,21 +14,19 @@ so that `predict` flags the others.
 
 import argparse
 import ast
-import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fastgabor.cli import inputs, options
-from fastgabor.cli.models import UNKNOWN, load_recognizer, plain_warnings
+import fastgabor
+from fastgabor.cli import options
+from fastgabor.cli.arguments import Arguments
+from fastgabor.cli.models import UNKNOWN, load_recognizer
 from fastgabor.cli.outputs import check_outputs
-from fastgabor.io.words import counted, listed, printable
+from fastgabor.io.words import counted, listed
 from fastgabor.recognizers import DEFAULT, RECOGNIZERS, make_recognizer
 from fastgabor.storage.atomic import updating
-
-if TYPE_CHECKING:
-    from fastgabor.recognizers.base import ImageClassifier
 
 _CLASSES_SHOWN = 8
 
@@ -51,33 +49,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--update", action="store_true", help="teach MODEL further images and classes")
     add("--remove", action="store_true", help="make MODEL forget these images (best)")
     add("--overwrite", action="store_true", help="replace MODEL if it exists")
-    inputs.add_reading(parser)
-    options.add_jobs(parser)
+    options.add_running(parser)
     options.add_features(parser)
-    parser.set_defaults(kind=None)  # Each recogniser has its own kind.
 
 
-@plain_warnings()
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> None:
     started, output = time.monotonic(), arguments.output
-    from fastgabor.storage.files import save
+    from fastgabor.cli.streams import feature_stream
 
-    with options.as_misuse(arguments):
+    with arguments.as_misuse():
         model = _new_model(arguments)
     overwrite = arguments.overwrite or not model
     check_outputs([output], [arguments.images], overwrite=overwrite)
-    with updating(output, lambda: _note(arguments, f"waiting for another writer of {output}")):
+    with updating(output, lambda: arguments.note(f"waiting for another writer of {output}")):
         check_outputs([output], [], overwrite=overwrite)  # That writer may have made it.
         model = model or load_recognizer(output)
-        reader = inputs.Reader(arguments, output)
         usual_jobs, before = model.n_jobs, _example_labels(model)
-        _learn_or_forget(arguments, model.set_params(n_jobs=arguments.jobs), reader)
-        save(model.set_params(n_jobs=usual_jobs), output)
-    if not arguments.quiet:
-        work = _what_was_learnt(arguments, reader.total - len(reader.failures), model, before)
-        line = f"{type(model).__name__} {work} in {time.monotonic() - started:.1f} s"
-        print(f"{output}: {line}{_known_classes(model)}")
-    return reader.status()
+        model.set_params(n_jobs=arguments.jobs)
+        stream = feature_stream(arguments, output)
+        if not arguments.remove:
+            learn = model.partial_fit_with if arguments.update else model.fit_with
+            learn(stream, *_examples(arguments, model))
+        elif hasattr(model, "remove_with"):
+            model.remove_with(stream, _named_images(arguments.images))
+        else:
+            raise ValueError(f"{output}: {type(model).__name__} cannot forget; train it anew")
+        fastgabor.save(model.set_params(n_jobs=usual_jobs), output)
+    work = f"{_what_was_learnt(arguments, model, before)} in {time.monotonic() - started:.1f} s"
+    if model.classes_ is not None:
+        work += f"; its classes {listed(model.classes_, _CLASSES_SHOWN)}"
+    arguments.summarise(f"{type(model).__name__} {work}")
 
 
 def setting(text: str) -> tuple[str, object]:
@@ -88,11 +89,8 @@ def setting(text: str) -> tuple[str, object]:
         return name.replace("-", "_"), value
 
 
-def _new_model(arguments: argparse.Namespace) -> "ImageClassifier | None":
+def _new_model(arguments: Arguments) -> Any:
     """The recogniser that the command line asks for; None if it is to come from MODEL."""
-    from artmap_nb.runtime.cores import check_n_jobs
-
-    check_n_jobs(arguments.jobs)
     given = options.chosen_features(arguments) | dict(arguments.set)
     if arguments.update or arguments.remove:
         if given or arguments.recognizer:
@@ -106,16 +104,6 @@ def _new_model(arguments: argparse.Namespace) -> "ImageClassifier | None":
     return model
 
 
-def _learn_or_forget(arguments: argparse.Namespace, model: Any, reader: inputs.Reader) -> None:
-    if not arguments.remove:
-        learn = model.partial_fit_with if arguments.update else model.fit_with
-        learn(reader.batches, *_examples(arguments, model))
-    elif hasattr(model, "remove_with"):
-        model.remove_with(reader.batches, _named_images(arguments.images))
-    else:
-        raise ValueError(f"{arguments.output}: {type(model).__name__} cannot forget; train it anew")
-
-
 def _named_images(given: str) -> str | list[str]:
     """Any input of `extract`, or the images of a table, whatever their labels."""
     from fastgabor.io.labelled import read_labelled_set
@@ -123,9 +111,7 @@ def _named_images(given: str) -> str | list[str]:
     return read_labelled_set(given).items if given.lower().endswith(".csv") else given
 
 
-def _examples(
-    arguments: argparse.Namespace, model: "ImageClassifier"
-) -> tuple[str | list[str], Sequence[object] | None]:
+def _examples(arguments: Arguments, model: Any) -> tuple[str | list[str], Sequence[object] | None]:
     from fastgabor.io.labelled import read_labelled_set
 
     if arguments.update and arguments.no_labels != (model.classes_ is None):
@@ -141,10 +127,9 @@ def _examples(
     paths, labels, *_ = whole.training()
     if others := sorted({*(whole.parts or ())} - {"train"}):
         share = f"{len(paths):,} of {len(whole.items):,} images"
-        _note(arguments, f"using only the training part ({share}), not {' or '.join(others)}")
+        arguments.note(f"using only the training part ({share}), not {' or '.join(others)}")
     if UNKNOWN in labels and _marks_unfamiliar_images(arguments, model):
-        _note(
-            arguments,
+        arguments.note(
             f"leaving out the images that are still {UNKNOWN} ({labels.count(UNKNOWN):,})",
         )
         paths = [path for path, label in zip(paths, labels, strict=True) if label != UNKNOWN]
@@ -159,7 +144,7 @@ def _examples(
     return paths, labels
 
 
-def _marks_unfamiliar_images(arguments: argparse.Namespace, model: "ImageClassifier") -> bool:
+def _marks_unfamiliar_images(arguments: Arguments, model: Any) -> bool:
     """Whether IMAGES is a table from `predict`, in which `UNKNOWN` is no class."""
     classes, table = model.classes_ if arguments.update else None, Path(arguments.images)
     if table.suffix.lower() != ".csv" or not table.is_file():
@@ -170,7 +155,7 @@ def _marks_unfamiliar_images(arguments: argparse.Namespace, model: "ImageClassif
         )
 
 
-def _training_folder(arguments: argparse.Namespace) -> str:
+def _training_folder(arguments: Arguments) -> str:
     """Sets for inspection come as train/ and test/, and their flawed parts must not be learnt."""
     from fastgabor.io.labelled import part_named
 
@@ -179,7 +164,7 @@ def _training_folder(arguments: argparse.Namespace) -> str:
     parts = {part: name for name in names if (part := part_named(name))}
     if "train" not in parts or len(parts) == 1:
         return arguments.images
-    _note(arguments, f"using only the training part, {folder / parts['train']}")
+    arguments.note(f"using only the training part, {folder / parts['train']}")
     return str(folder / parts["train"])
 
 
@@ -197,11 +182,6 @@ def _spelt_as_known(labels: list[str], classes: Any) -> Sequence[object]:
         raise ValueError("the model's classes are numbers, so the labels must be too") from None
 
 
-def _note(arguments: argparse.Namespace, text: str) -> None:
-    if not arguments.quiet:
-        print(f"fastgabor: {printable(text)}", file=sys.stderr, flush=True)
-
-
 def _example_labels(model: Any) -> list[object] | None:
     """The label of each example that the model keeps, or None if it does not keep them."""
     if not hasattr(model, "examples_"):
@@ -210,10 +190,9 @@ def _example_labels(model: Any) -> list[object] | None:
     return [None] * len(model.examples_) if labels is None else labels.tolist()
 
 
-def _what_was_learnt(
-    arguments: argparse.Namespace, read: int, model: Any, before: list[object] | None
-) -> str:
+def _what_was_learnt(arguments: Arguments, model: Any, before: list[object] | None) -> str:
     """How many of the images that were read were new, corrected, repeated or forgotten."""
+    read = arguments.total - arguments.skipped
     before, after = before or [], _example_labels(model)
     count = read if after is None else abs(len(after) - len(before))
     images = counted(count, "more image" if arguments.update else "image")
@@ -223,9 +202,3 @@ def _what_was_learnt(
     counts = {"corrected": corrected, "repeated": read - count - corrected}
     rest = ", ".join(f"{number:,} {what}" for what, number in counts.items() if number)
     return f"learnt {images}" + f" ({rest})" * bool(rest)
-
-
-def _known_classes(model: "ImageClassifier") -> str:
-    if model.classes_ is None:
-        return ""
-    return f"; its classes {printable(listed(model.classes_, _CLASSES_SHOWN))}"

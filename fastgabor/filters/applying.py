@@ -9,15 +9,16 @@ from fastgabor.filters.fft.borders import BORDERS, Border
 from fastgabor.filters.fft.engine import Engine
 from fastgabor.filters.fft.filtering import Filtering
 from fastgabor.filters.fft.responses import respond, row_of, steps_in
-from fastgabor.filters.fft.tiling import STRIP, Window
+from fastgabor.filters.fft.tiling import Window
 from fastgabor.filters.reading import LARGE_OFFSET
 from fastgabor.filters.reductions import (
     SPARE,
     Reduction,
+    Responses,
     Uses,
     blank_row,
     reduce_array,
-    reduce_row,
+    reduce_rows,
     uses_of,
 )
 from fastgabor.filters.volume.engine import Arranged, arranged, filter_volume
@@ -157,18 +158,22 @@ def _reduce_tiles(
     for index in range(first, last):
         tile = engine.tiles[index]
         start, stop = -((left - tile.left) // along), -((left - tile.right) // along)
-        columns = left + start * along - tile.left, along, stop - start
+        skipped, count = left + start * along - tile.left, stop - start
         out = pointer_to(pointer_at(addresses[tile.plane], np.float32), start * uses.floats)
         for y in range(-((top - tile.top) // down), -((top - tile.bottom) // down)):
-            blank_row(uses, stop - start, pointer_to(out, y * row_step), map_step)
+            blank_row(uses, count, pointer_to(out, y * row_step), map_step)
         for step in range(steps_in(tile)):
             strip = respond(engine, tile, step)
-            above = (strip.top - top) // down
-            for slot in range(0, strip.count, parts):
+            target = pointer_to(out, (strip.top - top) // down * row_step), map_step, row_step
+            for slot in range(strip.count if along > 1 else 0):
                 for y in range(strip.rows):
-                    response = row_of(strip, slot, y), row_of(strip, slot + parts - 1, y), 1.0
-                    row = pointer_to(out, (above + y) * row_step), map_step, STRIP * row_step
-                    reduce_row(uses, strip.maps[slot] // parts, response, columns, row, room)
+                    row = row_of(strip, slot, y)
+                    for x in range(count):
+                        row[x] = row[skipped + x * along]
+            for slot in range(0, strip.count if count else 0, parts):
+                real, imaginary = row_of(strip, slot, 0), row_of(strip, slot + parts - 1, 0)
+                responses = Responses(real, imaginary, strip.pitch, strip.rows, count, 1.0)
+                reduce_rows(uses, strip.maps[slot] // parts, responses, target, room)
 
 
 def _ignores_levels(bank: GaborBank, border: Border) -> bool:

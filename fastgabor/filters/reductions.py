@@ -1,7 +1,7 @@
 """What becomes of the filters' responses: which value is taken, and how it is pooled into maps.
 
 Python lists the uses of each filter in a table. Both the FFT engine and the 3-D engine hand their
-responses to `reduce_row`, which follows that table.
+responses to `reduce_rows`, which follows that table.
 """
 
 import itertools
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import routine
+from artmap_nb.runtime.compiler import inlined, routine
 from artmap_nb.runtime.vectors import LANES, fma, load, pointer_to, prefetch, store
 from fastgabor.filters.bank import GaborBank
 from fastgabor.numerics.lanes import absolute, angle_of, constant, interleaved, larger, square_root
@@ -20,7 +20,7 @@ from fastgabor.numerics.table_cache import cached_table
 OUTPUTS = ("real", "imag", "abs_imag", "magnitude", "power", "phase", "complex")
 REAL, IMAG, ABS_IMAG, MAGNITUDE, POWER, PHASE, COMPLEX = range(len(OUTPUTS))
 WRITE, ADD, LARGEST, SMALLEST = range(4)
-SPARE = 2 * LANES  # The working memory that `reduce_row` needs.
+SPARE = 2 * LANES  # The working memory that `reduce_rows` needs.
 
 _USE = np.dtype([("output", "i8"), ("action", "i8"), ("map", "i8"), ("weight", "f8")])
 _ACTIONS = {None: WRITE, "max": LARGEST, "min": SMALLEST}
@@ -44,6 +44,17 @@ class Uses(NamedTuple):
     starts: np.ndarray  # Where each filter's uses start in the table, and then its length.
     blanks: np.ndarray  # What each map must hold before pooling starts; NaN if it is not pooled.
     floats: int  # In each value of a map: 2 for complex maps, which go with no others.
+
+
+class Responses(NamedTuple):
+    """Some rows of one filter's responses, which are padded to a multiple of LANES."""
+
+    real: Pointer
+    imaginary: Pointer  # The same as `real`, if the responses are real.
+    pitch: int
+    rows: int
+    columns: int
+    gain: float  # What they must still be multiplied by.
 
 
 def scale_runs(bank: GaborBank) -> list[list[int]]:
@@ -78,7 +89,7 @@ def uses_of(bank: GaborBank, reductions: tuple[Reduction, ...]) -> Uses:
 
 
 def reduce_array(uses: Uses, index: int, responses: np.ndarray, maps: np.ndarray) -> None:
-    """`reduce_row` in NumPy, for all responses of the filter `index`. `maps` has the maps first."""
+    """`reduce_rows` in NumPy, for all responses of the filter `index`. The maps come first."""
     outputs: Any = np.real, np.imag, lambda z: abs(z.imag), abs, lambda z: abs(z) ** 2, np.angle
     for output, action, number, weight in uses.table[uses.starts[index] : uses.starts[index + 1]]:
         values = weight * (responses if output == COMPLEX else outputs[output](responses))
@@ -88,7 +99,7 @@ def reduce_array(uses: Uses, index: int, responses: np.ndarray, maps: np.ndarray
 
 @routine
 def blank_row(uses: Uses, count: int, out: Pointer, map_step: int) -> None:
-    """Make `count` values of each pooled map ready for `reduce_row`."""
+    """Make `count` values of each pooled map ready for `reduce_rows`."""
     for number in range(len(uses.blanks)):
         blank, row = uses.blanks[number], pointer_to(out, number * map_step)
         for x in range(0 if math.isnan(blank) else count):
@@ -96,55 +107,45 @@ def blank_row(uses: Uses, count: int, out: Pointer, map_step: int) -> None:
 
 
 @routine
-def reduce_row(
-    uses: Uses,
-    index: int,
-    response: tuple[Pointer, Pointer, float],
-    columns: tuple[int, int, int],
-    out: tuple[Pointer, int, int],
-    spare: Pointer,
+def reduce_rows(
+    uses: Uses, index: int, responses: Responses, out: tuple[Pointer, int, int], spare: Pointer
 ) -> None:
-    """Take a row of the filter `index`'s responses into its maps.
+    """Take some rows of the filter `index`'s responses into its maps.
 
-    The `response` is a real row, an imaginary row and a factor for both; a real response gives its
-    one row twice. The rows are padded to a multiple of LANES, and may be overwritten. The kept
-    `columns` are (first, step, count). `out` is the row's place in the first map, the step from
-    one map to the next, and the step to a row that will be needed soon.
+    `out` is the rows' place in the first map, and the steps to the next map and the next row.
     """
-    (real, imaginary, gain), (first, step, count) = response, columns
-    for x in range(count if step > 1 else 0):
-        real[x], imaginary[x] = real[first + x * step], imaginary[first + x * step]
-    whole = count - count % LANES
-    # The mask changes nothing, but tells LLVM that the copies below are too short to vectorise.
-    rest = (count - whole) * uses.floats & (SPARE - 1)
+    real, imaginary, pitch, rows, count, gain = responses
+    # Rows that are narrower than a vector go through `spare`.
+    few = count * uses.floats & (SPARE - 1) if count < LANES else 0
     for at in range(uses.starts[index], uses.starts[index + 1]):
         use = uses.table[at]
-        weight = use.weight * (gain * gain if use.output == POWER else gain)
-        target = pointer_to(out[0], use.map * out[1])
-        _reduce_vectors(use, weight, real, imaginary, whole, (target, out[2]))
-        if rest:  # The maps' rows are not padded, so their ends go through `spare`.
-            end = pointer_to(target, whole * uses.floats)
-            for x in range(0 if use.action == WRITE else rest):
-                spare[x] = end[x]
-            ends = pointer_to(real, whole), pointer_to(imaginary, whole)
-            _reduce_vectors(use, weight, ends[0], ends[1], LANES, (spare, 0))
-            for x in range(rest):
-                end[x] = spare[x]
+        factor = constant(use.weight * (gain * gain if use.output == POWER else gain))
+        for y in range(rows):
+            row = pointer_to(out[0], use.map * out[1] + y * out[2])
+            for x in range(few):
+                spare[x] = row[x]
+            parts = pointer_to(real, y * pitch), pointer_to(imaginary, y * pitch)
+            _reduce_row(use, factor, parts, max(count, LANES), spare if few else row, rows * out[2])
+            for x in range(few):
+                row[x] = spare[x]
 
 
-@routine
-def _reduce_vectors(
-    use: np.void,
-    weight: float,
-    real: Pointer,
-    imaginary: Pointer,
-    count: int,
-    target: tuple[Pointer, int],
+@inlined
+def _reduce_row(
+    use: np.void, factor: Any, parts: tuple[Pointer, Pointer], count: int, out: Pointer, ahead: int
 ) -> None:
-    out, ahead = target
-    output, action, factor, zero = use["output"], use["action"], constant(weight), constant(0)
-    is_complex = address_of(real) != address_of(imaginary)
-    for x in range(0, count, LANES):
+    """The last vector overlaps the one before it. The row that lies `ahead` is needed soon."""
+    (real, imaginary), output, action, last = parts, use["output"], use["action"], count - LANES
+    if output == REAL and action == WRITE:  # Most work is of this kind, and needs no choices.
+        for x in range(0, last, LANES):
+            prefetch(out, x + ahead)
+            store(out, x, load(real, x, LANES) * factor)
+        store(out, last, load(real, last, LANES) * factor)
+        return
+    is_complex, zero = address_of(real) != address_of(imaginary), constant(0)
+    ending = zero if action == WRITE else load(out, last, LANES)  # Before any of it is changed.
+    for start in range(0, count, LANES):
+        x = min(start, last)
         a, b = load(real, x, LANES), load(imaginary, x, LANES) if is_complex else zero
         if output == COMPLEX:
             prefetch(out, 2 * x + ahead)
@@ -160,10 +161,12 @@ def _reduce_vectors(
             value = (value if output == POWER else square_root(value)) * factor
         else:
             value = angle_of(a, b)
-        if action == ADD:
-            value += load(out, x, LANES)
-        elif action == LARGEST:
-            value = larger(value, load(out, x, LANES))
-        elif action == SMALLEST:
-            value = zero - larger(zero - value, zero - load(out, x, LANES))
+        if action != WRITE:
+            held = load(out, x, LANES) if x < last else ending
+            if action == ADD:
+                value += held
+            elif action == LARGEST:
+                value = larger(value, held)
+            else:
+                value = zero - larger(zero - value, zero - held)
         store(out, x, value)

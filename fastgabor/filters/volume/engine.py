@@ -25,7 +25,7 @@ from artmap_nb.runtime.vectors import (
 )
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import ZERO
-from fastgabor.filters.reductions import SPARE, Uses, blank_row, reduce_row
+from fastgabor.filters.reductions import Responses, Uses, blank_row, reduce_rows
 from fastgabor.filters.volume.passes import (
     GROUP,
     PAIR,
@@ -43,6 +43,7 @@ from fastgabor.numerics.table_cache import cached_table
 
 _LAYER = 8  # Slices that lie together in an `arranged` volume.
 _SLAB = 1 << 20  # Voxels in a task's 8 to 32 slices, which share the reading of their neighbours.
+_ROWS = 8  # Of a slice, that are taken into the maps at once.
 _BAND = 1 << 17  # Voxels of each slice that a task makes, unless the kernel is tall.
 
 _FILTER = np.dtype(
@@ -106,6 +107,7 @@ class _Work(NamedTuple):
     plane: np.ndarray  # (LANES columns, row): one slice, after the second pass.
     responses: np.ndarray  # The same, after the third.
     lines: np.ndarray  # Two: what a pass reads, and what the second one writes.
+    rows: np.ndarray  # (_ROWS and a spare one, 2, column): finished real and imaginary parts.
     means: np.ndarray  # (slice × row, column): the responses to the plain envelope.
 
 
@@ -217,7 +219,8 @@ def _work_for(task: _Task) -> _Work:
         (padded(task.across.length, GROUP), (len(task.strips) * len(task.columns) | 1) * PAIR),
         (width // LANES, (len(task.strips) * LANES | 1) * PAIR),
         (width // LANES, (padded(task.down.length, GROUP) | 1) * PAIR),
-        (2, longest * PAIR + SPARE),
+        (2, longest * PAIR),
+        (_ROWS + 1, 2 * width),
         (task.across.length * task.down.length * int(task.filters[0]["index"] < 0), width),
     ]
     ends = list(itertools.accumulate(map(math.prod, shapes)))
@@ -320,30 +323,33 @@ def _down_columns(down: Pass, frequency: int, work: _Work) -> None:
 
 @routine
 def _finish_slice(task: _Task, at: int, z: int, moduli: bool, maps: _Maps, work: _Work) -> None:
-    """Take the blurred slice of the filter `at` into the maps, row by row."""
+    """Take the blurred slice of the filter `at` into the maps, a few rows at a time."""
     own, width = task.filters[at], task.row_waves.shape[2]
-    reals, spare = pointer_to(work.lines, 0), pointer_to(work.lines, 2 * width)
+    reals, spare = pointer_to(work.rows, 0), pointer_to(work.rows, 2 * _ROWS * width)
     imaginaries = reals if maps.magnitude else pointer_to(reals, width)
-    for y in range(task.down.length):
-        if not moduli:
-            _demodulate_row(task, own, (z, y), maps, work)
-        else:
+    for top in range(0, task.down.length, _ROWS):
+        count = min(_ROWS, task.down.length - top)
+        for y in range(top, top + count):
+            row = pointer_to(reals, 2 * (y - top) * width)
+            if not moduli:
+                _demodulate_row(task, own, (z, y), maps, work, row)
+                continue
             values = pointer_to(work.responses, y * PAIR)
             for x in range(0, width, LANES):
                 a, b = load(values, 0, LANES), load(values, LANES, LANES)
-                store(reals, x, square_root(fma(a, a, b * b)))
+                store(row, x, square_root(fma(a, a, b * b)))
                 values = pointer_to(values, work.responses.shape[1])
         if own.index >= 0:
-            response, columns = (reals, imaginaries, own.gain), (0, 1, task.along.length)
-            row = _row_of(maps, z, y), maps.steps[0], 2 * maps.steps[2]
-            reduce_row(maps.uses, own.index, response, columns, row, spare)
+            responses = Responses(reals, imaginaries, 2 * width, count, task.along.length, own.gain)
+            target = _row_of(maps, z, top), maps.steps[0], maps.steps[2]
+            reduce_rows(maps.uses, own.index, responses, target, spare)
 
 
 @inlined
 def _demodulate_row(
-    task: _Task, own: np.record, place: tuple[int, int], maps: _Maps, work: _Work
+    task: _Task, own: np.record, place: tuple[int, int], maps: _Maps, work: _Work, out: Pointer
 ) -> None:
-    """Put a row's magnitudes, or else its real and then its imaginary parts, in `work.lines`."""
+    """Put a row's magnitudes, or else its real and then its imaginary parts, in `out`."""
     (z, y), across, down, width = place, task.across, task.down, task.row_waves.shape[2]
     wave = across.waves[own.waves[0], across.radius + z * across.step]
     wave *= down.waves[own.waves[1], down.radius + y * down.step]
@@ -364,8 +370,8 @@ def _demodulate_row(
         elif has_mean:
             a -= mean * load(means, x, LANES)
         a, b = fma(cosine, a + flat, sine * b), sign * b
-        store(work.lines, x, square_root(fma(a, a, b * b)) if magnitude else a)
-        store(work.lines, width + x, b)
+        store(out, x, square_root(fma(a, a, b * b)) if magnitude else a)
+        store(out, width + x, b)
         values = pointer_to(values, work.responses.shape[1])
 
 

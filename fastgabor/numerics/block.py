@@ -23,7 +23,8 @@ def multiply_block(
     Each matrix is (float32 array or pointer, first offset, step from row to row). `right` and
     `out` may go on with a second offset and step, for a second product with the same `left`.
     `rows` and `width`, the number of columns, are constants.
-    If `depth` is (count, pointer to integers), those are the rows of `right` that are read.
+    If `depth` is (count, pointer to integers), those are the rows of `right` that are read, and
+    there must be at least one.
     """
     if not isinstance(rows, types.IntegerLiteral) or not isinstance(width, types.IntegerLiteral):
         return None
@@ -67,11 +68,14 @@ def multiply_block(
         if rows.literal_value < len(strips):  # Only the shorter side fits beside the sums.
             places.sort(key=lambda place: place[1])
         targets = [address(2, number(row), *strip) for row, strip in places]
-        sums = {place: cgutils.alloca_once_value(builder, vector(None)) for place in places}
+        nothing = vector([-0.0 if picked else 0.0] * lanes)  # LLVM leaves out an addition of −0.
+        sums = {place: cgutils.alloca_once_value(builder, nothing) for place in places}
         with builder.if_then(args[6]):
             for total, target in zip(sums.values(), targets, strict=True):
                 builder.store(builder.load(target, align=4), total)
-        with cgutils.for_range(builder, count_of_rows) as loop:
+        if picked:  # Such sums are short, so it pays to start them without a test.
+            add_products(sums, cgutils.intp_t(0))
+        with cgutils.for_range(builder, count_of_rows, cgutils.intp_t(int(picked))) as loop:
             add_products(sums, loop.index)
             last_block = builder.block
         _keep_rolled(builder.module, last_block.terminator)

@@ -11,6 +11,7 @@ from fastgabor.filters.fft.cosines import (
     in_order,
     put_samples,
     put_spectra,
+    scaled,
     signs,
     spectrum_pitch,
     spectrum_size,
@@ -74,8 +75,13 @@ def _sum_taps(
     odd_pairs = odd_along[0], odd_along[1], odd_along[2], odd_along[3]
     for place in range(0, length + 2, LANES):
         for y in range(0, padded(rows, BATCH), _ROWS):
-            a = b = c = d = splat(np.float32(0), _SPAN)
-            for distance in range(radius + 1):
+            zero = splat(np.float32(0), _SPAN)
+            middle = load_rows(pointer_to(centre, y * pitch), pitch, zero)
+            a = repeated(load(taps, 0, LANES), zero) * middle if evens > 0 else zero
+            b = repeated(load(taps, LANES, LANES), zero) * middle if evens > 1 else zero
+            c = repeated(load(taps, 2 * LANES, LANES), zero) * middle if evens > 2 else zero
+            d = repeated(load(taps, 3 * LANES, LANES), zero) * middle if evens > 3 else zero
+            for distance in range(1, radius + 1):
                 above = load_rows(pointer_to(centre, y * pitch - distance * LANES), pitch, a)
                 below = load_rows(pointer_to(centre, y * pitch + distance * LANES), pitch, a)
                 even, odd = above + below, above - below
@@ -109,7 +115,9 @@ def _put_lines(
 ) -> None:
     """`put_spectra` for the whole of two spectra."""
     for at in range(0, length + 2, LANES):
-        put_spectra(line, length, angles, at, odd, load(first, at, LANES), load(second, at, LANES))
+        a = scaled(load(first, at, LANES), angles, at, 0, odd[0])
+        b = scaled(load(second, at, LANES), angles, at, 1, odd[1])
+        put_spectra(line, length, angles, at, odd, a, b)
 
 
 @routine

@@ -70,13 +70,28 @@ def _pairs(length: int) -> np.ndarray:
 
 
 @cached_table
-def twiddles(length: int) -> np.ndarray:
-    """(vector of a spectrum, 4, lane): what `_twiddled` multiplies each of two lines by."""
+def twiddle_factors(length: int) -> np.ndarray:
+    """(line, odd, 2, value of a spectrum): each value's twiddle factor, as a scale and a shear.
+
+    A pair is taken as a complex number, conjugated, and turned by a quarter turn times k / length.
+    The second of two lines is turned by a further quarter, and an odd filter's pairs are swapped
+    first. All that comes to scaling the pair, and adding the shear times the swapped pair.
+    """
     angles = _pairs(length) * (np.pi / 2 / length)
-    cosine, sine = np.cos(angles), np.sin(angles)
-    factors = np.array([[cosine, -cosine], [sine, sine], [-sine, sine], [cosine, cosine]])
-    out = aligned_empty((spectrum_size(length) // LANES, 4, LANES))
-    out[:] = factors.transpose(0, 2, 1).reshape(4, -1, LANES).transpose(1, 0, 2)
+    cosine, sine = np.cos(angles), np.sin(angles).clip(2.0**-30)  # A scale must not be 0.
+    # The first line stays conjugated, which saves `put_spectra` a step.
+    terms = np.array([[[cosine, cosine], [sine, -sine]], [[-sine, sine], [cosine, cosine]]])
+    scales, crossed = terms, terms[:, ::-1]
+    factors = np.stack([scales, crossed / scales[:, :, ::-1]], axis=2)
+    return factors.swapaxes(3, 4).reshape(2, 2, 2, -1)
+
+
+@cached_table
+def twiddles(length: int) -> np.ndarray:
+    """`twiddle_factors` for kernels, as (vector of a spectrum, line, odd, 2, lane)."""
+    factors = twiddle_factors(length).reshape(8, -1, LANES).swapaxes(0, 1)
+    out = aligned_empty(factors.shape)
+    out[:] = factors
     return out
 
 
@@ -91,21 +106,18 @@ def kernel_spectra(halves: np.ndarray, odd: int, length: int) -> np.ndarray:
 
 
 @inlined
-def _twiddled(pairs: Any, angles: int, place: int, second: int, odd: int) -> Any:
-    """Conjugate pairs as complex numbers, and turn them by a quarter turn times k / length.
-
-    The `second` line's are turned by a further quarter. An `odd` filter's are swapped first.
-    """
-    factors = pointer_to(pointer_at(angles, np.float32), 4 * place + 2 * LANES * second)
-    straight = repeated(load(factors, LANES * odd, LANES), pairs)
-    crossed = repeated(load(factors, LANES * (1 - odd), LANES), pairs)
-    return fma(pairs, straight, swapped_in_pairs(pairs) * crossed)
+def scaled(pairs: Any, angles: int, place: int, line: int, odd: int) -> Any:
+    """The first step of a twiddle. `angles` is the address of the `twiddles`."""
+    scale = load(pointer_at(angles, np.float32), 8 * place + (4 * line + 2 * odd) * LANES, LANES)
+    return pairs * scale
 
 
 @inlined
-def _mirrored(values: Any) -> Any:
-    """The conjugates of complex numbers, with each LANES values in the opposite order."""
-    return pairs_backwards(values * repeated(load(_ALTERNATING, 0, LANES), values))
+def _sheared(pairs: Any, angles: int, place: int, line: int, odd: int) -> Any:
+    """The second step of a twiddle."""
+    at = 8 * place + (4 * line + 2 * odd + 1) * LANES
+    shear = repeated(load(pointer_at(angles, np.float32), at, LANES), pairs)
+    return fma(swapped_in_pairs(pairs), shear, pairs)
 
 
 @inlined
@@ -119,17 +131,18 @@ def put_samples(line: Pointer, length: int, x: int, first: Any, second: Any) -> 
 def get_spectra(
     line: Pointer, length: int, angles: int, first: Pointer, second: Pointer, step: int
 ) -> None:
-    """Twice the two spectra in a transformed line, with `step` from one vector to the next.
-
-    `angles` is the address of its `twiddles`.
-    """
+    """Twice the two spectra in a transformed line, with `step` from one vector to the next."""
     line[2 * length], line[2 * length + 1] = line[0], line[1]
     for place in range(0, spectrum_size(length), LANES):
         k, at = _first_pair(length, place), place // LANES * step
-        ahead = load(line, 2 * k, LANES)
-        behind = _mirrored(load(line, 2 * (length - k + 1) - LANES, LANES))
-        store(second, at, _twiddled(ahead - behind, angles, place, 1, 0))
-        store(first, at, _twiddled(ahead + behind, angles, place, 0, 0))
+        ahead, conjugation = load(line, 2 * k, LANES), load(_ALTERNATING, 0, LANES)
+        behind = conjugation * pairs_backwards(load(line, 2 * (length - k + 1) - LANES, LANES))
+        a, b = (
+            scaled(ahead + behind, angles, place, 0, 0),
+            scaled(ahead - behind, angles, place, 1, 0),
+        )
+        store(second, at, _sheared(b, angles, place, 1, 0))
+        store(first, at, conjugation * _sheared(a, angles, place, 0, 0))
 
 
 @inlined
@@ -142,15 +155,17 @@ def put_spectra(
     first: Any,
     second: Any,
 ) -> None:
-    """Enter the vectors at `place` of two filtered spectra in a line for the inverse FFT.
+    """Enter the vectors at `place` of two filtered and `scaled` spectra in a line for the inverse FFT.
 
     `first` and `second` may hold LANES values for each of several lines. `odd` says of each
     whether its filter is odd, in which case its result comes out with `signs`.
     """
     k, pitch = _first_pair(length, place), line_pitch(length)
-    a, b = _twiddled(first, angles, place, 0, odd[0]), _twiddled(second, angles, place, 1, odd[1])
-    store_rows(pointer_to(lines, 2 * (length - k + 1) - LANES), pitch, _mirrored(a - b))
-    store_rows(pointer_to(lines, 2 * k), pitch, a + b)
+    a, b = _sheared(first, angles, place, 0, odd[0]), _sheared(second, angles, place, 1, odd[1])
+    conjugation = repeated(load(_ALTERNATING, 0, LANES), a)
+    behind = pairs_backwards(fma(swapped_in_pairs(conjugation), b, a))
+    store_rows(pointer_to(lines, 2 * (length - k + 1) - LANES), pitch, behind)
+    store_rows(pointer_to(lines, 2 * k), pitch, fma(conjugation, a, b))
 
 
 @inlined

@@ -18,6 +18,8 @@ GROUP = np.dtype(
         *((name, np.int64) for name in ("radius_down", "radius_along", "parts", "evens")),
         ("terms", np.int64),  # The most that any part has.
         ("count", np.int64),  # Of maps: one for each filter's modulus, or one for each channel.
+        # Whether it has four parts at most, which take turns to make real and imaginary channels.
+        ("alternates", np.int64),
         ("maps", np.int64, MAPS),  # Their indices in the result.
         ("odd_along", np.int64, 2 * PARTS),
         # (part, channel). For moduli, the real parts come first and then the imaginary ones.
@@ -84,4 +86,7 @@ def group_table(bank: GaborBank, modulus: bool) -> np.ndarray:
             record["gains"][place] = gain = sum(own.norm for own in channels[first : first + share])
             for part, weight in channels[member].weights.items():
                 record["weights"][indices.index(part) * MAPS + place] = weight / gain
+        weights = record["weights"].reshape(2 * PARTS, 2, -1)
+        mixed = weights[0::2, 1].any() or weights[1::2, 0].any()
+        record["alternates"] = modulus and len(parts) <= PARTS and not mixed
     return records

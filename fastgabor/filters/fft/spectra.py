@@ -7,7 +7,7 @@ import numpy as np
 from artmap_nb.runtime.vectors import LANES, aligned_empty, padded
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import folded_taps
-from fastgabor.filters.fft.cosines import kernel_spectra, spectrum_size
+from fastgabor.filters.fft.cosines import kernel_spectra, spectrum_size, twiddle_factors
 from fastgabor.filters.fft.groups import PARTS, filter_groups
 from fastgabor.filters.gabor import Separable
 from fastgabor.filters.parts import Part
@@ -27,12 +27,17 @@ class Extent(NamedTuple):
 def column_taps(
     bank: GaborBank, group: int, extent: Extent, length: int, radius: int
 ) -> np.ndarray:
-    """The spectra of the parts' rows, as (PARTS parts at a time, vector, row, part, lane)."""
+    """The spectra of the parts' rows, as (PARTS parts at a time, vector, row, part, lane).
+
+    They include the twiddles' scales, and the centre row is whole.
+    """
     parts, bins = filter_groups(bank)[group].parts, spectrum_size(length)
     taps = np.zeros((padded(len(parts), PARTS), radius + 1, bins))
     for place, part in enumerate(parts):
         down, along = _along_spectra(part, extent, length)
-        taps[place, : down.shape[1]] = np.einsum("ty,tk->yk", down, along)
+        scales = twiddle_factors(length)[place % 2, part.odd_along, 0]
+        taps[place, : down.shape[1]] = np.einsum("ty,tk->yk", down, along) * scales
+    taps[:, 0] *= 2
     blocks = taps.reshape(-1, PARTS, radius + 1, bins // LANES, LANES).transpose(0, 3, 2, 1, 4)
     out = aligned_empty(blocks.shape)
     out[:] = blocks

@@ -81,10 +81,10 @@ def fill_strip(job_address: int, tile_address: int, step: int) -> None:
         out = pointer_to(work.strip, first * padded(tile.right - tile.left))
         count = min(BATCH, rows - first)
         # The usual case is given as constants, so that its loop has no choice left to make.
-        if job.output == MODULUS and group.parts <= PARTS:
-            _mix_parts(work.result, tile, group, PARTS, MODULUS, out, count)
+        if group.alternates:
+            _mix_parts(work.result, tile, group, True, MODULUS, out, count)
         else:
-            _mix_parts(work.result, tile, group, group.parts, job.output, out, count)
+            _mix_parts(work.result, tile, group, False, job.output, out, count)
 
 
 @addressed
@@ -105,7 +105,7 @@ def _mix_parts(
     lines: Pointer,
     tile: np.record,
     group: np.record,
-    parts: int,
+    alternates: bool,
     output: int,
     strip: Pointer,
     rows: int,
@@ -126,18 +126,23 @@ def _mix_parts(
         for x in range(0, width, LANES):
             a, b = get_samples(row, length, lead + x)
             c, d = get_samples(pointer_to(row, second), length, lead + x)
-            sums = fma(of_b, repeated(b, of_b), of_a * repeated(a, of_a))
-            sums += fma(of_d, repeated(d, of_d), of_c * repeated(c, of_c))
-            for index in range(PARTS, parts, 2):
-                a, b = get_samples(pointer_to(row, index // 2 * BATCH * line), length, lead + x)
-                sums = fma(_weights(group, index), repeated(a, sums), sums)
-                sums = fma(_weights(group, index + 1), repeated(b, sums), sums)
+            if alternates:
+                real, imaginary = (
+                    _weighed(low_half(of_a), a, low_half(of_c), c),
+                    _weighed(high_half(of_b), b, high_half(of_d), d),
+                )
+                sums = of_a
+            else:
+                sums = _weighed(of_a, a, of_b, b) + _weighed(of_c, c, of_d, d)
+                for index in range(PARTS, group.parts, 2):
+                    a, b = get_samples(pointer_to(row, index // 2 * BATCH * line), length, lead + x)
+                    sums += _weighed(_weights(group, index), a, _weights(group, index + 1), b)
+                real, imaginary = low_half(sums), high_half(sums)
             if output == MODULUS:
                 # Roots are slow, so those of one step are taken during the next.
                 store_rows(
                     pointer_to(out, max(x - LANES, 0)), size, low_half(gains) * square_root(squares)
                 )
-                real, imaginary = low_half(sums), high_half(sums)
                 squares = in_order(fma(real, real, imaginary * imaginary))
             else:
                 sums = absolute(sums) if output == ABSOLUTE else sums
@@ -148,6 +153,12 @@ def _mix_parts(
                 size,
                 low_half(gains) * square_root(squares),
             )
+
+
+@inlined
+def _weighed(of_a: Any, a: Any, of_b: Any, b: Any) -> Any:
+    """For each of some channels, the sum of two parts' samples times their `_weights`."""
+    return fma(of_b, repeated(b, of_b), of_a * repeated(a, of_a))
 
 
 @inlined

@@ -32,10 +32,17 @@ from fastgabor.images.resize import Shape
 from fastgabor.numerics.banded import ROWS, addresses_of, banded_at, multiply
 from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.lanes import constant
-from fastgabor.numerics.pointers import Pointer, integer_record, pointer_at, register_space
+from fastgabor.numerics.pointers import (
+    Pointer,
+    address_of,
+    integer_record,
+    pointer_at,
+    register_space,
+)
 from fastgabor.numerics.scratch import Scratch
 
 _TILE = LANES * LANES
+_WIDE = 2 * WIDTH  # Half a group takes twice the columns at once, to fill the registers.
 _LINE = 16  # Values in a cache line.
 # Multiply-adds in one call: enough to be worth a thread, and few enough for Ctrl-C.
 _SHORTEST_CALL, _LONGEST_CALL = 2e7, 4e9
@@ -43,7 +50,7 @@ _SHORTEST_CALL, _LONGEST_CALL = 2e7, 4e9
 _PLAN = integer_record(
     "weights spans blocks depth shifted",  # The addresses and sides of a shape's `Shifts`,
     "operators starts bands band_count",  # and of its `Operators`.
-    "rows parts sums ready",  # Where each field of `_Work` starts, after the first.
+    "rows parts sums ready places",  # Where each field of `_Work` starts, after the first.
 )
 
 _memory = Scratch()
@@ -57,6 +64,7 @@ class _Work(NamedTuple):
     parts: Pointer  # (part, half, grid column from that end, STRIP)
     sums: Pointer  # (grid column, STRIP)
     ready: Pointer  # For each block of `resized`, whether it is filled.
+    places: Pointer  # int32 (shift, + or −, STRIP): where a strip's rows start in `resized`.
 
 
 class FusedPlan:
@@ -75,6 +83,7 @@ class FusedPlan:
                 self.terms.parts * 2 * bands * BLOCK * STRIP,
                 columns * STRIP,
                 blocks,
+                2 * self.terms.shifts * STRIP,
             ]
         )
         addresses = [array.ctypes.data for array in (shifts.rows, *operators)]
@@ -140,12 +149,13 @@ def _all_steps(
             pointer_to(memory, plan.parts),
             pointer_to(memory, plan.sums),
             pointer_to(memory, plan.ready),
+            pointer_at(address_of(pointer_to(memory, plan.places)), np.int32),
         )
         for block in range(plan.blocks if first == 0 or at == span[0] else 0):
             work.ready[block] = 0
         shifted = pointer_to(pointer_at(plan.shifted, np.int64), first), padded(grid[0], STRIP)
         _resize_shifts(plan, plane, pointer_to(values, plane.start), shifted, terms.shifts, work)
-        _apply_terms(plan, plane, terms, shifted, work, maps, size)
+        _apply_terms(plan, plane, terms, work, maps, size)
         _add_parts(terms, plan.band_count * BLOCK, turned, grid, first, work, maps)
 
 
@@ -161,7 +171,8 @@ def _resize_shifts(
     """Fill the blocks of `work.resized` that a strip of `Shifts.rows` still needs."""
     matrix, pitch = banded_at(plan.weights, plan.spans, plan.blocks, plan.depth), plane.pitch
     for at in range(2 * shifts * STRIP):
-        block = shifted[0][at // STRIP * shifted[1] + at % STRIP] // ROWS
+        row = shifted[0][at // STRIP * shifted[1] + at % STRIP]
+        block, work.places[at] = row // ROWS, row * pitch
         if not work.ready[block]:
             work.ready[block], out = 1, (pointer_to(work.resized, block * ROWS * pitch), pitch)
             blocks, columns = (block, block + 1), (0, plane.height)
@@ -169,18 +180,18 @@ def _resize_shifts(
 
 
 @routine
-def _fold(plane: np.record, shifted: tuple[Pointer, int], shift: int, work: _Work) -> None:
+def _fold(plane: np.record, shift: int, work: _Work) -> None:
     """`work.rows[2 × shift + odd, x, i]` = the strip's row i at +shift, ± the same at −shift."""
     tile, pitch = register_space(_TILE), _pitch(plane.width)
     for lane in range(0, STRIP, LANES):
-        plus = pointer_to(shifted[0], 2 * shift * shifted[1] + lane)
-        minus = pointer_to(plus, shifted[1])
+        plus = pointer_to(work.places, 2 * shift * STRIP + lane)
+        minus = pointer_to(plus, STRIP)
         for odd in range(2 if shift else 1):
             sign = constant(-1.0 if odd else 1.0)
             for x in range(0, pitch - 1, LANES):
                 for row in range(LANES):
-                    a = load(work.resized, plus[row] * plane.pitch + x, LANES)
-                    b = load(work.resized, minus[row] * plane.pitch + x, LANES)
+                    a = load(work.resized, plus[row] + x, LANES)
+                    b = load(work.resized, minus[row] + x, LANES)
                     store(tile, row * LANES, fma(sign, b, a))
                 start = ((2 * shift + odd) * pitch + x) * STRIP + lane
                 transpose_tile(tile, 0, LANES, work.rows, start, STRIP)
@@ -191,7 +202,6 @@ def _apply_terms(
     plan: np.record,
     plane: np.record,
     terms: Terms,
-    shifted: tuple[Pointer, int],
     work: _Work,
     out: Pointer,
     out_size: int,
@@ -207,18 +217,18 @@ def _apply_terms(
     for index in range(len(terms.groups)):
         group, own = terms.groups[index], pointer_to(weights, starts[index])
         while folded <= group.radius_down:  # No sooner than needed, so that it is in the cache.
-            _fold(plane, shifted, folded, work)
+            _fold(plane, folded, work)
             folded += 1
         left = terms.down, index * terms.down.shape[1] * GROUP, GROUP
         sources = group.depth, pointer_to(terms.sources, index * terms.sources.shape[1])
-        for at in range(0, width * STRIP, WIDTH):
+        for at in range(0, width * STRIP, WIDTH if group.count > HALF_GROUP else _WIDE):
             for line in range(0, WIDTH, _LINE):
                 prefetch(own, at + line)
             right, target = (rows, at, pitch), (rows, group.row * pitch + at, pitch)
             if group.count > HALF_GROUP:
                 multiply_block(GROUP, WIDTH, sources, left, right, target, False)
             else:
-                multiply_block(HALF_GROUP, WIDTH, sources, left, right, target, False)
+                multiply_block(HALF_GROUP, _WIDE, sources, left, right, target, False)
 
         term_size = (starts[index + 1] - starts[index]) // padded(group.count, HALF_GROUP)
         block_size = (term_size - WIDTH) // blocks
@@ -330,15 +340,18 @@ def _add_parts(
     lane_step, line_step = (1, rows) if turned else (lines, 1)
     for index in range(len(weights)):
         target = pointer_to(out, index * rows * lines + first * lane_step)
-        for line in range(lines):
-            half, column = (0, line) if 2 * line < lines else (1, lines - 1 - line)
-            total = splat(np.float32(0), STRIP)
-            for place in range(4):
-                if weights[index, place, 0] == 0:
-                    break
-                at = ((2 * terms.parts_of_channel[index, place] + half) * columns + column) * STRIP
-                total += splat(weights[index, place, half], STRIP) * load(work.parts, at, STRIP)
-            store(sums, line * STRIP, total)
+        for place in range(4):
+            if place and weights[index, place, 0] == 0:
+                break
+            for half in range(2):
+                weight = splat(weights[index, place, half], STRIP)
+                start = (2 * terms.parts_of_channel[index, place] + half) * columns * STRIP
+                at, step = ((lines - 1) * STRIP, -STRIP) if half else (0, STRIP)
+                for column in range((lines + 1 - half) // 2):
+                    before = load(sums, at, STRIP) if place else splat(np.float32(0), STRIP)
+                    part = load(work.parts, start + column * STRIP, STRIP)
+                    store(sums, at, fma(weight, part, before))
+                    at += step
         if min(lines, lanes) < LANES:
             for at in range(lines * lanes):
                 line, lane = at // lanes, at % lanes

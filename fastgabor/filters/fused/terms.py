@@ -145,11 +145,13 @@ def _grouped(terms: list[Term]) -> tuple[Any, ...]:
         latest = kept[odd]
         earlier, first_shift, weights, made = chain(group, list(latest.values()))
         rows = list(latest)[:earlier] + [2 * shift + odd for shift in range(first_shift, length)]
-        taken, room = kept[0].keys() | kept[1].keys(), padded(count, HALF_GROUP)
+        # The group may overwrite rows that it is the last to read, since those are in the cache.
+        staying = list(latest.items())[max(0, len(latest) + count - GROUP) :]
+        taken, room = dict(staying).keys() | kept[1 - odd].keys(), padded(count, HALF_GROUP)
         row = next(
             at for at in itertools.count(2 * shifts) if taken.isdisjoint(range(at, at + room))
         )
-        kept[odd] = dict([*latest.items(), *enumerate(made, row)][-GROUP:])
+        kept[odd] = dict([*staying, *enumerate(made, row)])
         groups[index] = first, count, len(rows), row, length - 1, width // 2
         sources[index, : len(rows)], down[index, : len(rows), :count] = rows, weights.T
         along[index, :width, :count] = np.transpose([term.along for term in group])

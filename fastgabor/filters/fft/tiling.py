@@ -19,7 +19,7 @@ STRIP = 8  # Rows that a reducer is handed at once.
 
 # Lengths that FFTW plans well without measuring, and the nanoseconds that it takes for a value.
 _TRANSFORMS = (
-    {16: 0.6, 32: 0.63, 48: 0.78, 64: 0.65, 80: 0.83, 96: 0.84, 128: 0.74, 144: 0.85, 160: 0.88}
+    {16: 0.6, 32: 0.63, 48: 0.78, 64: 0.65, 80: 0.83, 96: 0.84, 128: 0.88, 144: 0.85, 160: 0.88}
     | {192: 0.85, 240: 0.87, 256: 0.83, 320: 0.86, 384: 0.85, 400: 0.91, 512: 0.89, 640: 0.92}
     | {768: 1.6, 1024: 0.96, 1280: 0.97, 1536: 1.63, 2048: 1.02, 2560: 1.38, 3072: 1.63}
     | {4096: 1.5, 5120: 1.8, 6144: 2.15, 8192: 2.8, 10240: 2.7, 12288: 2.2}
@@ -133,7 +133,7 @@ def _choose_lengths(stage: np.record, parts: int, down: _Axis, along: _Axis) -> 
             continue
         row = (parts / 2 + 0.25) * (length * each + 0.2 * bins + 15) + 0.7 * width / across
         taps = 0.022 * bins * padded(parts, PARTS) * (down.radius + 2)
-        uncached = 1 + max(0.0, math.log2(length / 256)) / 8
+        uncached = 1 + max(0.0, math.log2(length / 512)) / 8
         cost = across * padded(height, STRIP) * (row + taps) * uncached
         if cost < least:
             least, stage.length, stage.depth, stage.cost = cost, length, 0, cost

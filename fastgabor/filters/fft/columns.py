@@ -1,5 +1,7 @@
 """Convolving the rows' spectra down their columns: directly, or if a kernel is tall by the FFT."""
 
+from typing import Any
+
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, routine
@@ -23,13 +25,17 @@ from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.filters.fft.transforms import BATCH, execute, line_pitch
 from fastgabor.numerics.banded import transpose
 from fastgabor.numerics.block import WIDTH, multiply_block
-from fastgabor.numerics.lanes import load_rows, repeated
+from fastgabor.numerics.lanes import load_rows, repeated, shuffle
 from fastgabor.numerics.pointers import Pointer
 
 # Rows that are summed at once. Those of PARTS parts and the taps must fit the registers.
 _ROWS = 4 if LANES == 16 else 2
 _SPAN = _ROWS * LANES
 _LINES = 2 * BATCH
+
+# Of two vectors of rows, laid end to end: the second moved up a row, and the first moved down.
+_moved_up = shuffle(np.arange(_SPAN) + _SPAN - LANES)
+_moved_down = shuffle(np.arange(_SPAN) + LANES)
 
 
 @routine
@@ -42,22 +48,20 @@ def convolve_columns(
         some = pointer_to(taps, first * (radius + 1) * spectrum_size(tile.length))
         lines = pointer_to(work.source, first // 2 * STRIP * line_pitch(tile.length))
         arguments = tile, centre, rows, some, radius, pointer_to(group.odd_along, first), lines
-        # A constant in each call, so that the inner loop has no choice left to make.
-        if group.evens <= first:
-            _sum_taps(0, *arguments)
-        elif group.evens == first + 1:
-            _sum_taps(1, *arguments)
-        elif group.evens == first + 2:
-            _sum_taps(2, *arguments)
-        elif group.evens == first + 3:
-            _sum_taps(3, *arguments)
+        # Constants in a call leave its inner loop no choice to make. Most banks have these two.
+        evens = group.evens - first
+        if evens == 2 and tile.row_step == 1:
+            _fill_lines(2, True, *arguments)
+        elif evens == 3 and tile.row_step == 1:
+            _fill_lines(3, True, *arguments)
         else:
-            _sum_taps(4, *arguments)
+            _fill_lines(evens, False, *arguments)
 
 
 @inlined
-def _sum_taps(
+def _fill_lines(
     evens: int,
+    adjacent: bool,
     tile: np.record,
     centre: Pointer,
     rows: int,
@@ -66,34 +70,61 @@ def _sum_taps(
     odd_along: Pointer,
     lines: Pointer,
 ) -> None:
-    """Put `sum(taps[d, part] * (centre[y - d] ± centre[y + d]))` in `lines`, for PARTS parts.
-
-    The first `evens` parts are even down the columns, and take the plus sign.
-    """
-    length, angles, pitch = tile.length, tile.row_twiddles, tile.row_step * LANES
+    """Put what `_sum_taps` gives for each vector of some `rows` in `lines`."""
+    length, angles, pitch = (
+        tile.length,
+        tile.row_twiddles,
+        LANES if adjacent else tile.row_step * LANES,
+    )
     step, line = LANES * spectrum_pitch(spectrum_rows(tile)), line_pitch(length)
     odd_pairs = odd_along[0], odd_along[1], odd_along[2], odd_along[3]
     for place in range(0, length + 2, LANES):
         for y in range(0, padded(rows, BATCH), _ROWS):
-            zero = splat(np.float32(0), _SPAN)
-            middle = load_rows(pointer_to(centre, y * pitch), pitch, zero)
-            a = repeated(load(taps, 0, LANES), zero) * middle if evens > 0 else zero
-            b = repeated(load(taps, LANES, LANES), zero) * middle if evens > 1 else zero
-            c = repeated(load(taps, 2 * LANES, LANES), zero) * middle if evens > 2 else zero
-            d = repeated(load(taps, 3 * LANES, LANES), zero) * middle if evens > 3 else zero
-            for distance in range(1, radius + 1):
-                above = load_rows(pointer_to(centre, y * pitch - distance * LANES), pitch, a)
-                below = load_rows(pointer_to(centre, y * pitch + distance * LANES), pitch, a)
-                even, odd = above + below, above - below
-                row = pointer_to(taps, distance * PARTS * LANES)
-                a = fma(repeated(load(row, 0, LANES), a), even if evens > 0 else odd, a)
-                b = fma(repeated(load(row, LANES, LANES), b), even if evens > 1 else odd, b)
-                c = fma(repeated(load(row, 2 * LANES, LANES), c), even if evens > 2 else odd, c)
-                d = fma(repeated(load(row, 3 * LANES, LANES), d), even if evens > 3 else odd, d)
+            arguments = adjacent, pointer_to(centre, y * pitch), pitch, taps, radius
+            if evens <= 0:
+                a, b, c, d = _sum_taps(0, *arguments)
+            elif evens == 1:
+                a, b, c, d = _sum_taps(1, *arguments)
+            elif evens == 2:
+                a, b, c, d = _sum_taps(2, *arguments)
+            elif evens == 3:
+                a, b, c, d = _sum_taps(3, *arguments)
+            else:
+                a, b, c, d = _sum_taps(4, *arguments)
             put_spectra(pointer_to(lines, y * line), length, angles, place, odd_pairs[:2], a, b)
             second = pointer_to(lines, (STRIP + y) * line)
             put_spectra(second, length, angles, place, odd_pairs[2:], c, d)
         centre, taps = pointer_to(centre, step), pointer_to(taps, (radius + 1) * PARTS * LANES)
+
+
+@inlined
+def _sum_taps(
+    evens: int, adjacent: bool, centre: Pointer, pitch: int, taps: Pointer, radius: int
+) -> tuple[Any, Any, Any, Any]:
+    """`sum(taps[d, part] * (centre[y - d] ± centre[y + d]))`, for PARTS parts and _ROWS rows y.
+
+    The first `evens` parts are even down the columns, and take the plus sign. If the rows are
+    `adjacent`, each step needs only one new row above and one below.
+    """
+    zero = splat(np.float32(0), _SPAN)
+    above = below = load_rows(centre, pitch, zero)
+    a = repeated(load(taps, 0, LANES), zero) * above if evens > 0 else zero
+    b = repeated(load(taps, LANES, LANES), zero) * above if evens > 1 else zero
+    c = repeated(load(taps, 2 * LANES, LANES), zero) * above if evens > 2 else zero
+    d = repeated(load(taps, 3 * LANES, LANES), zero) * above if evens > 3 else zero
+    for at in range(LANES, (radius + 1) * LANES, LANES):
+        if adjacent:
+            above = _moved_up(repeated(load(centre, -at, LANES), zero), above)
+            below = _moved_down(below, repeated(load(centre, _SPAN - LANES + at, LANES), zero))
+        else:
+            above = load_rows(pointer_to(centre, -at), pitch, zero)
+            below = load_rows(pointer_to(centre, at), pitch, zero)
+        even, odd, row = above + below, above - below, pointer_to(taps, at * PARTS)
+        a = fma(repeated(load(row, 0, LANES), a), even if evens > 0 else odd, a)
+        b = fma(repeated(load(row, LANES, LANES), b), even if evens > 1 else odd, b)
+        c = fma(repeated(load(row, 2 * LANES, LANES), c), even if evens > 2 else odd, c)
+        d = fma(repeated(load(row, 3 * LANES, LANES), d), even if evens > 3 else odd, d)
+    return a, b, c, d
 
 
 @routine

@@ -25,7 +25,7 @@ from fastgabor.features.base import (
     grid_axes,
 )
 from fastgabor.filters.bank import GaborBank
-from fastgabor.filters.fft.engine import Engine
+from fastgabor.filters.fft.engine import Engine, job_of, plane_of
 from fastgabor.filters.fft.filtering import Filtering
 from fastgabor.filters.fft.groups import MAPS
 from fastgabor.filters.fft.responses import Strip, respond, row_of, steps_in
@@ -170,7 +170,7 @@ def _raise_cells(
     gains, pitch = pointer_to(spare, 0), peaks[1]
     for index in range(first, last):
         tile = engine.tiles[index]
-        plane, image = engine.planes.layout[tile.plane], sums[tile.plane // engine.planes.channels]
+        plane, image = plane_of(job_of(engine), tile), sums[tile.plane // (len(cells) // len(sums))]
         floor = _NORM_FLOOR**2 * image[-1, -1] / (plane.height * plane.width) or 1.0
         for step in range(steps_in(tile)):
             strip, patch = respond(engine, tile, step), (0, 0)

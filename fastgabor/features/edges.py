@@ -7,11 +7,14 @@ import numbers
 
 import numpy as np
 
+from artmap_nb.runtime.compiler import kernel
+from artmap_nb.runtime.vectors import LANES, load, pointer_to, store
 from fastgabor.features.base import Axes, Features, as_shape, grid_axes
 from fastgabor.features.normalising import centre_rows
 from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.fft.engine import Engine, job_of, plane_of
 from fastgabor.filters.fft.filtering import Filtering
-from fastgabor.filters.fft.writing import REAL, write_maps
+from fastgabor.filters.fft.responses import respond, row_of, steps_in
 from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.prepare import prepare
 from fastgabor.images.resize import Shape
@@ -48,7 +51,7 @@ class Edges(Features):
         for height, width in shapes:
             planes = prepare(pixels, (height, width), color=channels > 1, threads=threads)
             filtering = Filtering(planes, self.bank, "mirror", magnitude=True, threads=threads)
-            filtering.run(write_maps, values, starts.ravel(), (0, height, 0, width), REAL)
+            filtering.run(_write_maps, values, starts.ravel())
             values = values[len(self.bank) * height * width :]
         centre_rows(rows, channels * each)
         return planes.errors()
@@ -56,3 +59,27 @@ class Edges(Features):
     def _shapes(self) -> list[Shape]:
         height, width = as_shape(self.size)
         return [(height >> level, width >> level) for level in range(self.levels)]
+
+
+@kernel
+def _write_maps(
+    engine: Engine, first: int, last: int, spare: np.ndarray, out: np.ndarray, starts: np.ndarray
+) -> None:
+    """The reducer that writes each plane's (map, row, column) to `out`, from its `starts` on."""
+    for index in range(first, last):
+        tile = engine.tiles[index]
+        plane, width = plane_of(job_of(engine), tile), tile.right - tile.left
+        for step in range(steps_in(tile)):
+            strip = respond(engine, tile, step)
+            for slot in range(strip.count):
+                for y in range(strip.rows):
+                    row, line = (
+                        row_of(strip, slot, y),
+                        strip.maps[slot] * plane.height + strip.top + y,
+                    )
+                    target = pointer_to(out, starts[tile.plane] + line * plane.width + tile.left)
+                    for x in range(width if width < LANES else 0):
+                        target[x] = row[x]
+                    for start in range(0, width if width >= LANES else 0, LANES):
+                        x = min(start, width - LANES)
+                        store(target, x, load(row, x, LANES))

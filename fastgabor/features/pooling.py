@@ -10,7 +10,7 @@ from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.vectors import padded, pointer_to
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import Border
-from fastgabor.filters.fft.engine import Engine
+from fastgabor.filters.fft.engine import Engine, job_of, plane_of
 from fastgabor.filters.fft.filtering import Filtering
 from fastgabor.filters.fft.groups import MAPS
 from fastgabor.filters.fft.responses import respond, row_of, steps_in
@@ -86,7 +86,7 @@ def _pool(
     """From each tile's `starts` on, a (grid column, map × grid row) patch for each group."""
     for index in range(first, last):
         tile, start = engine.tiles[index], starts[index]
-        plane = engine.planes.layout[tile.plane]
+        plane = plane_of(job_of(engine), tile)
         own = pointer_to(matrices, 8 * tile.plane)
         down, along = (
             banded_at(own[0], own[1], own[2], own[3]),

@@ -10,7 +10,7 @@ from artmap_nb.runtime.vectors import LANES, converted, fma, load, select, total
 from fastgabor.features.base import Axes, Decoded, Features, described_filters, filters_per_scale
 from fastgabor.features.masking import masked_region
 from fastgabor.filters.bank import GaborBank
-from fastgabor.filters.fft.engine import Engine
+from fastgabor.filters.fft.engine import Engine, job_of, plane_of
 from fastgabor.filters.fft.filtering import Filtering
 from fastgabor.filters.fft.responses import respond, row_of, steps_in
 from fastgabor.filters.fft.tiling import STRIP
@@ -78,7 +78,7 @@ class Texture(Features):
         planes = prepare(pixels, self.size, **options)  # type: ignore[arg-type]
         filtering = Filtering(planes, self.bank, "mirror", magnitude=True, threads=threads)
         sums = np.zeros((len(filtering.tiles), len(self.bank), 3))
-        filtering.run(_sum_moments, sums)
+        filtering.run(_sum_moments, planes.masks, sums)
         first_tiles = filtering.tiles["plane"].searchsorted(np.arange(len(planes.layout)))
         count, first, second = np.add.reduceat(sums, first_tiles).transpose(2, 0, 1)
         mean = first / count
@@ -93,13 +93,13 @@ class Texture(Features):
 
 @kernel
 def _sum_moments(
-    engine: Engine, first: int, last: int, spare: np.ndarray, sums: np.ndarray
+    engine: Engine, first: int, last: int, spare: np.ndarray, masks: np.ndarray, sums: np.ndarray
 ) -> None:
     """`sums`, (tile, filter, 3): the count, sum and sum of squares of what is inside the mask."""
-    zero, masks = constant(0), engine.planes.masks
+    zero = constant(0)
     for index in range(first, last):
         tile = engine.tiles[index]
-        plane, width = engine.planes.layout[tile.plane], tile.right - tile.left
+        plane, width = plane_of(job_of(engine), tile), tile.right - tile.left
         for step in range(steps_in(tile)):
             strip = respond(engine, tile, step)
             corner = plane.mask + strip.top * plane.width + tile.left

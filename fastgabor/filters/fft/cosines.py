@@ -155,7 +155,7 @@ def put_spectra(
     first: Any,
     second: Any,
 ) -> None:
-    """Enter the vectors at `place` of two filtered and `scaled` spectra in a line for the inverse FFT.
+    """Enter the vectors at `place` of two `scaled` spectra in a line for the inverse FFT.
 
     `first` and `second` may hold LANES values for each of several lines. `odd` says of each
     whether its filter is odd, in which case its result comes out with `signs`.

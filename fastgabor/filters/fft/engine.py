@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import inlined
+from fastgabor.filters.fft.groups import GROUP
 from fastgabor.filters.fft.tiling import STAGE, Window
-from fastgabor.images.planes import Planes
-from fastgabor.numerics.pointers import integer_record, pointer_at
+from fastgabor.images.planes import PLANE
+from fastgabor.numerics.pointers import address_of, integer_record, pointer_at, record_at
 
 RESPONSE, ABSOLUTE, MODULUS = range(3)  # The last is for complex filters.
 
+_PLANE_BYTES, _GROUP_BYTES = PLANE.itemsize, GROUP.itemsize
 _ADDRESSES = (
     *("fill_strip", "convolve_by_fft", "execute"),  # Functions.
     *("rows_forward", "rows_inverse", "columns_forward", "columns_inverse"),
@@ -53,11 +55,25 @@ JOB = integer_record("values layout groups border output", *Work._fields)
 
 
 class Engine(NamedTuple):
-    planes: Planes
-    groups: np.ndarray  # Of GROUP.
     tiles: np.ndarray  # Of TILE.
-    output: int
     job: np.ndarray  # The integers of one JOB.
+
+
+@inlined
+def job_of(engine: Engine) -> np.record:
+    return record_at(address_of(engine.job), JOB)
+
+
+@inlined
+def plane_of(job: np.record, tile: np.record) -> np.record:
+    """The record of PLANE that a tile belongs to."""
+    return record_at(job.layout + tile.plane * _PLANE_BYTES, PLANE)
+
+
+@inlined
+def group_of(job: np.record, tile: np.record, number: int) -> np.record:
+    """The record of GROUP for one of a tile's groups of filters."""
+    return record_at(job.groups + (tile.first_group + number) * _GROUP_BYTES, GROUP)
 
 
 @inlined

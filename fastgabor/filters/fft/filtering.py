@@ -72,7 +72,6 @@ class Filtering:
         self.tiles, self.groups = tiles, group_table(bank, modulus)
         self._planes, self._starts = planes, list(itertools.accumulate(sizes[:-1], initial=0))
         arrays = planes.values, planes.layout, self.groups
-        self._output = output
         self._job = *(array.ctypes.data for array in arrays), code, output
 
     def run(self, reducer: Callable[..., None], *arguments: Any, spare: int = 0) -> None:
@@ -85,8 +84,7 @@ class Filtering:
             memory = _memory(self._size)
             address = memory.ctypes.data
             job = np.array([*self._job, *(address + 4 * start for start in self._starts)], np.int64)
-            engine = Engine(self._planes, self.groups, self.tiles, self._output, job)
-            reducer(engine, *span, _spare(spare), *arguments)
+            reducer(Engine(self.tiles, job), *span, _spare(spare), *arguments)
 
         if self._short:
             call((0, len(self.tiles)))

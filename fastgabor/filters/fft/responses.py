@@ -12,10 +12,10 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import inlined, routine
 from artmap_nb.runtime.vectors import padded, pointer_to
-from fastgabor.filters.fft.engine import JOB, Engine, work_of
+from fastgabor.filters.fft.engine import Engine, group_of, job_of, work_of
 from fastgabor.filters.fft.strips import place_of, strips_in
 from fastgabor.filters.fft.tiling import STRIP
-from fastgabor.numerics.pointers import Pointer, address_of, call_at, record_at
+from fastgabor.numerics.pointers import Pointer, address_of, call_at
 
 
 class Strip(NamedTuple):
@@ -44,8 +44,8 @@ def row_of(strip: Strip, slot: int, y: int) -> Pointer:
 @routine
 def respond(engine: Engine, tile: np.record, step: int) -> Strip:
     """The next strip of a record of `engine.tiles`. `step` must count up from 0."""
-    job, (number, top, rows) = address_of(engine.job), place_of(tile, step)
-    call_at(tile.fill_strip, job, address_of(tile), step)
-    group, values = engine.groups[tile.first_group + number], work_of(record_at(job, JOB)).strip
+    job, (number, top, rows) = job_of(engine), place_of(tile, step)
+    call_at(tile.fill_strip, address_of(job), address_of(tile), step)
+    group, values = group_of(job, tile, number), work_of(job).strip
     pitch, maps = padded(tile.right - tile.left), pointer_to(group.maps, 0)
     return Strip(values, pitch, maps, group.count, tile.top + top, rows)

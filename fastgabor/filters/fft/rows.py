@@ -6,14 +6,11 @@ from artmap_nb.runtime.compiler import inlined, routine
 from artmap_nb.runtime.vectors import LANES, load, padded, pointer_to, store
 from fastgabor.filters.fft.borders import source_of
 from fastgabor.filters.fft.cosines import get_spectra, put_samples, spectrum_pitch, spectrum_size
-from fastgabor.filters.fft.engine import Work
+from fastgabor.filters.fft.engine import Work, plane_of
 from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.filters.fft.transforms import BATCH, execute, line_pitch
-from fastgabor.images.planes import PLANE
 from fastgabor.numerics.lanes import backwards, constant, gathered
-from fastgabor.numerics.pointers import Pointer, pointer_at, record_at
-
-_PLANE_BYTES = PLANE.itemsize
+from fastgabor.numerics.pointers import Pointer, pointer_at
 
 
 @inlined
@@ -25,7 +22,7 @@ def spectrum_rows(tile: np.record) -> int:
 @routine
 def transform_rows(job: np.record, tile: np.record, work: Work) -> None:
     """Fill `work.spectrum` as (vector, `spectrum_pitch` of the rows, lane)."""
-    plane, length = record_at(job.layout + tile.plane * _PLANE_BYTES, PLANE), tile.length
+    plane, length = plane_of(job, tile), tile.length
     rows, first = spectrum_rows(tile), tile.top - tile.lead_down
     columns = work.indices
     slopes, sources = pointer_to(columns, length), pointer_to(columns, 2 * length)

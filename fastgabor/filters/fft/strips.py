@@ -16,8 +16,8 @@ from fastgabor.filters.fft.columns import (
     transform_columns,
 )
 from fastgabor.filters.fft.cosines import get_samples, in_order, signs
-from fastgabor.filters.fft.engine import ABSOLUTE, JOB, MODULUS, TILE, work_of
-from fastgabor.filters.fft.groups import GROUP, MAPS, PARTS
+from fastgabor.filters.fft.engine import ABSOLUTE, JOB, MODULUS, TILE, group_of, work_of
+from fastgabor.filters.fft.groups import MAPS, PARTS
 from fastgabor.filters.fft.rows import transform_rows
 from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.filters.fft.transforms import BATCH, execute, line_pitch
@@ -31,8 +31,6 @@ from fastgabor.numerics.lanes import (
     store_rows,
 )
 from fastgabor.numerics.pointers import Pointer, call_at, pointer_at, record_at
-
-_GROUP_BYTES = GROUP.itemsize
 
 
 @inlined
@@ -50,11 +48,6 @@ def place_of(tile: np.record, step: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _group_of(job: np.record, tile: np.record, number: int) -> np.record:
-    return record_at(job.groups + (tile.first_group + number) * _GROUP_BYTES, GROUP)
-
-
-@inlined
 def _spectra_of(tile: np.record, number: int) -> tuple[Pointer, int]:
     """The table of one of a tile's groups, and its radius down the columns."""
     entry = pointer_to(pointer_at(tile.spectra, np.int64), 2 * number)
@@ -66,7 +59,7 @@ def fill_strip(job_address: int, tile_address: int, step: int) -> None:
     """Fill the job's `strip`, as (map, STRIP, column)."""
     job, tile = record_at(job_address, JOB), record_at(tile_address, TILE)
     work, line, (number, top, rows) = work_of(job), line_pitch(tile.length), place_of(tile, step)
-    group, (taps, radius) = _group_of(job, tile, number), _spectra_of(tile, number)
+    group, (taps, radius) = group_of(job, tile, number), _spectra_of(tile, number)
     if step == 0:
         transform_rows(job, tile, work)
     if tile.depth:
@@ -92,7 +85,7 @@ def convolve_by_fft(job_address: int, tile_address: int, step: int) -> None:
     """What stands for `convolve_columns` under tall kernels. It is compiled only for those."""
     job, tile = record_at(job_address, JOB), record_at(tile_address, TILE)
     work, (number, top, rows) = work_of(job), place_of(tile, step)
-    group, spectra = _group_of(job, tile, number), _spectra_of(tile, number)[0]
+    group, spectra = group_of(job, tile, number), _spectra_of(tile, number)[0]
     if step == 0:
         transform_columns(tile, work)
     if top == tile.skipped_rows:

@@ -21,12 +21,12 @@ from threadpoolctl import threadpool_limits
 import fastgabor
 from benchmarks.datasets import data_folder, jpeg_paths
 from benchmarks.scattering import Scattering
-from fastgabor.experiments import draper, hamilton
 from fastgabor.experiments.classifiers import GaussianRidge
 from fastgabor.experiments.comparison import Comparison
-from fastgabor.experiments.datasets import BACKGROUND, CATEGORIES
 from fastgabor.experiments.feature_cache import FeatureCache, cache_features, streamer
-from fastgabor.experiments.methods import Method, standard_methods
+from fastgabor.experiments.methods import Method, standard_method
+from fastgabor.experiments.papers import draper, hamilton
+from fastgabor.experiments.papers.datasets import BACKGROUND, CATEGORIES
 from fastgabor.experiments.split_plan import SplitPlan
 from fastgabor.experiments.splits import Split, stratified_splits
 from fastgabor.experiments.summary import mean_and_deviation
@@ -147,7 +147,7 @@ TASKS = {
 def make_method(name: str) -> Method:
     if name == "scattering":
         return Method(Scattering(), GaussianRidge(Scattering.parts))
-    return standard_methods(name)[name]
+    return standard_method(name)
 
 
 def describe(images: list[Item], method: Method) -> FeatureCache:
@@ -157,18 +157,18 @@ def describe(images: list[Item], method: Method) -> FeatureCache:
 def features(task: Task, method: Method, folder: Path | None) -> FeatureCache:
     """The method's rows for a task. Those of files are kept in `folder`, if there is one."""
     if folder is None or not isinstance(task.images[0], Path):
-        (table,) = describe(task.images, method).tables
+        (table,) = describe(task.images, method).tables.values()
     else:
         files = [folder / f"{Path(path).relative_to(data_folder(''))}.npy" for path in task.images]
         if missing := [index for index, file in enumerate(files) if not file.exists()]:
-            (rows,) = describe([task.images[index] for index in missing], method).tables
+            (rows,) = describe([task.images[index] for index in missing], method).tables.values()
             for index, row in zip(missing, rows, strict=True):
                 files[index].parent.mkdir(parents=True, exist_ok=True)
                 np.save(files[index], row)
         table = np.array([np.load(file) for file in files])
     every = np.arange(len(table))
     names = list(map(str, every))
-    return FeatureCache(task.images, names, task.labels, every, [], [method.view], [table], [0.0])
+    return FeatureCache(task.images, names, task.labels, every, [], {method.view: table}, {})
 
 
 def accuracies(task: Task, method: Method, folder: Path | None) -> Iterator[tuple[str, np.ndarray]]:

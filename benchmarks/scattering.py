@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from fastgabor.experiments.descriptors import SIDE, Part, RgbDescriptor
+from fastgabor.experiments.descriptors import SIDE, RgbDescriptor, WeightedPart
 
 _GREY_PATHS, _COLOUR_PATHS = 417, 217  # Of orders 0 to 2, at 4 and 3 scales with 8 angles.
 _PLACES = 8 * 8
@@ -21,10 +21,10 @@ class Scattering(RgbDescriptor):
     """
 
     parts = (
-        Part(_GREY_PATHS * _PLACES, 1.0),
-        Part(_GREY_PATHS, 0.15),
-        Part(2 * _COLOUR_PATHS * _PLACES // 4, 0.15),
-        Part(2 * _COLOUR_PATHS, 0.15),
+        WeightedPart(_GREY_PATHS * _PLACES, 1.0),
+        WeightedPart(_GREY_PATHS, 0.15),
+        WeightedPart(2 * _COLOUR_PATHS * _PLACES // 4, 0.15),
+        WeightedPart(2 * _COLOUR_PATHS, 0.15),
     )
     count = sum(part.size for part in parts)
 

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 from fastgabor.cli import options
 from fastgabor.cli.arguments import Arguments
-from fastgabor.io.words import printable
 
 if TYPE_CHECKING:
-    from fastgabor.experiments.report import Report
+    from fastgabor.experiments.report import Document
 
 
 def add_reporting(parser: argparse.ArgumentParser) -> None:
@@ -20,10 +19,10 @@ def add_reporting(parser: argparse.ArgumentParser) -> None:
     options.add_running(parser)
 
 
-def deliver(report: "Report", arguments: Arguments) -> None:
+def deliver(report: "Document", arguments: Arguments) -> None:
     """Print a report, and write its page if one was asked for."""
     try:
-        print(report.text(printable), flush=True)
+        print(report.text(), flush=True)
     finally:  # The page is written even if standard output has been closed.
         if arguments.report:
             report.save(arguments.report)

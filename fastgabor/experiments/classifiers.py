@@ -1,21 +1,24 @@
-"""The baselines' classifiers, which choose their own settings on the training images."""
+"""The baselines' classifiers. Most choose their own settings on the training images."""
 
 import functools
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
+from sklearn.svm import SVC
 
-from fastgabor.experiments.baselines import linear_svm
-from fastgabor.experiments.descriptors import Part
+from fastgabor.experiments.descriptors import WeightedPart
 from fastgabor.recognizers.kernel_ridge import ridge
 from fastgabor.recognizers.kernel_ridge.sampling import spread_over_classes
+from fastgabor.recognizers.papers.pca import WidePCA
 
 _SAMPLE, _CENTRES = 1024, 4096  # The most examples that choose settings, and that are centres.
 _PENALTIES, _WIDTHS, _FACTORS = (0.01, 0.001, 0.1, 1.0), (1.0, 0.3, 3.0), (1.0, 0.0, 4.0, 16.0)
@@ -31,10 +34,36 @@ def linear_probe() -> Pipeline:
     return make_pipeline(StandardScaler(with_std=False), Normalizer(), tuned)
 
 
+def nearest_neighbour() -> KNeighborsClassifier:
+    """Among rows of zero mean and unit length, the nearest is the best correlated."""
+    return KNeighborsClassifier(1, algorithm="brute")
+
+
+def pca_neighbour(n_components: int = 20) -> Pipeline:
+    """One subspace for all classes, and the nearest neighbour in it."""
+    return make_pipeline(WidePCA(n_components), nearest_neighbour())
+
+
+def linear_svm() -> Pipeline:
+    """An SVM with C = 1 in which every class counts the same."""
+    return make_pipeline(CommonScale(), SVC(kernel="linear", class_weight="balanced"))
+
+
 def tuned_linear_svm() -> Pipeline:
     """`linear_svm`, with the penalty that suits the training images."""
     scale, svm = linear_svm()
     return make_pipeline(scale, CrossValidated(svm, (1, 0.1, 0.01, 0.001)))
+
+
+class CommonScale(TransformerMixin, BaseEstimator):
+    """Divides all columns by one number, so that their mean variance is 1."""
+
+    def fit(self, X: np.ndarray, y: object = None) -> Self:
+        self.scale_ = math.sqrt(X.var(axis=0, dtype=np.float64).mean()) or 1.0
+        return self
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        return X / self.scale_
 
 
 class GaussianRidge(ClassifierMixin, BaseEstimator):
@@ -44,7 +73,7 @@ class GaussianRidge(ClassifierMixin, BaseEstimator):
     the penalty. Every class counts the same, as in `Recognizer`.
     """
 
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[WeightedPart]) -> None:
         self.parts = parts
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:

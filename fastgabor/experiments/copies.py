@@ -5,7 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from artmap_nb.runtime.threads import runs
-from fastgabor.experiments.descriptors import Pixels
+from fastgabor.experiments.descriptors import GreySquare
+from fastgabor.experiments.feature_cache import FeatureCache
+from fastgabor.experiments.pretrained import PretrainedNetwork
+from fastgabor.experiments.splits import Split
 from fastgabor.images.pixel_table import Decoded
 from fastgabor.io.errors import Errors
 from fastgabor.recognizers.kernel_ridge.near_copies import before_gaps, joined_groups
@@ -14,7 +17,7 @@ _GAP = 0.6  # Copies are nearer than this share of the distance to the next imag
 _LEAST_CORRELATION = 0.8
 
 
-class _Thumbnails(Pixels):
+class _Thumbnails(GreySquare):
     """So coarse that saving an image again, scaling it or cropping it slightly hardly shows."""
 
     def fill_rows(self, images: Decoded, rows: np.ndarray) -> Errors:
@@ -25,13 +28,14 @@ class _Thumbnails(Pixels):
 THUMBNAILS = _Thumbnails(16)
 
 
-def originals(thumbnails: np.ndarray, labels: np.ndarray, exact: np.ndarray) -> np.ndarray:
-    """For each image, the first of its copies. `exact` is the same for exact copies alone.
+def originals(cache: FeatureCache) -> np.ndarray:
+    """For each image, the first of its copies. The cache must hold `THUMBNAILS`.
 
     A near copy may have been saved again, scaled, slightly cropped, brightened, mirrored or turned
     by right angles. Alike images that make up over half of a class are that class, not copies.
     """
-    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    thumbnails, exact = cache.tables[THUMBNAILS], _exact_originals(cache)
+    _, classes, sizes = np.unique(cache.labels, return_inverse=True, return_counts=True)
     same = list(np.c_[np.arange(len(exact)), exact])
     found = joined_groups([*same, *_near_copies(thumbnails, sizes[classes] // 2 - 1)], len(exact))
     _, pairs, counts = np.unique(
@@ -39,6 +43,30 @@ def originals(thumbnails: np.ndarray, labels: np.ndarray, exact: np.ndarray) -> 
     )
     too_large = found[(counts[pairs] > 1) & (2 * counts[pairs] > sizes[classes])]
     return np.where(np.isin(found, too_large), exact, found)
+
+
+def with_copies(groups: np.ndarray | None, originals: np.ndarray) -> np.ndarray | None:
+    """The groups, joined so that each image is with its original. Unchanged if all are already."""
+    count = len(originals)
+    owners = np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
+    if np.array_equal(owners, owners[originals]):
+        return groups
+    return joined_groups(np.c_[owners, owners[originals]], count)[owners]
+
+
+def leaked_copies(splits: list[Split], originals: np.ndarray) -> int:
+    """How many images are tested in a split that trains on a copy of them."""
+    leaked = [test[np.isin(originals[test], originals[train])] for train, test in splits]
+    return len(np.unique(np.concatenate(leaked)))
+
+
+def _exact_originals(cache: FeatureCache) -> np.ndarray:
+    """For each image, the first with the same features in every view. Usually it is itself."""
+    # A network's last bits depend on the other images in its batch.
+    tables = [own for view, own in cache.tables.items() if not isinstance(view, PretrainedNetwork)]
+    looks = (tuple(hash(row.tobytes()) for row in rows) for rows in zip(*tables, strict=True))
+    first: dict[object, int] = {}
+    return np.array([first.setdefault(look, place) for place, look in enumerate(looks)], int)
 
 
 def _near_copies(thumbnails: np.ndarray, most: np.ndarray) -> Iterator[np.ndarray]:

@@ -4,12 +4,12 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from fastgabor.images.pixel_table import pixels_of
+from fastgabor.images.pixel_table import Decoded, pixels_of
 from fastgabor.images.prepare import prepare
 from fastgabor.io.errors import Errors, ImageError
 from fastgabor.pictures.drawing import viewable
@@ -24,7 +24,7 @@ _LBP_CODES, _LBP_GRID = 59, 4
 _FIRST_ROTATIONS = [0, *range(1, 58, 8), 58]
 
 
-class Part(NamedTuple):
+class WeightedPart(NamedTuple):
     """A run of a descriptor's columns, and its weight until the training images show better."""
 
     size: int
@@ -32,7 +32,7 @@ class Part(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Pixels:
+class GreySquare:
     """The grey image, stretched to a square, with zero mean and unit length."""
 
     side: int = 64
@@ -41,7 +41,7 @@ class Pixels:
     def count(self) -> int:
         return self.side**2
 
-    def fill_rows(self, images: Any, rows: np.ndarray) -> Errors:
+    def fill_rows(self, images: Decoded, rows: np.ndarray) -> Errors:
         planes = prepare(pixels_of(images), (self.side, self.side))
         rows[:] = planes.stack().reshape(rows.shape)
         errors = planes.errors()
@@ -62,7 +62,7 @@ class RgbDescriptor(abc.ABC):
     def describe(self, images: Sequence[Image.Image]) -> np.ndarray:
         """A row for each image."""
 
-    def fill_rows(self, images: Any, rows: np.ndarray) -> Errors:
+    def fill_rows(self, images: Decoded, rows: np.ndarray) -> Errors:
         errors, good = {}, {}
         for index, pixels in enumerate(images):
             if pixels.dtype.kind != "f" or np.isfinite(pixels).all():
@@ -83,9 +83,9 @@ class WithColour(RgbDescriptor):
         """The values and weight of each part, for an image of `SIDE` by `SIDE`."""
 
     @functools.cached_property
-    def parts(self) -> tuple[Part, ...]:
+    def parts(self) -> tuple[WeightedPart, ...]:
         blank = Image.new("RGB", (SIDE, SIDE))
-        return tuple(Part(values.size, weight) for values, weight in self._parts(blank))
+        return tuple(WeightedPart(values.size, weight) for values, weight in self._parts(blank))
 
     @property
     def count(self) -> int:

@@ -7,30 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from artmap_nb.runtime.cores import check_n_jobs
-from fastgabor.experiments import copies
+from fastgabor.experiments import copies, saved_models
 from fastgabor.experiments.comparison import Comparison
 from fastgabor.experiments.feature_cache import Stream, cache_features, streamer
 from fastgabor.experiments.labelled_images import LabelledImages, labelled_images
-from fastgabor.experiments.methods import (
-    Entry,
-    Method,
-    Rows,
-    SavedModels,
-    chosen_methods,
-    reading_options,
-    saved_methods,
-)
+from fastgabor.experiments.methods import Entry, Method, chosen_methods, reading_options
 from fastgabor.experiments.split_plan import SplitPlan, check_groups
-from fastgabor.experiments.splits import Split, leaked_copies, with_copies, without_skipped
+from fastgabor.experiments.splits import Split, without_skipped
 from fastgabor.experiments.trials import compare, fit_progress
 from fastgabor.extraction.results import OnError, check_on_error
 from fastgabor.io.inputs import Images, Inputs
-from fastgabor.io.labels import check_spelling
 from fastgabor.io.words import counted, listed
-from fastgabor.recognizers.base import ImageClassifier
-from fastgabor.recognizers.kernel_ridge.examples import first_copies
-from fastgabor.recognizers.kernel_ridge.recognizer import Recognizer
-from fastgabor.recognizers.kernel_ridge.similarity import as_bytes
 
 Curves = dict[int, list[Split]]  # The splits for each number of shots.
 
@@ -41,7 +28,7 @@ def evaluate(
     *,
     methods: Iterable[str] | None = None,
     add: Mapping[str, Entry] | None = None,
-    model: SavedModels = None,
+    model: saved_models.SavedModels = None,
     test: Any = None,
     part: str | None = None,
     groups: ArrayLike | None = None,
@@ -124,7 +111,7 @@ def evaluate(
     plan = SplitPlan(splits, train_size, shots, part, random_state)
     if plan.own_splits and test is not None:
         raise ValueError("test and your own splits each say what to test; give one of them")
-    chosen = chosen_methods(methods, add, saved_methods(model))
+    chosen = chosen_methods(methods, add, saved_models.as_methods(model))
     reading = reading_options(chosen, channel_axis, alpha)
     data = labelled_images(images, labels, groups, test, reading)
     stream = streamer(n_jobs, progress, on_error)
@@ -141,7 +128,7 @@ def evaluate_set(
     n_jobs: int | None,
     progress: bool,
 ) -> Comparison:
-    """`evaluate`, for a caller that reads images its own way. Mistakes show before any is read."""
+    """`evaluate`, for a caller that reads images its own way."""
     learners = {name: method for name, method in methods.items() if not method.trained}
     saved = {name: method.estimator for name, method in methods.items() if method.trained}
     part = plan.scored_part(data.parts, training=bool(learners), saved=bool(saved))
@@ -158,13 +145,14 @@ def evaluate_set(
     own = plan.given_splits(data.labels, data.groups) if plan.own_splits else None
 
     def splits_of(kept: np.ndarray, originals: np.ndarray) -> tuple[list[Split], Curves]:
+        """The splits of the images that are `kept`, given each one's first copy."""
         left = data.take(kept)
         if learners:
             _check_two_classes(left.labels[left.parts == "train"] if part else left.labels)
         if own is not None:
             splits = without_skipped(own, kept)
         elif part is None:
-            splits = plan.random_splits(left.labels, with_copies(left.groups, originals))
+            splits = plan.random_splits(left.labels, copies.with_copies(left.groups, originals))
         else:
             learnt = np.asarray(left.parts == "train") if learners else np.zeros(len(kept), bool)
             splits = plan.fixed_splits(left.labels, learnt, part)
@@ -172,13 +160,14 @@ def evaluate_set(
             check_groups(splits, left.groups, Inputs(left.items).names())
         return splits, plan.curve_splits(splits, left.labels)
 
+    # Splitting once before the images are read shows most mistakes without a long wait.
     tested = splits_of(everything := np.arange(len(used)), everything)[0][0].test
     for name, model in saved.items():
-        notes += _unknown_classes(name, model, data.labels[tested])
+        notes += saved_models.unknown_classes(name, model, data.labels[tested])
     cache = cache_features(
         data.items, data.labels, methods.values(), stream, reading, copies.THUMBNAILS
     )
-    originals = copies.originals(cache.tables[-1], cache.labels, cache.originals())
+    originals = copies.originals(cache)
     splits, curves = splits_of(cache.kept, originals)
     fits = len(splits) * len(methods) + sum(map(len, curves.values())) * len(learners)
     with fit_progress(fits, progress) as bar:
@@ -193,9 +182,10 @@ def evaluate_set(
             f"Copies or near copies of other images: {count:,}. Each stayed with its original."
         )
     for name, model in saved.items():
-        notes += _learnt_already(name, model, cache.rows(model.features_, splits[0].test), part)
+        rows = cache.rows(model.features_, splits[0].test)
+        notes += saved_models.learnt_already(name, model, rows, part)
     notes += _short_of_shots(curves, cache.labels)
-    result.copies, result.notes = leaked_copies(splits, originals), notes
+    result.copies, result.notes = copies.leaked_copies(splits, originals), notes
     failures = [failure._replace(row=int(used[failure.row])) for failure in cache.failures]
     for each in (result, *result.curves.values()):
         each.part, each.failures = part, failures
@@ -206,29 +196,6 @@ def _check_two_classes(labels: np.ndarray) -> None:
     if len(classes := np.unique(labels)) < 2:
         found = f"only {str(classes[0])!r}" if len(classes) else "none"
         raise ValueError(f"a comparison needs images of two classes or more, and found {found}")
-
-
-def _unknown_classes(name: str, model: ImageClassifier, labels: np.ndarray) -> Iterator[str]:
-    """A note on the labels that a saved model cannot give. It refuses what looks like a typo."""
-    known, given = model.classes_.astype(str), np.unique(labels).astype(str)
-    check_spelling((("the images", label) for label in given.tolist()), known.tolist())
-    unknown, rejects = np.setdiff1d(given, known), getattr(model, "min_familiarity", None)
-    if len(unknown) == len(given) and not rejects:
-        raise ValueError(f"{name} knows none of the images' classes, but only {listed(known)}")
-    if len(unknown):
-        verdict = "right if it turns them away" if rejects else "wrong"
-        yield f"Classes that {name} never learnt {listed(unknown)}. They count as {verdict}."
-
-
-def _learnt_already(
-    name: str, model: ImageClassifier, rows: Rows, part: str | None
-) -> Iterator[str]:
-    """A note on the scored images that a saved model was trained on. Only a `Recognizer` knows."""
-    if isinstance(model, Recognizer):
-        if count := int((first_copies(as_bytes(np.asarray(rows)), model.examples_) >= 0).sum()):
-            yield f"{name} has learnt {count:,} of the scored images, which flatters it."
-    elif part == "all":
-        yield f"Any of these images that {name} has learnt flatters it."
 
 
 def _short_of_shots(curves: Curves, labels: np.ndarray) -> Iterator[str]:

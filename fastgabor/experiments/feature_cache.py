@@ -14,14 +14,17 @@ import numpy as np
 from fastgabor.experiments.methods import Method, Rows, View
 from fastgabor.experiments.pretrained import PretrainedNetwork
 from fastgabor.extraction.extractor import Extractor, open_inputs
+from fastgabor.extraction.kind import Kind
 from fastgabor.extraction.results import Batch, Failure, OnError
 from fastgabor.features.base import Features
+from fastgabor.images.pixel_table import Decoded
 from fastgabor.images.reader import ImageReader, as_given
 from fastgabor.io.arrays import Layout
 from fastgabor.io.errors import Errors
 from fastgabor.io.inputs import Inputs
+from fastgabor.io.items import Item
 
-Stream = Callable[[Inputs, Any], Iterable[Batch]]  # From images and features to batches.
+Stream = Callable[[Inputs, Kind], Iterable[Batch]]
 
 # Windows counts a thread's CPU time only in steps of 16 ms.
 thread_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
@@ -31,36 +34,23 @@ thread_clock = time.perf_counter if sys.platform == "win32" else time.thread_tim
 class FeatureCache:
     """The images that could be read, and a table for each view."""
 
-    items: list[Any]
+    items: list[Item]
     names: list[str]
     labels: np.ndarray
     kept: np.ndarray  # Each image's place in the input.
     failures: list[Failure]
-    views: list[View]
-    tables: list[np.ndarray]
-    seconds: list[float]  # The CPU time that each view takes for an image.
+    tables: dict[View, np.ndarray]
+    seconds: Mapping[Any, float]  # The CPU time that each view takes for an image.
 
     def rows(self, view: View | None, indices: np.ndarray) -> Rows:
         """What an estimator with this view gets for these images."""
         if view is None:
             return [as_given(self.items[index]) for index in indices]
-        return self.tables[self.views.index(view)][indices]
-
-    def seconds_for(self, view: View | None) -> float:
-        return 0.0 if view is None else self.seconds[self.views.index(view)]
-
-    def originals(self) -> np.ndarray:
-        """For each image, the first with the same features in every view. Usually it is itself."""
-        # A network's last bits depend on the other images in its batch.
-        pairs = zip(self.views, self.tables, strict=True)
-        tables = [table for view, table in pairs if not isinstance(view, PretrainedNetwork)]
-        looks = (tuple(hash(row.tobytes()) for row in rows) for rows in zip(*tables, strict=True))
-        first: dict[object, int] = {}
-        return np.array([first.setdefault(look, place) for place, look in enumerate(looks)], int)
+        return self.tables[view][indices]
 
 
 def cache_features(
-    items: Sequence[Any],
+    items: Sequence[Item],
     labels: np.ndarray,
     methods: Iterable[Method],
     stream: Stream,
@@ -70,31 +60,33 @@ def cache_features(
     """Compute each distinct view once. Views that read images alike share one decoding.
 
     `items` are resolved, one for each image. The options in `reading` go before the views' own.
-    `extra` is a last view that takes the images however they are read for the others.
+    `extra` is a further view that takes the images however they are read for the others.
     """
-    inputs, views = Inputs(list(items)), list[View]()
-    for method in methods:
-        if method.view is not None and method.view not in views:
-            views.append(method.view)
-    fitted = [open_inputs(inputs, v)[0] if isinstance(v, Features) else v for v in views]
-    timed, passes = [_Timed(view, len(inputs)) for view in fitted], collections.defaultdict(list)
-    for each in timed:
-        passes[each.view.reader if isinstance(each.view, Features) else ImageReader()].append(each)
+    inputs = Inputs(list(items))
+    views = dict.fromkeys(method.view for method in methods if method.view is not None)
+    # For each reader, its views as they were given and as the images' bands have settled them.
+    passes: dict[ImageReader, dict[View, View]] = collections.defaultdict(dict)
+    for view in views:
+        if isinstance(view, Features):
+            fitted = open_inputs(inputs, view)[0]
+            passes[fitted.reader][view] = fitted
+        else:
+            passes[ImageReader()][view] = view
     if extra is not None:
-        views.append(extra)
-        timed.append(_Timed(extra, len(inputs)))
-        passes[next(iter(passes), ImageReader())].append(timed[-1])
-    failures: dict[int, Failure] = {}
+        passes[next(iter(passes), ImageReader())][extra] = extra
+    tables, seconds, failures = {}, {}, dict[int, Failure]()
     with contextlib.ExitStack() as networks:
         for view in views:
             if isinstance(view, PretrainedNetwork):
                 networks.enter_context(view.on_calling_threads())
         for reader, group in passes.items():
-            joined = _Joined(group, reader, reading or {})
+            joined = _JoinedViews(list(group.values()), reader, reading or {})
+            whole = np.empty((len(inputs), joined.count), np.float32)
             for batch in stream(inputs, joined):
-                for each, columns in zip(group, joined.columns, strict=True):
-                    each.table[batch.indices] = batch.features[:, columns]
+                whole[batch.indices] = batch.features
                 failures |= {failure.row: failure for failure in batch.failures}
+            for view, columns, times in zip(group, joined.columns, joined.seconds, strict=True):
+                tables[view], seconds[view] = whole[:, columns], float(np.median(times or [0]))
     kept, names = np.setdiff1d(np.arange(len(inputs)), list(failures)), inputs.names()
     return FeatureCache(
         items=[items[index] for index in kept],
@@ -102,9 +94,8 @@ def cache_features(
         labels=labels[kept],
         kept=kept,
         failures=sorted(failures.values()),
-        views=views,
-        tables=[_compacted(each.table, kept) for each in timed],
-        seconds=[float(np.median(each.seconds or [0])) for each in timed],
+        tables={view: _compacted(table, kept) for view, table in tables.items()},
+        seconds=seconds,
     )
 
 
@@ -122,33 +113,13 @@ def _compacted(table: np.ndarray, kept: np.ndarray) -> np.ndarray:
     return table[: len(kept)]
 
 
-class _Timed:
-    """A view, its table, and the CPU time for one image as measured in each run of images."""
+class _JoinedViews:
+    """Several views side by side in one row, as one `Kind`. It times each view on each run."""
 
-    def __init__(self, view: View, images: int) -> None:
-        self.view, self.table = view, np.empty((images, view.count), np.float32)
-        self.seconds: list[float] = []
-
-    def fill_rows(self, images: Any, out: np.ndarray) -> Errors:
-        rows = np.empty(out.shape, np.float32)
-        if not self.seconds:  # The first call loads or compiles code.
-            self.view.fill_rows(images[:1], rows[:1])
-        started = thread_clock()
-        errors = self.view.fill_rows(images, rows)
-        self.seconds.append((thread_clock() - started) / len(rows))
-        out[:] = rows
-        return errors
-
-
-class _Joined:
-    """Several views side by side in one row, as an `Extractor` wants its features."""
-
-    def __init__(
-        self, parts: list[_Timed], reader: ImageReader, reading: Mapping[str, Any]
-    ) -> None:
-        ends = list(itertools.accumulate(part.view.count for part in parts))
-        self.parts, self.columns = parts, list(map(slice, [0, *ends], ends))
-        self.count = ends[-1]
+    def __init__(self, views: list[View], reader: ImageReader, reading: Mapping[str, Any]) -> None:
+        ends = list(itertools.accumulate(view.count for view in views))
+        self.views, self.columns, self.count = views, list(map(slice, [0, *ends], ends)), ends[-1]
+        self.seconds: list[list[float]] = [[] for _ in views]  # CPU time for one image.
         layout = Layout(reading.get("channel_axis", reader.layout.channel_axis), reader.bands)
         alpha = reading.get("alpha", reader.alpha)
         self.reader = dataclasses.replace(reader, layout=layout, alpha=alpha)
@@ -157,8 +128,14 @@ class _Joined:
         """Seconds, set so that a thread takes some eight images at a time, as networks like it."""
         return 6e-3
 
-    def fill_rows(self, images: Any, rows: np.ndarray, *_: Any) -> Errors:
+    def fill_rows(self, images: Decoded, rows: np.ndarray, *_: object) -> Errors:
         errors: Errors = {}
-        for part, columns in zip(self.parts, self.columns, strict=True):
-            errors = part.fill_rows(images, rows[:, columns]) | errors
+        for view, columns, seconds in zip(self.views, self.columns, self.seconds, strict=True):
+            own = np.empty((len(rows), view.count), np.float32)
+            if not seconds:  # The first call loads or compiles code.
+                view.fill_rows(images[:1], own[:1])
+            started = thread_clock()
+            errors = view.fill_rows(images, own) | errors
+            seconds.append((thread_clock() - started) / len(rows))
+            rows[:, columns] = own
         return errors

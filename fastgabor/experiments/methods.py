@@ -10,24 +10,26 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
-from fastgabor.experiments import baselines
-from fastgabor.experiments.classifiers import GaussianRidge, linear_probe, tuned_linear_svm
-from fastgabor.experiments.descriptors import Hog, Lbp, Pixels
+from fastgabor.experiments.classifiers import (
+    GaussianRidge,
+    linear_probe,
+    nearest_neighbour,
+    pca_neighbour,
+    tuned_linear_svm,
+)
+from fastgabor.experiments.descriptors import GreySquare, Hog, Lbp
 from fastgabor.experiments.pretrained import PretrainedNetwork
 from fastgabor.features.kinds import KINDS, features_of, make_features
 from fastgabor.features.transformer import GaborFeatures
+from fastgabor.images.pixel_table import Decoded
 from fastgabor.io.errors import Errors
-from fastgabor.io.items import is_path
 from fastgabor.recognizers import RECOGNIZERS, make_recognizer
-from fastgabor.recognizers.base import ImageClassifier, check_trained
-from fastgabor.storage.files import load
+from fastgabor.recognizers.base import ImageClassifier
 
 Rows = np.ndarray | list[object]  # A view's features, or else the images themselves.
 Entry: TypeAlias = BaseEstimator | tuple[str, BaseEstimator]  # It may name what it is to see.
-Saved = ImageClassifier | str | os.PathLike[str]
-SavedModels = Saved | list[Saved] | tuple[Saved, ...] | Mapping[str, Saved] | None
 
-_DESCRIPTORS = {"pixels": Pixels, "hog": Hog, "lbp": Lbp}
+_DESCRIPTORS = {"pixels": GreySquare, "hog": Hog, "lbp": Lbp}
 _NETWORKS = "or a network such as facebook/dinov2-small"
 
 
@@ -37,7 +39,7 @@ class View(Protocol):
     @property
     def count(self) -> int: ...
 
-    def fill_rows(self, images: Any, rows: np.ndarray) -> Errors: ...
+    def fill_rows(self, images: Decoded, rows: np.ndarray) -> Errors: ...
 
 
 class Method(NamedTuple):
@@ -92,42 +94,33 @@ def as_method(entry: Entry) -> Method:
 
 
 BASELINES: dict[str, Callable[[], Entry]] = {
-    "correlation": lambda: ("pixels", baselines.nearest_neighbour()),
-    "pca": lambda: ("pixels", baselines.pca_neighbour()),
+    "correlation": lambda: ("pixels", nearest_neighbour()),
+    "pca": lambda: ("pixels", pca_neighbour()),
     "svm": lambda: make_recognizer("artmap", classifier=tuned_linear_svm()),
     "hog": lambda: ("hog", GaussianRidge(Hog().parts)),
     "lbp": lambda: ("lbp", GaussianRidge(Lbp().parts)),
 }
-MEANINGS = {
-    "best": "Recognizer, this project's own",
-    "artmap": "ArtmapRecognizer, Hamilton's",
-    "expert": "ExpertRecognizer, Draper's",
-    "correlation": "the best correlated image",
-    "pca": "PCA, nearest neighbour",
-    "svm": "Gabor, PCA, linear SVM",
-}
+STANDARD = (*RECOGNIZERS, *BASELINES)
 
 
-def standard_methods(names: Iterable[str] | None = None) -> dict[str, Method]:
-    """Recognisers, baselines and networks by their names; by default all but networks."""
-    known = [*RECOGNIZERS, *BASELINES]
-    methods = {}
-    for name in known if names is None else [names] if isinstance(names, str) else names:
-        if name in known:
-            entry: Entry = BASELINES[name]() if name in BASELINES else make_recognizer(name)
-        elif _names_a_network(name):
-            entry = name, linear_probe()
-        else:
-            raise ValueError(f"methods must be among {', '.join(known)}, {_NETWORKS}; not {name!r}")
-        methods[name] = as_method(entry)
-    return methods
+def standard_method(name: str) -> Method:
+    """A recogniser, a baseline or a network, by its name."""
+    if name in STANDARD:
+        return as_method(BASELINES[name]() if name in BASELINES else make_recognizer(name))
+    if _names_a_network(name):
+        return as_method((name, linear_probe()))
+    raise ValueError(f"methods must be among {', '.join(STANDARD)}, {_NETWORKS}; not {name!r}")
 
 
 def chosen_methods(
     names: Iterable[str] | None, add: Mapping[str, Entry] | None, saved: Mapping[str, Method]
 ) -> dict[str, Method]:
     """Standard methods, a user's own, and saved models. With those, `names` defaults to none."""
-    methods = standard_methods([] if names is None and saved else names)
+    if names is None:
+        names = () if saved else STANDARD
+    methods = {
+        name: standard_method(name) for name in ([names] if isinstance(names, str) else names)
+    }
     added = ((str(name), as_method(entry)) for name, entry in (add or {}).items())
     for name, method in [*added, *saved.items()]:
         if methods.setdefault(name, method) is not method:
@@ -149,25 +142,6 @@ def reading_options(
         "channel_axis": next(iter(axes), None) if channel_axis is None else channel_axis,
         "alpha": alpha or any(getattr(view, "alpha", False) for view in views),
     }
-
-
-def saved_methods(models: SavedModels) -> dict[str, Method]:
-    """A trained recogniser or its file, or several. Each goes by its file's name, or its key."""
-    if models is None:
-        return {}
-    if not isinstance(models, Mapping):
-        named = enumerate(models, 1) if isinstance(models, list | tuple) else [("", models)]
-        models = {
-            os.fspath(m) if isinstance(m, str | os.PathLike) else f"model {n}".strip(): m
-            for n, m in named
-        }
-    methods = {}
-    for name, given in models.items():
-        model = check_trained(load(given) if is_path(given) else given, name)
-        if model.classes_ is None:
-            raise ValueError(f"{name}: this {type(model).__name__} has learnt no labels")
-        methods[str(name)] = Method(model.features_, model, trained=True)
-    return methods
 
 
 def _view(name: str) -> View:

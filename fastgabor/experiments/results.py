@@ -88,11 +88,15 @@ class Results:
 
     def confusion(self, method: str) -> np.ndarray:
         """Counts over all splits: true classes down, answers across, both as in `classes`."""
-        places = {label: place for place, label in enumerate(self.classes.tolist())}
-        counts = np.zeros((len(places), len(places)), int)
+        return self.counts(method, self.classes.tolist())[:, :-1]
+
+    def counts(self, method: str, classes: Sequence[object]) -> np.ndarray:
+        """`confusion` for some of the classes, with a last column for all other answers."""
+        places = {label: place for place, label in enumerate(classes)}
+        counts = np.zeros((len(classes), len(classes) + 1), int)
         for (label, answer), count in self.pairs(method).items():
-            if answer in places:  # An estimator may decline to answer.
-                counts[places[label], places[answer]] = count
+            if label in places:
+                counts[places[label], places.get(answer, -1)] += count
         return counts
 
     def pairs(self, method: str) -> collections.Counter[tuple[Any, Any]]:

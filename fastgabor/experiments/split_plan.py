@@ -27,8 +27,14 @@ class SplitPlan:
 
     def __post_init__(self) -> None:
         splitting.check_seed(self.seed)
+        check_count("splits", self.count, splitting.MAX_SPLITS)
         size = TRAIN_SIZE if self.train_size is None else self.train_size
-        splitting.check_plan(size, self.count)
+        whole = isinstance(size, numbers.Integral) and size >= 1
+        if not whole and not (isinstance(size, numbers.Real) and 0 < size < 1):
+            raise ValueError(
+                "the training size must be a share between 0 and 1, or a whole number of images "
+                f"for each class; not {size!r}"
+            )
         if self.part not in (None, *SCORED_PARTS):
             raise ValueError(f"the part to score must be test or val, not {self.part!r}")
         shots = () if self.shots is None else self.shots

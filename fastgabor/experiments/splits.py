@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from artmap_nb.validation import check_count
 from fastgabor.recognizers.kernel_ridge.sampling import places_in_class
 
 MAX_SPLITS = 10_000
@@ -50,7 +49,6 @@ def stratified_splits(
     Every class keeps an image on each side. A class of one image is only trained on. `groups`
     stay whole, so with them the sizes are met as nearly as they allow.
     """
-    check_plan(train_size, count)
     sizes = {}
     for label, images in zip(*np.unique(labels, return_counts=True), strict=True):
         wanted = train_size if train_size >= 1 else round(train_size * images)
@@ -96,25 +94,6 @@ def fewer_examples(splits: list[Split], labels: np.ndarray, size: float, seed: i
     return cut
 
 
-def with_copies(groups: np.ndarray | None, originals: np.ndarray) -> np.ndarray | None:
-    """The groups, joined so that each image is with its original. Unchanged if all are already."""
-    owners = (
-        np.arange(len(originals)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    )
-    if np.array_equal(owners, owners[originals]):
-        return groups
-    from scipy.sparse import coo_array, csgraph
-
-    links = coo_array((np.ones(len(owners)), (owners, owners[originals])), (len(owners),) * 2)
-    return csgraph.connected_components(links, directed=False)[1][owners]
-
-
-def leaked_copies(splits: list[Split], originals: np.ndarray) -> int:
-    """How many images are tested in a split that trains on a copy of them."""
-    leaked = [test[np.isin(originals[test], originals[train])] for train, test in splits]
-    return len(np.unique(np.concatenate(leaked)))
-
-
 def _test_groups(
     contents: list[collections.Counter[Any]],
     order: np.ndarray,
@@ -136,17 +115,6 @@ def _test_groups(
                 chosen.append(group)
                 taken.update(contents[group])
     return chosen
-
-
-def check_plan(train_size: float, count: int) -> None:
-    """Refuse what `stratified_splits` would, whatever the labels."""
-    check_count("splits", count, MAX_SPLITS)
-    whole = isinstance(train_size, numbers.Integral) and train_size >= 1
-    if not whole and not (isinstance(train_size, numbers.Real) and 0 < train_size < 1):
-        raise ValueError(
-            "the training size must be a share between 0 and 1, or a whole number of images "
-            f"for each class; not {train_size!r}"
-        )
 
 
 def check_seed(seed: int) -> None:

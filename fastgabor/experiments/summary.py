@@ -6,16 +6,17 @@ from pathlib import PurePath
 
 import numpy as np
 
-from fastgabor.experiments.confusion import Confusion
+from fastgabor.experiments.confusion import confusion_matrix
 from fastgabor.experiments.report import (
-    Block,
-    Figure,
-    Gallery,
-    Heading,
-    PageOnly,
-    Paragraph,
-    Report,
-    Table,
+    Document,
+    Element,
+    figure,
+    folded,
+    gallery,
+    heading,
+    page_only,
+    paragraph,
+    table,
 )
 from fastgabor.experiments.results import Results
 from fastgabor.io.words import counted, listed
@@ -24,35 +25,35 @@ from fastgabor.pictures.charts import draw_costs, draw_curves
 _PICTURED, _LISTED = 48, 5  # The most mistakes that a page pictures, and a terminal lists.
 
 
-def summarise(comparison: Results) -> Report:
+def summarise(comparison: Results) -> Document:
     """Every method's accuracy, time and significance, and the leader's mistakes."""
     leader, *others = comparison.ranking
-    blocks: list[Block] = [*map(Paragraph, _setting(comparison)), *_results(comparison)]
+    elements: list[Element] = [*map(paragraph, _setting(comparison)), *_results(comparison)]
     if others:
-        blocks.append(_costs(comparison))
+        elements.append(_costs(comparison))
     if comparison.curves:
-        blocks += _curves(comparison)
-    blocks += [Heading(f"Confusion matrix of {leader}"), Confusion(comparison, leader)]
+        elements += _curves(comparison)
+    elements += [heading(f"Confusion matrix of {leader}"), confusion_matrix(comparison, leader)]
     if mistakes := comparison.mistakes(leader):
         rows = [
             [m.name, str(m.label), str(m.predicted), f"{m.wrong} of {m.tested}"]
             for m in mistakes[:_LISTED]
         ]
-        table = _ScreenOnly(["image", "class", "taken for", "times"], rows, words=3)
-        blocks += [Heading(f"Mistakes of {leader}"), table, pictured_mistakes(comparison, leader)]
+        listing = table(["image", "class", "taken for", "times"], rows, words=3).text
+        elements += [heading(f"Mistakes of {leader}"), Element(listing, lambda: "")]
+        elements.append(pictured_mistakes(comparison, leader))
     if others:
-        folded = [
-            PageOnly([Confusion(comparison, name), pictured_mistakes(comparison, name)], name)
-            for name in others
-        ]
-        blocks.append(PageOnly([Heading("The other methods' mistakes"), *folded]))
+        elements.append(page_only(heading("The other methods' mistakes")))
+    for name in others:
+        matrix = confusion_matrix(comparison, name)
+        elements.append(folded(name, matrix, pictured_mistakes(comparison, name)))
     if comparison.failures:
         skipped = [[failure.name, failure.cause] for failure in comparison.failures]
-        blocks.append(PageOnly([Heading("Skipped"), Table(["image", "cause"], skipped, words=2)]))
-    return Report("Comparison of recognisers", blocks)
+        elements.append(page_only(heading("Skipped"), table(["image", "cause"], skipped, words=2)))
+    return Document("Comparison of recognisers", elements)
 
 
-def pictured_mistakes(comparison: Results, method: str, most: int = _PICTURED) -> Block:
+def pictured_mistakes(comparison: Results, method: str, most: int = _PICTURED) -> Element:
     """The images that a method most often got wrong."""
     mistakes = comparison.mistakes(method)
     repeated = len(comparison.splits) > 1
@@ -74,7 +75,7 @@ def pictured_mistakes(comparison: Results, method: str, most: int = _PICTURED) -
         )
         for mistake in mistakes[:most]
     ]
-    return PageOnly([Paragraph(note), Gallery(entries)])
+    return page_only(paragraph(note), gallery(entries))
 
 
 def mean_and_deviation(shares: np.ndarray) -> str:
@@ -85,11 +86,6 @@ def mean_and_deviation(shares: np.ndarray) -> str:
 
 def chance(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-class _ScreenOnly(Table):
-    def html(self) -> str:
-        return ""
 
 
 def _setting(comparison: Results) -> Iterator[str]:
@@ -120,7 +116,7 @@ def _setting(comparison: Results) -> Iterator[str]:
         )
 
 
-def _results(comparison: Results) -> list[Block]:
+def _results(comparison: Results) -> list[Element]:
     ranking = comparison.ranking
     plain = {name: comparison.accuracy(name) for name in ranking}
     balanced = {name: comparison.accuracy(name, balanced=True) for name in ranking}
@@ -143,10 +139,10 @@ def _results(comparison: Results) -> list[Block]:
         "one training takes."
     )
     rows = list(zip(*columns.values(), strict=True))
-    return [Table(list(columns), rows), Paragraph(" ".join(notes))]
+    return [table(list(columns), rows), paragraph(" ".join(notes))]
 
 
-def _costs(comparison: Results) -> Block:
+def _costs(comparison: Results) -> Element:
     points = {}
     for name in comparison.ranking:
         seconds = comparison.seconds[name]
@@ -154,11 +150,11 @@ def _costs(comparison: Results) -> Block:
     caption = "Balanced accuracy against the CPU time to describe an image and answer for it."
     if len(comparison.splits) > 1:
         caption += " Bars are one deviation over the splits."
-    figure = Figure(partial(draw_costs, {"": points}), caption)
-    return PageOnly([Heading("Accuracy against time"), figure])
+    chart = figure(partial(draw_costs, {"": points}), caption)
+    return page_only(heading("Accuracy against time"), chart)
 
 
-def _curves(comparison: Results) -> list[Block]:
+def _curves(comparison: Results) -> list[Element]:
     curves, ticks = comparison.curves.values(), list(map(str, comparison.curves))
     first = next(iter(curves))
     shares = {
@@ -174,10 +170,10 @@ def _curves(comparison: Results) -> list[Block]:
     places = np.log(list(comparison.curves)).tolist()
     chart = partial(draw_curves, {"": shares}, ticks, "training images a class", places)
     return [
-        Heading("Learning curves"),
-        Table(["shots", *ticks], rows),
-        Paragraph(note),
-        Figure(chart, "Bands are one standard error over the draws."),
+        heading("Learning curves"),
+        table(["shots", *ticks], rows),
+        paragraph(note),
+        figure(chart, "Bands are one standard error over the draws."),
     ]
 
 

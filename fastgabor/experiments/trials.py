@@ -15,6 +15,7 @@ from fastgabor.experiments.comparison import Comparison
 from fastgabor.experiments.feature_cache import FeatureCache, thread_clock
 from fastgabor.experiments.methods import Method, Rows
 from fastgabor.experiments.results import Seconds
+from fastgabor.experiments.saved_models import as_labels
 from fastgabor.experiments.splits import Split
 
 _TIMED_SPLITS, _TIMED_IMAGES = 3, 256
@@ -48,7 +49,7 @@ def compare(
             sample = cache.rows(method.view, split.test[:_TIMED_IMAGES])
             answering[name].append(_seconds_to_answer(method, model, sample))
         if method.trained:
-            answers = _as_labels(answers, cache.labels, split.test, model.classes_)
+            answers = as_labels(answers, cache.labels, split.test, model.classes_)
         return answers, training
 
     def run(task: tuple[Split, str]) -> tuple[np.ndarray, float]:
@@ -69,7 +70,7 @@ def compare(
         answers, times = zip(*trials[place :: len(methods)], strict=True)
         predictions[name] = list(answers)
         medians = (float(np.median(each)) for each in (times, answering[name] or [0]))
-        seconds[name] = Seconds(cache.seconds_for(method.view), *medians)
+        seconds[name] = Seconds(cache.seconds.get(method.view, 0.0), *medians)
     images = cache.names, cache.labels, cache.items
     return Comparison(*images, splits, predictions, seconds, cache.failures)
 
@@ -86,20 +87,3 @@ def _seconds_to_answer(method: Method, model: BaseEstimator, rows: Rows) -> floa
         started = thread_clock()
         method.answers(model, rows)
         return (thread_clock() - started) / len(rows)
-
-
-def _as_labels(
-    answers: np.ndarray, labels: np.ndarray, test: np.ndarray, known: np.ndarray
-) -> np.ndarray:
-    """A saved model's answers as the images' labels: a folder's "3" is the model's 3.
-
-    Turning an image away counts as right if the model never learnt its class.
-    """
-    spelt = {str(label): label for label in np.unique(labels).tolist()}
-    classes, given = set(map(str, known.tolist())), []
-    for answer, truth in zip(answers.tolist(), labels[test].tolist(), strict=True):
-        if str(answer) in classes:
-            given.append(spelt.get(str(answer), answer))
-        else:
-            given.append("(turned away)" if str(truth) in classes else truth)
-    return np.array(given, object)

@@ -29,9 +29,10 @@ def viewable(values: np.ndarray, side: int) -> Image.Image:
                 low = part.min() if part.shape[2] == values.shape[2] else min(part.min(), 0)
                 part[:] = (part - low) / (part.max() - low or 1)
         values = np.rint(255 * values).astype(np.uint8)
-    image = Image.fromarray(values[..., 0] if values.shape[2] == 1 else values).convert("RGBA")
-    white = Image.new("RGBA", image.size, "white")
-    return fitted(Image.alpha_composite(white, image).convert("RGB"), side)
+    image = Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return fitted(image, side).convert("RGB")
 
 
 def coloured(values: np.ndarray, colormap: str) -> Image.Image:

@@ -15,7 +15,7 @@ def draw_findings(
     pixels: np.ndarray, boxes: Mapping[str, np.ndarray], side: int, oddness: np.ndarray | None
 ) -> Image.Image:
     """(H, W, C) `pixels` with boxes and their scores, tinted where `oddness` reaches 1."""
-    picture = viewable(pixels, side).convert("RGB")
+    picture = viewable(pixels, side)
     if oddness is not None:
         shares = np.interp(oddness, [_FIRST_TINT, _FULL_TINT], [0, 255 * _OPACITY])
         picture.paste(_HEAT, mask=Image.fromarray(shares.astype(np.uint8)).resize(picture.size))

@@ -1,8 +1,8 @@
 import pytest
 
 from fastgabor.cli.main import main
-from fastgabor.experiments import draper, hamilton, studies
-from fastgabor.experiments.protocol import NOT_IN_PAPER
+from fastgabor.experiments.papers import draper, hamilton, studies
+from fastgabor.experiments.papers.protocol import NOT_IN_PAPER
 from tests.experiments.sets import Page, row, write_set
 
 FOLDERS = ("airplanes", "Faces_easy", "Motorbikes")

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from fastgabor import evaluate
 from fastgabor.experiments import classifiers
 from fastgabor.experiments.classifiers import CrossValidated, GaussianRidge
-from fastgabor.experiments.descriptors import Hog, Lbp, Part
+from fastgabor.experiments.descriptors import Hog, Lbp, WeightedPart
 from tests.experiments.sets import striped_set
 
 PHOTO = data.astronaut()[:128, 150:278]
@@ -59,7 +59,7 @@ def two_parts(count):
 
 
 def test_the_training_images_choose_the_part_that_counts():
-    model = GaussianRidge([Part(40, 1), Part(6, 0.15)]).fit(*two_parts(60))
+    model = GaussianRidge([WeightedPart(40, 1), WeightedPart(6, 0.15)]).fit(*two_parts(60))
     assert model.weights_[1] > 2 * model.weights_[0]
     assert model.score(*two_parts(300)) > 0.9
 
@@ -67,7 +67,7 @@ def test_the_training_images_choose_the_part_that_counts():
 def test_the_ridge_answers_as_scikit_learns_does_and_nearly_so_from_centres(monkeypatch):
     (rows, labels), (queries, _) = two_parts(90), two_parts(300)
     rows, queries = rows[:, 38:], queries[:, 38:]
-    model = GaussianRidge([Part(8, 1)]).fit(rows, labels)
+    model = GaussianRidge([WeightedPart(8, 1)]).fit(rows, labels)
     scaled = [(x - rows.mean(0)) / (rows.std(0) + rows.std(0).mean() / 2) for x in (rows, queries)]
     unit = [x / np.linalg.norm(x, axis=1, keepdims=True) for x in scaled]
     kernels = [np.exp(model.weights_[0] * (x @ unit[0].T - 1)) + 1 for x in unit]

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from fastgabor.experiments.baselines import ClusterMajority, linear_svm
-from fastgabor.experiments.datasets import CATS_AND_DOGS
-from fastgabor.experiments.hamilton import category_splits
-from fastgabor.experiments.studies import narrowed
+from fastgabor.experiments.classifiers import linear_svm
+from fastgabor.experiments.papers.datasets import CATS_AND_DOGS
+from fastgabor.experiments.papers.draper import ClusterMajority
+from fastgabor.experiments.papers.hamilton import category_splits
+from fastgabor.experiments.papers.studies import narrowed
 from fastgabor.recognizers.papers.pca import WidePCA
 
 

@@ -26,7 +26,13 @@ _TEXTURES = (
     (0.14, 0.9, 0.04),
     (0.0, 0.0, 0.2),
 )
-_TRAIN, _TEST = 20, 20  # Digits of each class.
+_DIGITS = 20  # Of each class, to learn from and again to test on.
+_MEANINGS = {
+    "best": "Recognizer, this project's own",
+    "artmap": "ArtmapRecognizer, Hamilton's",
+    "expert": "ExpertRecognizer, Draper's",
+    "correlation": "the best correlated image",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -125,22 +131,26 @@ def _recognise(n_jobs: int | None) -> None:
     import numpy as np
     from sklearn.datasets import load_digits
 
-    from fastgabor.experiments.evaluation import evaluate
-    from fastgabor.experiments.methods import MEANINGS
+    from fastgabor.experiments.descriptors import GreySquare
     from fastgabor.experiments.splits import draw_splits
-    from fastgabor.recognizers import RECOGNIZERS
+    from fastgabor.recognizers import RECOGNIZERS, make_recognizer
 
     digits = load_digits()
-    ((train, test),) = draw_splits(digits.target, dict.fromkeys(range(10), (_TRAIN, _TEST)), 1, 0)
-    _say(f"handwritten digits: {_TRAIN} of each to learn from, and {len(test)} others to test on")
-    used = np.concatenate([train, test])
-    images = digits.images[used].astype(np.uint8)  # They are whole numbers, stored as floats.
-    split = np.split(np.arange(len(used)), [len(train)])
-    for name in [*RECOGNIZERS, "correlation"]:
-        result = evaluate(
-            images, digits.target[used], methods=[name], splits=[split], n_jobs=n_jobs
-        )
-        _say(f"{100 * result.accuracy(name)[0]:5.1f} %  {name:<12} {MEANINGS[name]}")
+    labels = digits.target
+    ((train, test),) = draw_splits(labels, dict.fromkeys(range(10), (_DIGITS,) * 2), 1, 0)
+    _say(f"handwritten digits: {_DIGITS} of each to learn from, and {len(test)} others to test on")
+    images = digits.images.astype(np.uint8)  # They are whole numbers, stored as floats.
+
+    def show(name: str, answers: np.ndarray) -> None:
+        _say(f"{100 * np.mean(answers == labels[test]):5.1f} %  {name:<12} {_MEANINGS[name]}")
+
+    for name in RECOGNIZERS:
+        model = make_recognizer(name, n_jobs=n_jobs).fit(images[train], labels[train])
+        show(name, model.predict(images[test]))
+    known, new = np.empty((2, len(train), GreySquare().count), np.float32)
+    for rows, chosen in (known, train), (new, test):
+        GreySquare().fill_rows(images[chosen, ..., None], rows)
+    show("correlation", labels[train][(new @ known.T).argmax(axis=1)])
 
 
 def _say(line: str) -> None:

@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: Arguments) -> None:
     from fastgabor.cli.streams import feature_stream
-    from fastgabor.experiments import methods
+    from fastgabor.experiments import methods, saved_models
     from fastgabor.experiments.comparison import result_format, write_results
     from fastgabor.experiments.evaluation import evaluate_set
     from fastgabor.experiments.labelled_images import labelled_images
@@ -68,13 +68,16 @@ def run(arguments: Arguments) -> None:
         plan = SplitPlan(
             arguments.splits, arguments.train, arguments.shots, arguments.part, arguments.seed
         )
-        methods.standard_methods(arguments.methods or [])
+        for name in arguments.methods or ():
+            methods.standard_method(name)
         if arguments.output is not None:
             result_format(arguments.output)
     outputs = [arguments.output, arguments.report]
     given = [arguments.images, arguments.test, arguments.model]
     check_outputs(outputs, given, overwrite=arguments.overwrite)
-    chosen = methods.chosen_methods(arguments.methods, None, methods.saved_methods(arguments.model))
+    chosen = methods.chosen_methods(
+        arguments.methods, None, saved_models.as_methods(arguments.model)
+    )
     reading = methods.reading_options(chosen, arguments.channel_axis, arguments.alpha)
     data = labelled_images(arguments.images, test=arguments.test, reading=reading)
     check_outputs(outputs, data.items, overwrite=arguments.overwrite)

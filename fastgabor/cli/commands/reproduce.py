@@ -28,10 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: Arguments) -> None:
     from fastgabor.cli.streams import feature_stream
-    from fastgabor.experiments.protocol import Setup
+    from fastgabor.experiments.papers.protocol import Setup
     from fastgabor.experiments.splits import MAX_SPLITS, check_seed
 
-    experiment = importlib.import_module(f"fastgabor.experiments.{arguments.experiment}")
+    experiment = importlib.import_module(f"fastgabor.experiments.papers.{arguments.experiment}")
     if not arguments.data:
         arguments.misuse(f"--data must name {experiment.DATA.expected}. {experiment.DATA.source}")
     if arguments.runs is not None and not 1 <= arguments.runs <= MAX_SPLITS:

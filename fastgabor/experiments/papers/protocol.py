@@ -7,9 +7,9 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from fastgabor.experiments.comparison import Comparison
-from fastgabor.experiments.datasets import DataSet
 from fastgabor.experiments.feature_cache import FeatureCache, Stream, cache_features
 from fastgabor.experiments.methods import Method
+from fastgabor.experiments.papers.datasets import DataSet
 from fastgabor.experiments.splits import Split
 from fastgabor.experiments.trials import compare
 

@@ -2,17 +2,28 @@
 
 import math
 from functools import partial
+from typing import Self
 
 import numpy as np
 from PIL import Image
+from sklearn.base import BaseEstimator, ClassifierMixin
 
-from fastgabor.experiments.baselines import ClusterMajority, nearest_neighbour, pca_neighbour
+from artmap_nb import NearestSubspaceMatcher
+from fastgabor.experiments.classifiers import nearest_neighbour, pca_neighbour
 from fastgabor.experiments.comparison import Comparison
-from fastgabor.experiments.confusion import Confusion
-from fastgabor.experiments.datasets import CATS_AND_DOGS
-from fastgabor.experiments.methods import Method, as_method, standard_methods
-from fastgabor.experiments.protocol import NOT_IN_PAPER, Setup
-from fastgabor.experiments.report import Block, Figure, Heading, PageOnly, Paragraph, Report, Table
+from fastgabor.experiments.confusion import confusion_matrix
+from fastgabor.experiments.methods import Method, as_method, standard_method
+from fastgabor.experiments.papers.datasets import CATS_AND_DOGS
+from fastgabor.experiments.papers.protocol import NOT_IN_PAPER, Setup
+from fastgabor.experiments.report import (
+    Document,
+    Element,
+    figure,
+    heading,
+    page_only,
+    paragraph,
+    table,
+)
 from fastgabor.experiments.splits import stratified_splits
 from fastgabor.experiments.summary import chance, mean_and_deviation, pictured_mistakes
 from fastgabor.experiments.trials import fit_progress
@@ -39,9 +50,9 @@ _PAPER = {  # Per cent correct, and McNemar's P(H0) against the full system.
 _SUBSPACES = {"EOR, ICA": "ica", "EOR, factor analysis": "factor"}
 
 
-def reproduce(setup: Setup) -> Report:
+def reproduce(setup: Setup) -> Document:
     """Run the experiment, and report our figures beside the paper's."""
-    result = run(setup)
+    result = _run(setup)
     runs, (trained, tested) = len(result.splits), map(len, result.splits[0])
     header = ["", "paper %", "ours %", "paper's p", "McNemar's p", "corrected p"]
     rows = [
@@ -49,46 +60,48 @@ def reproduce(setup: Setup) -> Report:
         for name, (share, paper_p) in _PAPER.items()
     ]
 
-    def further(names: list[str]) -> Table:
+    def further(names: list[str]) -> Element:
         titles = [title for title in header if "paper" not in title]
-        return Table(titles, [[name, *_cells(result, name)] for name in names])
+        return table(titles, [[name, *_cells(result, name)] for name in names])
 
-    blocks: list[Block] = [
-        Paragraph(
+    elements: list[Element] = [
+        paragraph(
             f"Each of {counted(runs, 'run')} (seed {setup.seed}) trains on {trained} images, half "
             f"of them cats, and tests on the other {tested}: {runs * tested:,} trials. The paper "
             "has 160 and 40, and 1,000 trials. "
             "EOR is the full system. ± is the deviation over the runs."
         ),
-        Heading("Table 1"),
-        Table(header, rows),
-        Paragraph(
+        heading("Table 1"),
+        table(header, rows),
+        paragraph(
             "Each p is against EOR. McNemar's test (exact, two-sided) is over all trials, as in "
             "the paper; but trials repeat the same images, so its p is too small. The corrected "
             "resampled t-test allows for that."
         ),
-        Heading("Other local subspaces"),
+        heading("Other local subspaces"),
         further(list(_SUBSPACES)),
     ]
-    blocks += [Heading("Beyond the paper"), further([NOT_IN_PAPER])]
+    elements += [heading("Beyond the paper"), further([NOT_IN_PAPER])]
     shares = {"cats and dogs": {name: result.accuracy(name) for name in result.predictions}}
     marks = {"cats and dogs": {name: share for name, (share, _) in _PAPER.items()}}
-    pictures: list[Block] = [
-        Heading("Every run"),
-        Figure(
+    pictures: list[Element] = [
+        heading("Every run"),
+        figure(
             partial(draw_dots, shares, marks),
             "Dots are runs, bars their means, diamonds the paper's.",
         ),
-        Heading("Queries and what EOR remembers"),
-        Figure(partial(_retrievals, result), "Test images of the first run, and their matches."),
-        Heading("Mistakes"),
-        Confusion(result, FULL),
+        heading("Queries and what EOR remembers"),
+        figure(partial(_retrievals, result), "Test images of the first run, and their matches."),
+        heading("Mistakes"),
+        confusion_matrix(result, FULL),
         pictured_mistakes(result, FULL, 18),
     ]
-    return Report("Draper, Baek and Boody (2002) on cats and dogs", [*blocks, PageOnly(pictures)])
+    return Document(
+        "Draper, Baek and Boody (2002) on cats and dogs", [*elements, page_only(*pictures)]
+    )
 
 
-def run(setup: Setup) -> Comparison:
+def _run(setup: Setup) -> Comparison:
     """Every method on the same splits."""
     methods, runs = _methods(), setup.runs or RUNS
     cache = setup.read(DATA, dict.fromkeys(("cat", "dog"), _FEWEST), methods.values())
@@ -97,6 +110,27 @@ def run(setup: Setup) -> Comparison:
     splits = stratified_splits(cache.labels, trained, runs, setup.seed)
     with fit_progress(runs * len(methods), setup.progress) as bar:
         return setup.compare(cache, methods, splits, bar)
+
+
+class ClusterMajority(ClassifierMixin, BaseEstimator):
+    """The commonest label in the nearest k-means cluster."""
+
+    def __init__(self, n_clusters: int, random_state: int | None = 0) -> None:
+        self.n_clusters = n_clusters
+        self.random_state = random_state
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        # The full system's own clusters, so that only the step after them differs.
+        self.matcher_ = NearestSubspaceMatcher(n_components=1, **self.get_params())
+        clusters = self.matcher_.fit(X[:, :1], routing=X).exemplar_clusters_
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        counts = np.zeros((clusters.max() + 1, len(self.classes_)), int)
+        np.add.at(counts, (clusters, labels), 1)
+        self.majorities_ = self.classes_[counts.argmax(axis=1)]
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.majorities_[self.matcher_.match(X[:, :1], routing=X).clusters]
 
 
 def _methods() -> dict[str, Method]:
@@ -114,7 +148,7 @@ def _methods() -> dict[str, Method]:
     methods = dict(zip(_PAPER, [as_method(full), *baselines], strict=True))
     for name, subspace in _SUBSPACES.items():
         methods[name] = as_method(ExpertRecognizer().set_params(subspace=subspace))
-    methods[NOT_IN_PAPER] = standard_methods("best")["best"]
+    methods[NOT_IN_PAPER] = standard_method("best")
     return methods
 
 

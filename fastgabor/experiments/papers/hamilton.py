@@ -8,12 +8,20 @@ from PIL import Image
 from sklearn.svm import SVC
 
 from artmap_nb import FuzzyARTMAP
-from fastgabor.experiments.baselines import linear_svm
+from fastgabor.experiments.classifiers import linear_svm
 from fastgabor.experiments.comparison import Comparison
-from fastgabor.experiments.datasets import BACKGROUND, CALTECH, CATEGORIES
-from fastgabor.experiments.methods import Method, as_method, standard_methods
-from fastgabor.experiments.protocol import NOT_IN_PAPER, Setup
-from fastgabor.experiments.report import Block, Figure, Heading, PageOnly, Paragraph, Report, Table
+from fastgabor.experiments.methods import Method, as_method, standard_method
+from fastgabor.experiments.papers.datasets import BACKGROUND, CALTECH, CATEGORIES
+from fastgabor.experiments.papers.protocol import NOT_IN_PAPER, Setup
+from fastgabor.experiments.report import (
+    Document,
+    Element,
+    figure,
+    heading,
+    page_only,
+    paragraph,
+    table,
+)
 from fastgabor.experiments.splits import Split, draw_splits
 from fastgabor.experiments.summary import mean_and_deviation, pictured_mistakes
 from fastgabor.experiments.trials import fit_progress
@@ -30,43 +38,43 @@ _PAPER_ARTMAP = ((88.9, 3.45), (85.9, 3.41), (90.9, 2.76))
 _PAPER_SVM = ((48.0, 5.01), (49.8, 4.64), (48.6, 3.66))
 
 
-def reproduce(setup: Setup) -> Report:
+def reproduce(setup: Setup) -> Document:
     """Run the experiment, and report our figures beside the paper's."""
-    results, runs = run(setup), setup.runs or RUNS
-    blocks: list[Block] = [
-        Paragraph(
+    results, runs = _run(setup), setup.runs or RUNS
+    elements: list[Element] = [
+        paragraph(
             f"Each of {counted(runs, 'run')} (seed {setup.seed}) trains on {POSITIVES} images of a "
             f"category and {NEGATIVES} backgrounds, and tests on {TESTED} others of each, so "
             "chance is 50 %. Figures are the mean accuracy in per cent ± its deviation over runs."
         ),
-        Heading("Table 2: Fuzzy ARTMAP"),
+        heading("Table 2: Fuzzy ARTMAP"),
         _table(results, _PAPER_ARTMAP, list(_artmaps())),
-        Paragraph(
+        paragraph(
             "The paper gives no setting of ARTMAP. Ours finds its vigilance by cross-validation on "
             "the training images. The untuned network has vigilance 0, Weber's choice rule and "
             "each component scaled on its own."
         ),
-        Heading("Table 3: support vector machine"),
+        heading("Table 3: support vector machine"),
         _table(results, _PAPER_SVM, list(_svms())),
-        Paragraph(
+        paragraph(
             "The paper calls its SVM linear and finds it at chance. The last row has LIBSVM's "
             "defaults instead, an RBF kernel with gamma 1/50, on the unscaled components."
         ),
     ]
-    blocks += [Heading("Beyond the paper"), _table(results, None, [NOT_IN_PAPER])]
-    pictures: list[Block] = [
-        Heading("Every run"),
-        Figure(partial(_chart, results), "Dots are runs, bars their means, diamonds the paper's."),
+    elements += [heading("Beyond the paper"), _table(results, None, [NOT_IN_PAPER])]
+    pictures: list[Element] = [
+        heading("Every run"),
+        figure(partial(_chart, results), "Dots are runs, bars their means, diamonds the paper's."),
     ]
     for category, result in results.items():
-        pictures += [Heading(f"Mistakes: {category}"), pictured_mistakes(result, VOTERS, 12)]
-    return Report("Hamilton (2013) on Caltech-101", [*blocks, PageOnly(pictures)])
+        pictures += [heading(f"Mistakes: {category}"), pictured_mistakes(result, VOTERS, 12)]
+    return Document("Hamilton (2013) on Caltech-101", [*elements, page_only(*pictures)])
 
 
-def run(setup: Setup) -> dict[str, Comparison]:
+def _run(setup: Setup) -> dict[str, Comparison]:
     """Every variant on the same splits, for each category."""
     methods, runs = _artmaps() | _svms(), setup.runs or RUNS
-    methods[NOT_IN_PAPER] = standard_methods("best")["best"]
+    methods[NOT_IN_PAPER] = standard_method("best")
     needs = dict.fromkeys(CATEGORIES.values(), POSITIVES + TESTED)
     cache = setup.read(DATA, needs | {BACKGROUND: NEGATIVES + TESTED}, methods.values())
     results = {}
@@ -113,7 +121,7 @@ def _table(
     results: Mapping[str, Comparison],
     paper: tuple[tuple[float, float], ...] | None,
     methods: list[str],
-) -> Table:
+) -> Element:
     rows = []
     if paper:
         overall = np.mean([mean for mean, _ in paper])
@@ -121,7 +129,7 @@ def _table(
     for name in methods:
         shares = [result.accuracy(name) for result in results.values()]
         rows.append([name, *map(mean_and_deviation, shares), f"{100 * np.mean(shares):.1f}"])
-    return Table(["", *results, "mean"], rows)
+    return table(["", *results, "mean"], rows)
 
 
 def _chart(results: Mapping[str, Comparison]) -> Image.Image:

@@ -10,12 +10,12 @@ from sklearn.pipeline import make_pipeline
 
 from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import thread_map
-from fastgabor.experiments.baselines import CommonScale, linear_svm
-from fastgabor.experiments.datasets import BACKGROUND, CALTECH, CATEGORIES
-from fastgabor.experiments.hamilton import NEGATIVES, POSITIVES, TESTED, category_splits
-from fastgabor.experiments.methods import Method, View, standard_methods
-from fastgabor.experiments.protocol import NOT_IN_PAPER, Setup
-from fastgabor.experiments.report import Block, Figure, Heading, Paragraph, Report, Table
+from fastgabor.experiments.classifiers import CommonScale, linear_svm
+from fastgabor.experiments.methods import Method, View, standard_method
+from fastgabor.experiments.papers.datasets import BACKGROUND, CALTECH, CATEGORIES
+from fastgabor.experiments.papers.hamilton import NEGATIVES, POSITIVES, TESTED, category_splits
+from fastgabor.experiments.papers.protocol import NOT_IN_PAPER, Setup
+from fastgabor.experiments.report import Document, Element, figure, heading, paragraph, table
 from fastgabor.experiments.trials import fit_progress
 from fastgabor.features.kinds import make_features
 from fastgabor.filters.bank import GaborBank
@@ -39,9 +39,9 @@ _KINDS = {UNPOOLED: "linear", "mean-pooled": "energy", "max-pooled": "c1"}
 _BANDS = "Bands are one standard error over the runs."
 
 
-def reproduce(setup: Setup) -> Report:
+def reproduce(setup: Setup) -> Document:
     """Run the three studies, and report them as tables and plots."""
-    scores, runs = run(setup), setup.runs or RUNS
+    scores, runs = _run(setup), setup.runs or RUNS
     by_examples, by_negatives = (_joined(scores, points) for points in _series())
     negatives = list(map(str, BACKGROUNDS))
     shares = ", ".join(f"{100 * count / (POSITIVES + count):.0f}" for count in BACKGROUNDS)
@@ -51,49 +51,47 @@ def reproduce(setup: Setup) -> Report:
         for pooling in _KINDS
     }
     examples = list(map(str, EXAMPLES))
-    blocks: list[Block] = [
-        Paragraph(
+    elements: list[Element] = [
+        paragraph(
             f"Figures are the mean accuracy in per cent over {', '.join(CATEGORIES)}, with "
             f"{counted(runs, 'run')} of each (seed {setup.seed}). Every column has the same "
             f"balanced test sets of {2 * TESTED} images. ARTMAP, the SVM and the network get the "
             "same 50 principal components."
         ),
-        Heading("1. The number of training examples"),
-        Paragraph(f"Each positive comes with {NEGATIVES // POSITIVES} negatives."),
+        heading("1. The number of training examples"),
+        paragraph(f"Each positive comes with {NEGATIVES // POSITIVES} negatives."),
         _table("positives", examples, by_examples),
         _curves(by_examples, examples, "positive examples", EXAMPLES),
-        Heading("2. The share of negatives"),
-        Paragraph(f"Beside {POSITIVES} positives, the negatives make up {shares} % of the images."),
+        heading("2. The share of negatives"),
+        paragraph(f"Beside {POSITIVES} positives, the negatives make up {shares} % of the images."),
         _table("negatives", negatives, by_negatives),
         _curves(by_negatives, negatives, "negative examples", BACKGROUNDS),
-        Heading("3. Pooled against unpooled features"),
-        Paragraph(
+        heading("3. Pooled against unpooled features"),
+        paragraph(
             f"{POSITIVES} positives and {NEGATIVES} negatives, and Hamilton's 64 filters "
             "throughout: his linear features, then the kinds energy and c1."
         ),
         _table("features", list(_KINDS), by_pooling),
-        Figure(partial(draw_dots, dots), "Dots are the runs of all categories, bars their means."),
+        figure(partial(draw_dots, dots), "Dots are the runs of all categories, bars their means."),
     ]
-    return Report("Hamilton's open questions on Caltech-101", blocks)
+    return Document("Hamilton's open questions on Caltech-101", elements)
 
 
-def run(setup: Setup) -> Scores:
+def _run(setup: Setup) -> Scores:
     """Accuracies for each kind of pooling and training size that the studies need."""
     runs = setup.runs or RUNS
     views = {name: make_features(kind, bank=GaborBank.hamilton()) for name, kind in _KINDS.items()}
     methods = {pooling: _classifiers(view) for pooling, view in views.items()}
-    methods[UNPOOLED][NOT_IN_PAPER] = standard_methods("best")["best"]
+    methods[UNPOOLED][NOT_IN_PAPER] = standard_method("best")
     points = [*itertools.chain(*_series()), *((pooling, _HAMILTONS) for pooling in _KINDS)]
     positives, negatives = np.max([size for _, size in points], axis=0) + TESTED
     needs = dict.fromkeys(CATEGORIES.values(), positives) | {BACKGROUND: negatives}
     every = [method for group in methods.values() for method in group.values()]
     cache = setup.read(DATA, needs, every, most=dict.fromkeys(CATEGORIES.values(), POOL))
 
-    def narrow(place: int) -> None:
-        cache.tables[place] = narrowed(cache.tables[place])
-
     with serial_libraries():
-        thread_map(narrow, [cache.views.index(view) for view in views.values()], setup.n_jobs)
+        tables = thread_map(narrowed, [cache.tables[view] for view in views.values()], setup.n_jobs)
+    cache.tables |= zip(views.values(), tables, strict=True)
     scores: Scores = {point: {} for point in points}
     fits = len(CATEGORIES) * runs * sum(len(methods[pooling]) for pooling, _ in scores)
     with fit_progress(fits, setup.progress) as bar:
@@ -109,14 +107,14 @@ def run(setup: Setup) -> Scores:
     return scores
 
 
-def narrowed(table: np.ndarray) -> np.ndarray:
-    """The rows, moved and turned into no more columns than there are rows. `table` is overwritten.
+def narrowed(rows: np.ndarray) -> np.ndarray:
+    """The rows, moved and turned into no more columns than there are rows. `rows` is overwritten.
 
     Every distance stays, so a PCA of any training set gives the same scores but for their signs,
     at a small part of the cost. Nothing of the test images leaks into it.
     """
-    table -= table.mean(axis=0)
-    squares, vectors = np.linalg.eigh((table @ table.T).astype(np.float64))
+    rows -= rows.mean(axis=0)
+    squares, vectors = np.linalg.eigh((rows @ rows.T).astype(np.float64))
     return (vectors * np.sqrt(np.maximum(squares, 0))).astype(np.float32)
 
 
@@ -145,16 +143,16 @@ def _joined(scores: Scores, points: list[tuple[str, Size]]) -> dict[str, np.ndar
     }
 
 
-def _table(title: str, columns: list[str], shares: Mapping[str, np.ndarray]) -> Table:
+def _table(title: str, columns: list[str], shares: Mapping[str, np.ndarray]) -> Element:
     means = {name: 100 * values.mean(axis=(0, 2)) for name, values in shares.items()}
-    return Table([title, *columns], [[name, *map("{:.1f}".format, means[name])] for name in means])
+    return table([title, *columns], [[name, *map("{:.1f}".format, means[name])] for name in means])
 
 
 def _curves(
     shares: Mapping[str, np.ndarray], ticks: list[str], label: str, counts: tuple[int, ...]
-) -> Figure:
+) -> Element:
     panels = {
         category: {name: values[place] for name, values in shares.items()}
         for place, category in enumerate(CATEGORIES)
     }
-    return Figure(partial(draw_curves, panels, ticks, label, np.log(counts).tolist()), _BANDS)
+    return figure(partial(draw_curves, panels, ticks, label, np.log(counts).tolist()), _BANDS)

@@ -1,0 +1,1 @@
+"""The experiments of Hamilton and of Draper, for `fastgabor reproduce`."""

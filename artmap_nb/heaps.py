@@ -11,13 +11,20 @@ def sink(keys: np.ndarray, items: np.ndarray, place: int, size: int) -> None:
     key, item = keys[place], items[place]
     while 2 * place + 1 < size:
         child = 2 * place + 1
-        if child + 1 < size and (keys[child + 1], items[child + 1]) > (keys[child], items[child]):
+        if child + 1 < size and _above(
+            keys[child + 1], items[child + 1], keys[child], items[child]
+        ):
             child += 1
-        if (key, item) > (keys[child], items[child]):
+        if _above(key, item, keys[child], items[child]):
             break
         keys[place], items[place] = keys[child], items[child]
         place = child
     keys[place], items[place] = key, item
+
+
+@inlined
+def _above(key: float, item: int, other_key: float, other: int) -> bool:
+    return (key > other_key) | ((key == other_key) & (item > other))
 
 
 @inlined

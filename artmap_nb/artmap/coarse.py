@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from artmap_nb.artmap.screen import WIDTH, broadcast
+from artmap_nb.artmap.screen import WIDTH, Categories, broadcast, scaled
 from artmap_nb.runtime.compiler import inlined
 from artmap_nb.runtime.vectors import Vector, emit_call, fma, load, splat, store
 
@@ -25,10 +25,9 @@ def levels(columns: int) -> float:
 
 
 @inlined
-def _level(value: float, column: int, scaling: np.ndarray, top: float) -> float:
-    """A value, scaled to [0, top]. Moving wild ones there only shortens distances."""
-    level = (value - scaling[0, column]) * scaling[2, column] * top
-    level = level if level > 0 else 0.0
+def _level(value: float, top: float) -> float:
+    """A scaled value, from 0 to `top`. Moving wild ones there only shortens distances."""
+    level = value * top if value > 0 else 0.0
     return level if level < top else top
 
 
@@ -38,26 +37,27 @@ def encode_pairs(samples: np.ndarray, scaling: np.ndarray, codes: np.ndarray) ->
     top = levels(samples.shape[1])
     for row in range(len(samples)):
         for column in range(samples.shape[1]):
-            level = _level(samples[row, column], column, scaling, top)
+            level = _level(scaled(samples[row, column], column, scaling), top)
             codes[row, column] = np.int32(np.ceil(level)) | (np.int32(top) - np.int32(level)) << 16
 
 
 @inlined
-def enter_pairs(
-    pairs: np.ndarray, category: int, lower: np.ndarray, upper: np.ndarray, scaling: np.ndarray
-) -> None:
-    """Write one box, whose corners are (columns,), and the sum of its halves.
+def enter_narrow(net: Categories, category: int) -> None:
+    """Write one narrow box into `screen`'s table, and into the pairs with the sum of its halves.
 
-    pairs: (tile, column and then the sums, lane), flat.
+    The pairs are (tile, column and then the sums, lane), flat.
     """
-    columns, lane, norm = len(lower), category % WIDTH, 0
-    start, top = (columns + 1) * (category - lane) + lane, levels(columns)
+    columns, lane, norm = net.lower.shape[1], category % WIDTH, 0
+    in_table, in_pairs = 2 * columns * (category - lane), (columns + 1) * (category - lane)
+    table, pairs, top = net.table[in_table + lane :], net.pairs[in_pairs + lane :], levels(columns)
     for column in range(columns):
-        low = np.int32(_level(lower[column], column, scaling, top))
-        high = np.int32(top - np.ceil(_level(upper[column], column, scaling, top)))
-        pairs[start + WIDTH * column] = low | high << 16
+        lower = scaled(net.lower[category, column], column, net.scaling)
+        upper = scaled(net.upper[category, column], column, net.scaling)
+        table[2 * WIDTH * column], table[2 * WIDTH * column + WIDTH] = lower, upper
+        low, high = np.int32(_level(lower, top)), np.int32(top - np.ceil(_level(upper, top)))
+        pairs[WIDTH * column] = low | high << 16
         norm += int(low + high)
-    pairs[start + WIDTH * columns] = norm
+    pairs[WIDTH * columns] = norm
 
 
 @inlined
@@ -65,18 +65,18 @@ def screen_pairs(
     codes: np.ndarray,
     pairs: np.ndarray,
     norms: np.ndarray,
-    count: int,
+    categories: tuple[int, int],
     columns: int,
     extents: np.ndarray,
 ) -> None:
-    """Bound the extents of `count` boxes for a block.
+    """Bound the extents of a range of categories for a block.
 
     codes: (BLOCK or more, columns). norms: (categories,).
     extents: (BLOCK or more, categories).
     """
     pitch, stride = codes.shape[1], extents.shape[1]
     step, whole = splat(np.float32(1 / levels(columns)), WIDTH), splat(np.float32(columns), WIDTH)
-    for tile in range(0, count, WIDTH):
+    for tile in range(categories[0] // WIDTH * WIDTH, categories[1], WIDTH):
         start = tile * (columns + 1)
         sum0 = sum1 = sum2 = sum3 = splat(np.int32(0), WIDTH)
         norm, size = load(pairs, start + WIDTH * columns, WIDTH), whole - load(norms, tile, WIDTH)

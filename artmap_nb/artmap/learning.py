@@ -7,7 +7,7 @@ import numpy as np
 
 from artmap_nb.artmap import coarse
 from artmap_nb.artmap.scaling import inside
-from artmap_nb.artmap.screen import BLOCK, NARROW, WorkSpace, encode, enter, screen_wide, slack
+from artmap_nb.artmap.screen import BLOCK, NARROW, WorkSpace, encode, enter_wide, screen_wide, slack
 from artmap_nb.artmap.search import (
     NONE,
     Categories,
@@ -22,11 +22,11 @@ from artmap_nb.heaps import pop, sink
 from artmap_nb.runtime.compiler import inlined, kernel
 
 _RESETS = 32  # After this many resets, sorting all categories is faster than searching again.
-_UNDECIDED = -2
+UNDECIDED = -2
 
 
 @functools.cache
-def training_kernel(narrow: bool) -> Callable[..., int]:
+def training_kernel(narrow: bool) -> Callable[..., tuple[int, int]]:
     """The kernel for narrow or for wide tables. Each compiles only its own way of screening."""
     step = coarse.BLOCK if narrow else BLOCK
 
@@ -38,52 +38,59 @@ def training_kernel(narrow: bool) -> Callable[..., int]:
         samples: np.ndarray,
         labels: np.ndarray,
         takers: np.ndarray,
+        start: int,
         space: WorkSpace,
-    ) -> int:
-        """Present the samples in order to `count` categories, and return their new number.
+    ) -> tuple[int, int]:
+        """Present the samples from `start` on to `count` categories, and note which `takers` win.
+
+        Returns the new number of categories, and the row at which it stopped. It stops early at a
+        sample whose search is long. The caller then puts the answer of `resonate_by_sorting` in
+        `takers`, which is otherwise UNDECIDED, and goes on from that row with the same `space`.
 
         `arrays` and `parameters` are `Categories` and a `Rule` as plain tuples, which pass faster.
-        samples: (rows, columns). labels: (rows,). takers: (rows,), for each sample's category.
+        samples: (rows, columns). labels, takers: (rows,).
         """
         net, rule, columns = Categories(*arrays), Rule(*parameters), samples.shape[1]
-        codes, extents, heap = space
+        codes, extents, lists = space
         error = 4 * slack(columns) + (columns / coarse.levels(columns) if narrow else 0.0)
-        prepare_search(rule, net.norms, (0, count), columns, extents)
-        for start in range(0, len(samples), step):
-            block = samples[start : start + step]
-            if narrow:
-                coarse.encode_pairs(block, net.scaling, codes)
-                coarse.screen_pairs(codes, net.pairs, net.norms, count, columns, extents)
-            else:
-                encode(block, net.scaling, codes)
-                screen_wide(codes, (0, len(block)), net.table, (0, count), extents)
-            for row in range(len(block)):
-                label = labels[start + row]
-                category = _resonate(net, count, rule, block, row, label, extents, heap, error)
-                if category == _UNDECIDED:
-                    category = _resonate_by_sorting(net, count, rule, block, row, label, heap)
-                if category == NONE:
-                    category, count, moved = count, count + 1, True
-                    _commit(net, category, block[row], label)
-                else:
-                    net.counts[category] += 1
-                    moved = not inside(block[row], net.lower[category], net.upper[category])
-                    if moved:
-                        _learn(net.lower[category], net.upper[category], block[row], rule.beta)
-                takers[start + row] = category
-                if not moved:
-                    continue
-                _derive(net, category)
-                changed = (category, category + 1)
-                prepare_search(rule, net.norms, changed, columns, extents)
+        changed = (0, count)  # The range of categories whose estimates are out of date.
+        for row in range(start, len(samples)):
+            prepare_search(rule, net.norms, changed, columns, extents)
+            place, sample = row % step, samples[row]
+            if not place:
+                changed = (0, count)
                 if narrow:
-                    for later in range(row + 1, len(block)):
-                        extent = measure(block, later, net.lower, net.upper, category, net.scaling)
-                        extents[later, category] = extent
+                    coarse.encode_pairs(samples[row : row + step], net.scaling, codes)
                 else:
-                    rest = ((row + 1) // 4 * 4, len(block))
-                    screen_wide(codes, rest, net.table, changed, extents)
-        return count
+                    encode(samples[row : row + step], net.scaling, codes)
+            if narrow:
+                coarse.screen_pairs(codes, net.pairs, net.norms, changed, columns, extents)
+            else:
+                rest = (place // 4 * 4, min(step, len(samples) - row + place))
+                screen_wide(codes, rest, net.table, changed, extents)
+            category = takers[row]
+            if category == UNDECIDED:
+                category = _resonate(
+                    net, count, rule, sample, labels[row], place, extents, lists, error
+                )
+            if category == UNDECIDED:
+                return count, row
+            if category == NONE:
+                category, count = count, count + 1
+                _commit(net, category, sample, labels[row])
+            else:
+                net.counts[category] += 1
+                if inside(sample, net.lower[category], net.upper[category]):
+                    takers[row], changed = category, (0, 0)
+                    continue
+                _learn(net.lower[category], net.upper[category], sample, rule.beta)
+            takers[row], changed = category, (category, category + 1)
+            _note_size(net, category)
+            if narrow:
+                coarse.enter_narrow(net, category)
+            else:
+                enter_wide(net, category)
+        return count, len(samples)
 
     return train
 
@@ -93,54 +100,57 @@ def _resonate(
     net: Categories,
     count: int,
     rule: Rule,
-    samples: np.ndarray,
-    row: int,
+    sample: np.ndarray,
     label: int,
+    row: int,
     extents: np.ndarray,
     lists: tuple[np.ndarray, np.ndarray],
     error: float,
 ) -> int:
-    """The category that takes the sample, NONE if it needs a new one, or _UNDECIDED."""
+    """The category that takes the sample, NONE if it needs a new one, or UNDECIDED."""
     vigilance, tried = rule.vigilance, (NONE, np.inf)
     for _ in range(_RESETS):
         category, choice, match = search(
-            net, count, rule, samples, row, extents, lists, error, vigilance, tried
+            net, count, rule, sample, row, extents, lists, error, vigilance, tried
         )
-        if category == NONE or choice <= uncommitted_choice(rule, samples.shape[1]):
+        if category == NONE or choice <= uncommitted_choice(rule, len(sample)):
             return NONE
         if net.labels[category] == label:
             return category
         vigilance = min(match + rule.epsilon, rule.ceiling)  # Match tracking.
         tried = (category, choice)
         extents[row, category] = np.inf  # Reset.
-    return _UNDECIDED
+    return UNDECIDED
 
 
-@inlined
-def _resonate_by_sorting(
-    net: Categories,
+@kernel
+def resonate_by_sorting(
+    arrays: tuple,
     count: int,
-    rule: Rule,
-    samples: np.ndarray,
-    row: int,
+    parameters: tuple,
+    sample: np.ndarray,
     label: int,
     heap: tuple[np.ndarray, np.ndarray],
 ) -> int:
-    """As `_resonate`, for the long searches that MT− makes among very many classes."""
+    """As `_resonate`, for the long searches that MT− makes among very many classes.
+
+    Few tables need it, so it is a kernel of its own, which the others never wait to compile.
+    """
+    net, rule = Categories(*arrays), Rule(*parameters)
     (choices, negated), vigilance, of_this_class = heap, rule.vigilance, 0
     for category in range(count):
         of_this_class += net.labels[category] == label
     if not of_this_class:
         return NONE
     for category in range(count - 1, -1, -1):
-        choices[category] = choice_and_match(net, rule, samples, row, category)[0]
+        choices[category] = choice_and_match(net, rule, sample, category)[0]
         negated[category] = -category  # So that the lowest index wins a tie.
         sink(choices, negated, category, count)
     for last in range(count - 1, -1, -1):
         pop(choices, negated, last)
         category = -negated[last]
-        choice, match = choice_and_match(net, rule, samples, row, category)
-        if choice <= uncommitted_choice(rule, samples.shape[1]):
+        choice, match = choice_and_match(net, rule, sample, category)
+        if choice <= uncommitted_choice(rule, len(sample)):
             break
         if match >= vigilance:
             if net.labels[category] == label:
@@ -167,17 +177,17 @@ def _learn(lower: np.ndarray, upper: np.ndarray, sample: np.ndarray, beta: float
 
 
 @inlined
-def _derive(net: Categories, category: int) -> None:
-    size = measure(net.lower, category, net.lower, net.upper, category, net.scaling)
+def _note_size(net: Categories, category: int) -> None:
+    size = measure(net, net.lower[category], category)
     net.sizes[category], net.norms[category] = size, max(net.lower.shape[1] - size, 0.0)
-    lower, upper = net.lower[category], net.upper[category]
-    enter(net.table, category, lower, upper, net.scaling)
-    if len(lower) <= NARROW:
-        coarse.enter_pairs(net.pairs, category, lower, upper, net.scaling)
 
 
 @kernel
 def refresh(net: Categories, count: int) -> None:
     """Derive the first `count` categories' sizes, norms and table entries from their boxes."""
     for category in range(count):
-        _derive(net, category)
+        _note_size(net, category)
+        if net.lower.shape[1] <= NARROW:
+            coarse.enter_narrow(net, category)
+        else:
+            enter_wide(net, category)

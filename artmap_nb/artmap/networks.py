@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artmap_nb.artmap.learning import refresh, training_kernel
+from artmap_nb.artmap.learning import UNDECIDED, refresh, resonate_by_sorting, training_kernel
 from artmap_nb.artmap.outliers import Outliers, move_to_outliers
 from artmap_nb.artmap.recall import recall_kernel, winners_of_few
 from artmap_nb.artmap.scaling import clip
-from artmap_nb.artmap.screen import BLOCK, NARROW, WIDTH, work_space
-from artmap_nb.artmap.search import Categories, Rule
+from artmap_nb.artmap.screen import BLOCK, NARROW, WIDTH, Categories, work_space
+from artmap_nb.artmap.search import Rule
 from artmap_nb.runtime.threads import thread_map
 from artmap_nb.runtime.vectors import aligned_empty, padded
 from artmap_nb.validation import as_kernel_input, not_finite
@@ -69,10 +69,8 @@ class BoxNetwork:
         picks = np.flatnonzero((below | above).any(axis=1))
         return Outliers(net.lower[picks], net.upper[picks], net.counts[picks])
 
-    def learn(
-        self, rule: Rule, samples: np.ndarray, labels: np.ndarray, takers: np.ndarray
-    ) -> None:
-        """Present the samples in order, and note in `takers` the category that takes each."""
+    def learn(self, rule: Rule, samples: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Present the samples in order, and return the category that takes each."""
         if (needed := self.count + len(samples)) > len(self.arrays.labels):
             larger = _allocate(max(needed, 2 * self.count), self.arrays.scaling)
             for old, new in zip(self.arrays[:4], larger, strict=False):
@@ -84,8 +82,17 @@ class BoxNetwork:
         samples = as_kernel_input(samples, np.float64)
         narrow = samples.shape[1] <= NARROW
         space = work_space(samples.shape, needed, np.int32 if narrow else np.float32)
-        train = training_kernel(narrow)
-        self.count = train(self.arrays[:], self.count, rule[:], samples, labels, takers, space)
+        train, arrays, parameters = training_kernel(narrow), self.arrays[:], rule[:]
+        takers, row = np.full(len(samples), UNDECIDED, np.int64), 0
+        while True:
+            self.count, row = train(
+                arrays, self.count, parameters, samples, labels, takers, row, space
+            )
+            if row == len(samples):
+                return takers
+            takers[row] = resonate_by_sorting(
+                arrays, self.count, parameters, samples[row], labels[row], space[2]
+            )
 
     def answer(
         self, rule: Rule, queries: np.ndarray, winners: np.ndarray, votes: np.ndarray, wild: bool
@@ -96,7 +103,8 @@ class BoxNetwork:
             winners_of_few(self.arrays, self.count, rule, queries, winners)
         else:
             space, recall = work_space(queries.shape, self.count), recall_kernel(columns <= NARROW)
-            recall(self.arrays[:], self.count, rule[:], queries, winners, votes, space)
+            sums = np.zeros(votes.shape[1])
+            recall(self.arrays[:], self.count, rule[:], queries, winners, votes, sums, space)
 
 
 def _allocate(capacity: int, scaling: np.ndarray) -> Categories:
@@ -145,9 +153,9 @@ def teach(
     def present(voter: int) -> None:
         order = orders[voter]
         picks = rows if order is None else order[rows]
-        samples = X[picks]
-        out = np.empty(len(samples), np.int64) if takers is None else takers[rows]
-        networks[voter].learn(rules[voter], samples, labels[picks], out)
+        taken = networks[voter].learn(rules[voter], X[picks], labels[picks])
+        if takers is not None:
+            takers[rows] = taken
 
     rows = slice(0, 0)
     while rows.stop < len(X):
@@ -179,7 +187,7 @@ def ask(
     def answer(start: int) -> np.ndarray:
         queries = as_kernel_input(X[start : start + step], np.float64)
         clipped = np.empty(queries.shape)
-        if not clip(queries, networks[0].arrays.scaling, clipped):
+        if not clip(queries, networks[0].arrays.scaling, clipped)[0]:
             raise not_finite(X)
         if wild := len(outliers.counts) > 0:
             move_to_outliers(queries, networks[0].arrays.scaling, outliers, clipped)

@@ -6,10 +6,18 @@ from collections.abc import Callable
 import numpy as np
 
 from artmap_nb.artmap.scaling import inside
-from artmap_nb.artmap.screen import BLOCK, WorkSpace, encode, screen_narrow, screen_wide, slack
+from artmap_nb.artmap.screen import (
+    BLOCK,
+    WIDTH,
+    Categories,
+    WorkSpace,
+    encode,
+    screen_narrow,
+    screen_wide,
+    slack,
+)
 from artmap_nb.artmap.search import (
     NONE,
-    Categories,
     Rule,
     choice,
     measure,
@@ -18,6 +26,7 @@ from artmap_nb.artmap.search import (
     uncommitted_choice,
 )
 from artmap_nb.runtime.compiler import inlined, kernel
+from artmap_nb.runtime.vectors import load, select, splat, store
 
 _RUN = 256  # Queries that `winners_of_few` takes at once.
 
@@ -34,106 +43,95 @@ def recall_kernel(narrow: bool) -> Callable[..., None]:
         queries: np.ndarray,
         winners: np.ndarray,
         votes: np.ndarray,
+        sums: np.ndarray,
         space: WorkSpace,
     ) -> None:
         """Find each query's winner and, unless `votes` has no columns, add one vote to its row.
 
         With a power of 0 the winner takes the whole vote. Queries lie within the range, or at a box
         outside it. queries: (queries, columns). winners: (queries,). votes: (queries, classes).
+        sums: (classes,) zeros to work in.
         """
         net, rule, columns = Categories(*arrays), Rule(*parameters), queries.shape[1]
         codes, extents, lists = space
         prepare_search(rule, net.norms, (0, count), columns, extents)
-        tallies = lists[0], np.empty(count), np.empty(votes.shape[1])
-        for start in range(0, len(queries), BLOCK):
-            block = queries[start : start + BLOCK]
-            encode(block, net.scaling, codes)
-            if narrow:
-                screen_narrow(codes, len(block), net.table, count, columns, extents)
+        for row in range(len(queries)):
+            place, query = row % BLOCK, queries[row]
+            if not place:
+                block = queries[row : row + BLOCK]
+                encode(block, net.scaling, codes)
+                if narrow:
+                    screen_narrow(codes, len(block), net.table, count, columns, extents)
+                else:
+                    screen_wide(codes, (0, len(block)), net.table, (0, count), extents)
+            error, untried = 4 * slack(columns), (NONE, np.inf)
+            winner, value, _ = search(
+                net, count, rule, query, place, extents, lists, error, 0.0, untried
+            )
+            if winner == NONE:  # Every box is too far from a wild query to have a choice.
+                winner = 0
+                for other in range(count):
+                    winner = other if extents[place, other] < extents[place, winner] else winner
+            winners[row] = winner
+            if not len(sums):
+                continue
+            if rule.power and value > uncommitted_choice(rule, columns):
+                _activate(net, count, rule, query, extents[place], value, lists[0])
+                _share_vote(lists[0], net.labels[:count], sums, votes[row])
             else:
-                screen_wide(codes, (0, len(block)), net.table, (0, count), extents)
-            _answer(net, rule, block, winners[start:], votes[start:], extents, lists, tallies)
+                votes[row, net.labels[winner]] += 1
 
     return recall
 
 
 @inlined
-def _answer(
+def _activate(
     net: Categories,
+    count: int,
     rule: Rule,
-    queries: np.ndarray,
-    winners: np.ndarray,
-    votes: np.ndarray,
+    query: np.ndarray,
     extents: np.ndarray,
-    lists: tuple[np.ndarray, np.ndarray],
-    tallies: tuple[np.ndarray, np.ndarray, np.ndarray],
+    top: float,
+    out: np.ndarray,
 ) -> None:
-    (rows, columns), count = queries.shape, len(lists[0])
-    for query in range(rows):
-        error, untried = 4 * slack(columns), (NONE, np.inf)
-        winner, value, _ = search(
-            net, count, rule, queries, query, extents, lists, error, 0.0, untried
-        )
-        if winner == NONE:  # Every box is too far from a wild query to have a choice.
-            winner = 0
-            for category in range(count):
-                winner = category if extents[query, category] < extents[query, winner] else winner
-        winners[query] = winner
-        if votes.shape[1] == 0:
-            continue
-        if rule.power and value > uncommitted_choice(rule, columns):
-            _spread(net, rule, queries, query, extents[query], value, tallies, votes)
-        else:
-            votes[query, net.labels[winner]] += 1
+    """Each category's 1 / (the largest possible choice − choice) ** power, over the winner's."""
+    columns = len(query)
+    perfect = 1.0 if rule.weber else float(columns)
+    for category in range(count):
+        out[category] = choice(rule, columns, np.float64(extents[category]), net.sizes[category])
+    # So close to the largest possible choice, an estimate's error would matter.
+    close = perfect * (1 - 50 * slack(columns) / columns)
+    if not inside(query, net.scaling[0], net.scaling[1]):
+        close = -np.inf  # A wild query's estimates are only bounds.
+    for category in range(count if top > close else 0):
+        if out[category] > close:
+            out[category] = choice(
+                rule, columns, measure(net, query, category), net.sizes[category]
+            )
+    one, zero = splat(1.0, WIDTH), splat(0.0, WIDTH)
+    gap, least = splat(perfect - top, WIDTH), splat(uncommitted_choice(rule, columns), WIDTH)
+    for tile in range(0, count, WIDTH):
+        values = load(out, tile, WIDTH)
+        ratios = select(values >= splat(top, WIDTH), one, gap / (splat(perfect, WIDTH) - values))
+        ratios, shares, power = select(values > least, ratios, zero), one, rule.power
+        while power:  # By squaring.
+            shares = shares * ratios if power & 1 else shares
+            ratios, power = ratios * ratios, power >> 1
+        store(out, tile, shares)
 
 
 @inlined
-def _spread(
-    net: Categories,
-    rule: Rule,
-    queries: np.ndarray,
-    query: int,
-    extents: np.ndarray,
-    top: float,
-    tallies: tuple[np.ndarray, np.ndarray, np.ndarray],
-    votes: np.ndarray,
+def _share_vote(
+    shares: np.ndarray, labels: np.ndarray, sums: np.ndarray, votes: np.ndarray
 ) -> None:
-    """Share a vote in proportion to 1 / (the largest possible choice − choice) ** power."""
-    (ratios, shares, sums), columns = tallies, queries.shape[1]
-    count, sizes = len(shares), net.sizes
-    least = uncommitted_choice(rule, columns)
-    perfect = 1.0 if rule.weber else float(columns)
-    for category in range(count):
-        ratios[category] = choice(rule, columns, extents[category], sizes[category])
-    # So close to the largest possible choice, an estimate's error would matter.
-    close = perfect * (1 - 50 * slack(columns) / columns)
-    if not inside(queries[query], net.scaling[0], net.scaling[1]):
-        close = -np.inf  # A wild query's estimates are only bounds.
-    if top > close:
-        for category in range(count):
-            if ratios[category] > close:
-                extent = measure(queries, query, net.lower, net.upper, category, net.scaling)
-                ratios[category] = choice(rule, columns, extent, sizes[category])
-    for category in range(count):
-        value = ratios[category]
-        ratio = 1.0 if value >= top else (perfect - top) / (perfect - value)
-        ratios[category] = ratio if value > least else 0.0
-        shares[category] = 1.0
-    power = rule.power
-    while power:  # By squaring, in loops that the compiler turns into vectors.
-        for category in range(count):
-            shares[category] *= ratios[category] if power & 1 else 1.0
-            ratios[category] *= ratios[category]
-        power >>= 1
+    """Add one vote, in proportion to each class's shares. `sums` are zeros before and after."""
     whole = 0.0
+    for category in range(len(labels)):
+        sums[labels[category]] += shares[category]
+        whole += shares[category]
     for label in range(len(sums)):
+        votes[label] += sums[label] / whole
         sums[label] = 0
-    for category in range(count):
-        sums[net.labels[category]] += shares[category]
-    for label in range(len(sums)):
-        whole += sums[label]
-    for label in range(len(sums)):
-        votes[query, label] += sums[label] / whole
 
 
 @kernel

@@ -16,10 +16,26 @@ _VALUES_AT_ONCE = 2**18
 
 def fixed_range(known: np.ndarray | None, X: np.ndarray, bounds: Bounds) -> np.ndarray:
     """A range, (low and high, columns), that holds both `known` and `bounds`."""
-    limits = _check_bounds(bounds, X)
-    if known is None:
-        return limits
-    return known if holds(known, limits) else range_of(known, start=limits)
+    limits = np.empty((2, X.shape[1]))
+    try:
+        limits[0], limits[1] = bounds
+    except (TypeError, ValueError):
+        limits[:] = np.nan
+    if known is not None and limits.tobytes() == known.tobytes():  # As for each row of a stream.
+        limits = known
+    elif not spans_are_finite(limits):
+        raise ValueError(
+            "bounds must be (low, high) with low ≤ high, each a finite number or one for each of "
+            f"the {X.shape[1]} columns, not {bounds!r}"
+        )
+    if not holds(limits, X):
+        range_of(X)  # It refuses NaN.
+        row, column = np.argwhere((limits[0] > X) | (limits[1] < X))[0]
+        raise ValueError(
+            f"X[{row}, {column}] = {X[row, column]} lies outside the bounds "
+            f"[{limits[0, column]}, {limits[1, column]}]. Widen them, or pass bounds=None."
+        )
+    return limits if known is None or known is limits else range_of(known, start=limits)
 
 
 def shared(limits: np.ndarray, common: bool) -> np.ndarray:
@@ -38,8 +54,8 @@ def each_part(X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
 def holds(limits: np.ndarray, X: np.ndarray) -> bool:
     """Whether all of X lies within the limits. NaN does not."""
     if X.size <= _VALUES_AT_ONCE:
-        return _holds(limits, as_kernel_input(X, np.float64))
-    return all(_holds(limits, part) for _, part in each_part(X))
+        return clip(as_kernel_input(X, np.float64), limits, np.empty(X.shape))[1]
+    return all(clip(part, limits, np.empty(part.shape))[1] for _, part in each_part(X))
 
 
 def range_of(
@@ -58,43 +74,11 @@ def range_of(
     return limits
 
 
-def _check_bounds(bounds: Bounds, X: np.ndarray) -> np.ndarray:
-    limits = np.empty((2, X.shape[1]))
-    try:
-        limits[0], limits[1] = bounds
-    except (TypeError, ValueError):
-        limits[:] = np.nan
-    if not spans_are_finite(limits):
-        raise ValueError(
-            "bounds must be (low, high) with low ≤ high, each a finite number or one for each of "
-            f"the {X.shape[1]} columns, not {bounds!r}"
-        )
-    if not holds(limits, X):
-        range_of(X)  # It refuses NaN.
-        row, column = np.argwhere((limits[0] > X) | (limits[1] < X))[0]
-        raise ValueError(
-            f"X[{row}, {column}] = {X[row, column]} lies outside the bounds "
-            f"[{limits[0, column]}, {limits[1, column]}]. Widen them, or pass bounds=None."
-        )
-    return limits
-
-
-@kernel
+@np.errstate(over="ignore", invalid="ignore")
 def spans_are_finite(limits: np.ndarray) -> bool:
     """Whether each high − low is finite and not negative. limits: (2, columns)."""
-    good = True
-    for column in range(limits.shape[1]):
-        good &= 0 <= limits[1, column] - limits[0, column] < np.inf
-    return good
-
-
-@kernel
-def _holds(limits: np.ndarray, samples: np.ndarray) -> bool:
-    """Whether the limits, (2, columns), hold the samples, (rows, columns)."""
-    good = True
-    for row in range(len(samples)):
-        good &= inside(samples[row], limits[0], limits[1])
-    return good
+    spans = limits[1] - limits[0]
+    return bool(spans.min() >= 0 and spans.max() < np.inf)
 
 
 @inlined
@@ -114,15 +98,16 @@ def scaling_for(limits: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def clip(queries: np.ndarray, scaling: np.ndarray, out: np.ndarray) -> bool:
-    """Move the queries to the nearest point of the range. Were they all finite?
+def clip(rows: np.ndarray, limits: np.ndarray, out: np.ndarray) -> tuple[bool, bool]:
+    """Move the rows to the nearest point of a range. Were they all finite, and all within it?
 
-    queries, out: (queries, columns). scaling: (3, columns).
+    rows, out: (rows, columns). limits: (low, high and perhaps more; columns).
     """
-    finite = True
-    for row in range(len(queries)):
-        for column in range(queries.shape[1]):
-            value = queries[row, column]
+    finite = within = True
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            value = rows[row, column]
+            out[row, column] = moved = min(max(value, limits[0, column]), limits[1, column])
             finite &= abs(value) < np.inf
-            out[row, column] = min(max(value, scaling[0, column]), scaling[1, column])
-    return finite
+            within &= moved == value
+    return finite, within

@@ -5,7 +5,7 @@ The *table* is a flat copy of the boxes, scaled to [0, 1]. Narrow data has a cat
 column). The *codes* are a block of samples, scaled alike.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,24 @@ NARROW = 128  # The most columns that count as narrow.
 STRIP = 512  # Columns of wide data screened at once, so that the codes stay in the L1 cache.
 
 WorkSpace = tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]
+
+
+class Categories(NamedTuple):
+    """One network's arrays, with room to grow.
+
+    lower, upper: (categories, columns). labels, counts, sizes, norms: (categories,).
+    scaling: (low, high and 1 / (high − low); columns).
+    """
+
+    lower: np.ndarray
+    upper: np.ndarray
+    labels: np.ndarray
+    counts: np.ndarray
+    sizes: np.ndarray
+    norms: np.ndarray  # |w|, in float32. NaN where unused, so that spare lanes never win.
+    table: np.ndarray
+    pairs: np.ndarray  # See `coarse`.
+    scaling: np.ndarray
 
 
 @inlined
@@ -35,50 +53,36 @@ def work_space(shape: tuple[int, ...], categories: int, dtype: type = np.float32
     rows, columns = shape
     codes: np.ndarray = np.zeros((min(BLOCK, rows + 3), padded(columns, WIDTH)), dtype)
     extents = np.empty((BLOCK + 2, padded(max(categories, 4 * WIDTH), WIDTH)), np.float32)
-    return codes, extents, (np.empty(categories), np.empty(categories, np.int64))
+    return codes, extents, (np.zeros(extents.shape[1]), np.empty(categories, np.int64))
 
 
 @inlined
 def encode(samples: np.ndarray, scaling: np.ndarray, codes: np.ndarray) -> None:
     """Scale a block to [0, 1]. `scaling` has the rows low, high and 1 / (high − low)."""
     for row in range(len(samples)):
-        _scale(samples[row], scaling, codes[row])
+        for column in range(samples.shape[1]):
+            codes[row, column] = scaled(samples[row, column], column, scaling)
 
 
 @inlined
-def _scale(sample: np.ndarray, scaling: np.ndarray, codes: np.ndarray) -> None:
-    for column in range(len(sample)):
-        codes[column] = _scaled(sample, column, scaling)
-
-
-@inlined
-def _scaled(sample: np.ndarray, column: int, scaling: np.ndarray) -> float:
+def scaled(value: float, column: int, scaling: np.ndarray) -> float:
     """One value. A wild one is moved in to where it is still beyond any box in the range."""
-    value, far = (sample[column] - scaling[0, column]) * scaling[2, column], len(sample) + 2.0
+    value, far = (value - scaling[0, column]) * scaling[2, column], scaling.shape[1] + 2.0
     value = value if value > -far else -far
     return value if value < far else far
 
 
 @inlined
-def enter(
-    table: np.ndarray, category: int, lower: np.ndarray, upper: np.ndarray, scaling: np.ndarray
-) -> None:
-    """Write one box into the table."""
-    columns = len(lower)
-    if columns > NARROW:
-        pitch = padded(columns, WIDTH)
-        box = table[2 * pitch * category : 2 * pitch * (category + 1)]
-        _scale(lower, scaling, box[:pitch])
-        _scale(upper, scaling, box[pitch:])
-        for column in range(columns, pitch):
-            box[column] = box[pitch + column] = 0
-        return
-    lane = category % WIDTH
-    start = 2 * columns * (category - lane) + lane
+def enter_wide(net: Categories, category: int) -> None:
+    """Write one wide box into the table."""
+    columns = net.lower.shape[1]
+    pitch = padded(columns, WIDTH)
+    lower, upper = net.table[2 * pitch * category :], net.table[(2 * category + 1) * pitch :]
     for column in range(columns):
-        at = start + 2 * WIDTH * column
-        table[at] = _scaled(lower, column, scaling)
-        table[at + WIDTH] = _scaled(upper, column, scaling)
+        lower[column] = scaled(net.lower[category, column], column, net.scaling)
+        upper[column] = scaled(net.upper[category, column], column, net.scaling)
+    for column in range(columns, pitch):
+        lower[column] = upper[column] = 0
 
 
 @inlined

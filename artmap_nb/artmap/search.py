@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artmap_nb.artmap.screen import BLOCK, WIDTH, slack
+from artmap_nb.artmap.screen import BLOCK, WIDTH, Categories, slack
 from artmap_nb.runtime.compiler import inlined
 from artmap_nb.runtime.vectors import (
     bits,
@@ -34,47 +34,19 @@ class Rule(NamedTuple):
     power: int
 
 
-class Categories(NamedTuple):
-    """One network's arrays, with room to grow.
-
-    lower, upper: (categories, columns). labels, counts, sizes, norms: (categories,).
-    scaling: (low, high and 1 / (high − low); columns).
-    """
-
-    lower: np.ndarray
-    upper: np.ndarray
-    labels: np.ndarray
-    counts: np.ndarray
-    sizes: np.ndarray
-    norms: np.ndarray  # |w|, in float32. NaN where unused, so that spare lanes never win.
-    table: np.ndarray  # See `screen`.
-    pairs: np.ndarray  # See `coarse`.
-    scaling: np.ndarray
-
-
 @inlined
-def measure(
-    samples: np.ndarray,
-    row: int,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    category: int,
-    scaling: np.ndarray,
-) -> float:
+def measure(net: Categories, sample: np.ndarray, category: int) -> float:
     """The extent of one box for one sample. The order of the sum is the same on any processor."""
-    columns = samples.shape[1]
-    whole = columns // 8 * 8
-    sums = splat(0.0, 8)
+    lower, upper, scales = net.lower[category], net.upper[category], net.scaling[2]
+    whole, sums = len(sample) // 8 * 8, splat(0.0, 8)
     for column in range(0, whole, 8):
-        value = load(samples, row * columns + column, 8)
-        at = category * columns + column
-        sides = max(load(upper, at, 8), value) - min(load(lower, at, 8), value)
-        sums += sides * load(scaling, 2 * columns + column, 8)
+        values = load(sample, column, 8)
+        sides = max(load(upper, column, 8), values) - min(load(lower, column, 8), values)
+        sums += sides * load(scales, column, 8)
     extent = total(sums)
-    for column in range(whole, columns):
-        last = samples[row, column]
-        side = max(upper[category, column], last) - min(lower[category, column], last)
-        extent += side * scaling[2, column]
+    for column in range(whole, len(sample)):
+        value = sample[column]
+        extent += (max(upper[column], value) - min(lower[column], value)) * scales[column]
     return extent
 
 
@@ -88,11 +60,10 @@ def choice(rule: Rule, columns: int, extent: float, size: float) -> float:
 
 @inlined
 def choice_and_match(
-    net: Categories, rule: Rule, samples: np.ndarray, row: int, category: int
+    net: Categories, rule: Rule, sample: np.ndarray, category: int
 ) -> tuple[float, float]:
     """T and |A ∧ w| / M, in float64."""
-    columns = samples.shape[1]
-    extent = measure(samples, row, net.lower, net.upper, category, net.scaling)
+    columns, extent = len(sample), measure(net, sample, category)
     # Only a wild row or box makes an extent above M, rounding apart. It passes no vigilance.
     match = max(columns - extent, 0.0) / columns if extent < columns * (1 + 1e-9) else -np.inf
     return choice(rule, columns, extent, net.sizes[category]), match
@@ -126,7 +97,7 @@ def search(
     net: Categories,
     count: int,
     rule: Rule,
-    samples: np.ndarray,
+    sample: np.ndarray,
     row: int,
     extents: np.ndarray,
     lists: tuple[np.ndarray, np.ndarray],
@@ -136,11 +107,11 @@ def search(
 ) -> tuple[int, float, float]:
     """The category with the highest choice whose match reaches `vigilance`: index, choice, match.
 
-    Only categories that rank after `previous`, an index and its choice, take part. `samples` is a
-    block, and `extents` has its estimates, which are seldom more than `error` too low.
+    Only categories that rank after `previous`, an index and its choice, take part. `extents[row]`
+    has the sample's estimates, which are seldom more than `error` too low.
     `lists` are floats and integers to work in, each (count or more,).
     """
-    columns, (ceilings, candidates) = samples.shape[1], lists
+    columns, (ceilings, candidates) = len(sample), lists
     best, best_choice, best_match = NONE, float(NONE), 0.0
     cutoff = _bound_choices(count, rule, columns, extents, row, vigilance)
     # Nearly always the winner is among the highest bounds. If not, look again, further down.
@@ -151,17 +122,23 @@ def search(
             _lead_with_the_smallest(net, rule, found, ceilings, candidates)
         for place in range(found):
             category = candidates[place]
-            if place and (ceilings[place], -category) < (best_choice, -best):
+            if place and not _ranks_before(ceilings[place], category, best_choice, best):
                 continue
-            value, match = choice_and_match(net, rule, samples, row, category)
-            waiting = (value < previous[1]) | ((value == previous[1]) & (category > previous[0]))
-            better = (value > best_choice) | ((value == best_choice) & (category < best))
+            value, match = choice_and_match(net, rule, sample, category)
+            waiting = _ranks_before(previous[1], previous[0], value, category)
+            better = _ranks_before(value, category, best_choice, best)
             if waiting & better & (match >= vigilance):
                 best, best_choice, best_match = category, value, match
         if best_choice >= cutoff:
             break
         cutoff = best_choice
     return best, best_choice, best_match
+
+
+@inlined
+def _ranks_before(value: float, category: int, other_value: float, other: int) -> bool:
+    """The higher choice comes first, and of equal ones the older category."""
+    return (value > other_value) | ((value == other_value) & (category < other))
 
 
 @inlined

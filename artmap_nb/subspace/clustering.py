@@ -8,8 +8,10 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import thread_map
+from artmap_nb.runtime.vectors import padded
 from artmap_nb.subspace.rows import add_rows, as_rows, steps
 from artmap_nb.subspace.tiles import tile_sums
+from artmap_nb.tiles import store_rows
 from artmap_nb.validation import not_finite
 
 _ITERATIONS = 300
@@ -57,11 +59,11 @@ def _first_centres(
     """
 
     def squares_to(picks: list[int] | np.ndarray) -> np.ndarray:
-        points, out = rows[picks], np.empty((len(rows), len(picks)), rows.dtype)
-        thread_map(lambda at: squared_distances(rows[at], points, out[at]), steps(rows), n_jobs)
-        if not np.isfinite(out).all():
+        points = rows[picks]
+        parts = thread_map(lambda at: _squared_distances(rows[at], points), steps(rows), n_jobs)
+        if not np.isfinite(squares := np.concatenate(parts, dtype=np.float64)).all():
             raise FloatingPointError
-        return out.astype(np.float64)
+        return squares
 
     generator = np.random.RandomState(seed)
     chosen = [int(generator.random_sample() * len(rows))]
@@ -91,21 +93,25 @@ def route(
     view: np.ndarray, at: slice, centres: np.ndarray, name: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """`route_all`, for one run of rows."""
-    rows = as_rows(view[at], centres.dtype)
-    squared_distances(rows, centres, squares := np.empty((len(rows), len(centres)), rows.dtype))
+    squares = _squared_distances(as_rows(view[at], centres.dtype), centres)
     least = squares.min(axis=1).astype(np.float64)
     if not least.max() < np.inf:
         raise not_finite(view, name)
     return squares.argmin(axis=1), least
 
 
+def _squared_distances(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(rows, points). Both tables have the same columns."""
+    out = np.empty((len(rows), padded(len(points), 4)), rows.dtype)
+    _fill_distances(rows, points, out)
+    return out[:, : len(points)]
+
+
 @kernel
-def squared_distances(rows: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out`, (rows, points). Both have the same columns."""
+def _fill_distances(rows: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
     for row in range(0, len(rows), 2):
         pair = (row, min(row + 1, len(rows) - 1))
         for first in range(0, len(points), 4):
-            tile = tile_sums(rows, pair, None, points, first, (0, rows.shape[1]))
-            for side in range(2):
-                for place in range(4):
-                    out[pair[side], min(first + place, len(points) - 1)] = tile[side][place]
+            store_rows(
+                out, pair, first, tile_sums(rows, pair, None, points, first, (0, rows.shape[1]))
+            )

@@ -85,7 +85,8 @@ def look_up(
             found, _ = route(routing, rows, index.centres, "X" if routing is X else "routing")
         clusters[rows] = found
         codes = encode(X, rows, found, index.means, index.components)
-        nearest.nearest(codes, found, index.tiles, exemplars[rows], distances[rows])
+        space = np.empty(nearest.QUAD, codes.dtype)
+        nearest.nearest(codes, found, index.tiles, exemplars[rows], distances[rows], space)
 
     search_work = index.tiles[0].size // len(index.means) + 2000 * k
     if index.centres is None:

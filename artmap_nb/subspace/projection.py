@@ -7,8 +7,10 @@ import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import thread_map
+from artmap_nb.runtime.vectors import converted
 from artmap_nb.subspace.rows import as_rows, steps
 from artmap_nb.subspace.tiles import tile_sums
+from artmap_nb.tiles import load_rows, store_rows
 from artmap_nb.validation import not_finite
 
 _BLOCK = 4096  # Columns. This much of all the axes stays in the cache while the rows pass.
@@ -34,7 +36,6 @@ def project(
     return codes
 
 
-@kernel
 def project_rows(
     rows: np.ndarray,
     picks: np.ndarray,
@@ -49,18 +50,29 @@ def project_rows(
     scales: (axes,). codes: (rows, axes).
     """
     sums = np.zeros((len(picks) + 1, len(axes) + 3))  # With room for the last tile's spare sums.
+    return _project(rows, picks, mean, axes, scales, sums, codes)
+
+
+@kernel
+def _project(
+    rows: np.ndarray,
+    picks: np.ndarray,
+    mean: np.ndarray,
+    axes: np.ndarray,
+    scales: np.ndarray,
+    sums: np.ndarray,
+    codes: np.ndarray,
+) -> bool:
     for start in range(0, len(mean), _BLOCK):
         columns = (start, min(start + _BLOCK, len(mean)))
         for place in range(0, len(picks), 2):
-            pair = (picks[place], picks[min(place + 1, len(picks) - 1)])
+            pair, places = (picks[place], picks[min(place + 1, len(picks) - 1)]), (place, place + 1)
             for first in range(0, len(axes), 4):
-                tile = tile_sums(rows, pair, mean, axes, first, columns)
-                for side in range(2):
-                    for axis in range(4):
-                        sums[place + side, first + axis] += tile[side][axis]
+                tile = converted(tile_sums(rows, pair, mean, axes, first, columns), 0.0)
+                store_rows(sums, places, first, load_rows(sums, places, first, 4) + tile)
     finite = True
-    for place, row in enumerate(picks):
+    for place in range(len(picks)):
         for axis in range(len(axes)):
-            codes[row, axis] = sums[place, axis] * scales[axis]
-            finite &= codes[row, axis] * codes[row, axis] < np.inf
+            codes[picks[place], axis] = code = codes.dtype.type(sums[place, axis] * scales[axis])
+            finite &= code * code < np.inf
     return finite

@@ -92,7 +92,9 @@ class GaussianRidge(ClassifierMixin, BaseEstimator):
         if len(centres) == len(rows):
             solution = ridge.solve_exactly(kernel, targets, self.penalty_)
         else:
-            solution = ridge.solve_with_centres(kernel, centres, targets, self.penalty_)
+            solution = ridge.solve_with_centres(
+                kernel[centres], kernel.__getitem__, centres, targets, self.penalty_
+            )
         self.coef_ = solution.coefficients * ridge.LeaveOneOutLoss(labels, counts).gains
         return self
 

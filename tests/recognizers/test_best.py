@@ -53,7 +53,8 @@ def test_exact_answers_for_examples_left_out():
 def test_nystroem_answers_for_examples_left_out(monkeypatch, noise):
     monkeypatch.setattr(ridge, "_CHUNK", 7)
     (kernel, targets), centres = small_problem(), np.array([0, 3, 6, 7, 8, 13, 14, 22])
-    found = ridge.solve_with_centres(kernel[:, centres], centres, targets, noise)
+    tall = kernel[:, centres]
+    found = ridge.solve_with_centres(tall[centres], tall.__getitem__, centres, targets, noise)
     kernel += ridge.OFFSET
 
     def solve(examples, centres):

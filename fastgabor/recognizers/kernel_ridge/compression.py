@@ -11,8 +11,8 @@ from scipy import linalg, sparse
 
 from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.features.signature import BLOCKS, Block, mirroring
-from fastgabor.recognizers.kernel_ridge.layout import COLUMNS, SIGNATURE, Layout
-from fastgabor.recognizers.kernel_ridge.products import Signatures
+from fastgabor.recognizers.kernel_ridge.layout import COLUMNS, OWNERS, SIGNATURE, RegionLayout
+from fastgabor.recognizers.kernel_ridge.products import CodedRows
 
 STEP = 32  # A code's length is a multiple of this, which suits the widest vectors.
 _LONGEST = 512
@@ -35,7 +35,7 @@ class Compression:
             np.where((own * (_mirror(block) @ own)).sum(axis=0) < 0, -1, 1)
             for block, own in zip(BLOCKS, axes, strict=True)
         ]
-        self.layout = Layout.of_codes(signs)
+        self.layout = RegionLayout.of_codes(signs)
 
     @classmethod
     def fitted(cls, sample: np.ndarray, importances: np.ndarray, size: int) -> Self:
@@ -65,9 +65,9 @@ class Compression:
         ]
         return cls(mean, axes, np.maximum(np.array(peaks, float) / _AXIS_LENGTH / 127, 1))
 
-    def codes(self, rows: np.ndarray, n_jobs: int | None) -> Signatures:
+    def codes(self, rows: np.ndarray, n_jobs: int | None) -> CodedRows:
         """The codes of int8 descriptions, with the squared lengths of their whole regions."""
-        codes = np.empty((len(rows), self.layout.stops[-1]), np.int8)
+        codes = np.empty((len(rows), len(self.layout.order)), np.int8)
 
         def fill(some: slice) -> None:
             parts = (
@@ -78,9 +78,9 @@ class Compression:
             codes[some] = np.rint(joined).clip(-127, 127)
 
         thread_map(fill, runs(len(rows), _ROWS), n_jobs)
-        whole = SIGNATURE.squared_lengths(rows, self.mean) / self.steps[Layout.OWNERS] ** 2
+        whole = SIGNATURE.squared_lengths(rows, self.mean) / self.steps[OWNERS] ** 2
         norms = np.maximum(self.layout.squared_lengths(codes), whole.astype(np.int32))
-        return Signatures(codes, norms, np.arange(len(rows), dtype=np.int64))
+        return CodedRows.whole(codes, norms)
 
 
 def _centred(rows: np.ndarray, mean: np.ndarray, block: Block) -> np.ndarray:

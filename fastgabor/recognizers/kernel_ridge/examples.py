@@ -36,22 +36,20 @@ class TrainingImages(NamedTuple):
         pairs = zip(self.names, self.numbers.tolist(), strict=True)
         return np.array([name or name_of(None, first + number) for name, number in pairs], object)
 
-    def distinct(self) -> Self:
-        """Each image once: where it first came, but with the label and weight that it last had."""
-        count = len(self.rows)
-        firsts = first_copies(self.rows, self.rows)
-        if len(kept := np.flatnonzero(firsts == np.arange(count))) == count:
-            return self
+    def merged(self) -> tuple[Self, np.ndarray]:
+        """The images with their last copies' labels and weights, and a mask of the first copies."""
+        count, firsts = len(self.rows), first_copies(self.rows, self.rows)
         lasts = np.arange(count)
         np.maximum.at(lasts, firsts, np.arange(count))
-        for place in np.flatnonzero(self.labels != self.labels[lasts[firsts]])[:1]:
-            last = lasts[firsts[place]]
-            names = (self.names[at] or name_of(None, self.numbers[at]) for at in (place, last))
+        lasts = lasts[firsts]
+        for place in np.flatnonzero(self.labels != self.labels[lasts])[:1]:
+            names = (
+                self.names[at] or name_of(None, self.numbers[at]) for at in (place, lasts[place])
+            )
             message = "{} and {} look the same but have different labels; the later one counts"
             warnings.warn(message.format(*names), stacklevel=1)
-        return self.take(kept)._replace(
-            labels=self.labels[lasts[kept]], weights=self.weights[lasts[kept]]
-        )
+        merged = self._replace(labels=self.labels[lasts], weights=self.weights[lasts])
+        return merged, firsts == np.arange(count)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +71,16 @@ class Examples:
         columns = labels.astype(np.int64), given.weights, given.named(0)
         numbered = max(numbered, int(given.numbers[-1]) + 1)
         return cls(GrowingArray(given.rows), classes, *columns, numbered)
+
+    @classmethod
+    def distinct(cls, given: TrainingImages, numbered: int = 0) -> Self:
+        """Each image once, where it first came, unless it has no weight."""
+        given, firsts = given.merged()
+        kept = np.flatnonzero(firsts & (given.weights > 0))
+        examples = cls.of(given._replace(rows=given.rows[:, :0]).take(kept), numbered)
+        # The rows are copied just once, and with room, so that the next example does not move them.
+        rows = GrowingArray.with_room([given.rows[at : at + 1] for at in kept])
+        return dataclasses.replace(examples, rows=rows)
 
     def __len__(self) -> int:
         return len(self.labels)

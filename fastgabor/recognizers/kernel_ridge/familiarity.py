@@ -33,8 +33,7 @@ _BELOW_ALL_SCORES = -1e5
 _TIE_BREAK = 1e-8  # In ranks.
 
 _POOLED = [block for block in BLOCKS if block.name.endswith(("whole", "turned"))]
-_STARTS = np.array([block.start for block in _POOLED], np.int64)
-_STOPS = np.array([block.columns.stop for block in _POOLED], np.int64)
+_RUNS = np.array([(block.start, block.columns.stop) for block in _POOLED], np.int64)
 _ROUNDING = 0.2  # The squared distance a column that rounding to bytes can cause.
 
 
@@ -94,10 +93,9 @@ class FamiliarityScorer:
 
         sizes = self._counts[labels]
         sums = np.zeros((len(self._counts), COLUMNS), np.float32)
-        _add_by_class(rows, centres, labels, _STARTS, _STOPS, sums)
-        self._centroids = np.rint(sums * (1 / self._counts[:, None]).astype(np.float32)).astype(
-            np.int8
-        )
+        _add_by_class(rows, centres, labels, _RUNS, sums)
+        sums *= (1 / self._counts[:, None]).astype(np.float32)
+        self._centroids = np.rint(sums).astype(np.int8)
         gaps = self._gaps(rows, centres, labels, sizes / np.maximum(sizes - 1, 1))
         self._has_gaps = sizes.max() > 1  # A class's only example is its centroid.
         self._usual_gaps = _ClassSpread(gaps, members * (sizes > 1))
@@ -136,8 +134,8 @@ class FamiliarityScorer:
         self, rows: np.ndarray, chosen: np.ndarray, classes: np.ndarray, factors: np.ndarray
     ) -> np.ndarray:
         """(image, block) logs of squared distances to centroids; `factors` undo their sampling."""
-        squares = products.region_distances(rows, chosen, self._centroids, classes, _STARTS, _STOPS)
-        return np.log(squares * factors[:, None] / (_STOPS - _STARTS) + _ROUNDING)
+        squares = products.region_distances(rows, chosen, self._centroids, classes, _RUNS)
+        return np.log(squares * factors[:, None] / np.ptp(_RUNS, axis=1) + _ROUNDING)
 
     def _strangeness(self, logs: np.ndarray, gaps: np.ndarray, classes: np.ndarray) -> np.ndarray:
         excess = self._variances.excess(logs[:, None], classes)
@@ -161,17 +159,12 @@ def least_score(p_value: float, ranked: np.ndarray) -> float:
 
 @kernel
 def _add_by_class(
-    rows: np.ndarray,
-    chosen: np.ndarray,
-    labels: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    sums: np.ndarray,
+    rows: np.ndarray, chosen: np.ndarray, labels: np.ndarray, runs: np.ndarray, sums: np.ndarray
 ) -> None:
     """Add each image's values in these runs of columns to its class's row of `sums`."""
     for place in range(len(labels)):
-        for run in range(len(starts)):
-            row = rows[chosen[place], starts[run] : stops[run]]
-            target = sums[labels[place], starts[run] :]
+        for run in range(len(runs)):
+            row = rows[chosen[place], runs[run, 0] : runs[run, 1]]
+            target = sums[labels[place], runs[run, 0] :]
             for column in range(len(row)):
                 target[column] += row[column]

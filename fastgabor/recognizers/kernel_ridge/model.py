@@ -19,7 +19,7 @@ from fastgabor.recognizers.kernel_ridge.familiarity import FamiliarityScorer, p_
 from fastgabor.recognizers.kernel_ridge.growing_array import GrowingArray
 from fastgabor.recognizers.kernel_ridge.near_copies import joined_groups, near_copies
 from fastgabor.recognizers.kernel_ridge.posterior import Posterior, weighted_sums
-from fastgabor.recognizers.kernel_ridge.products import Signatures
+from fastgabor.recognizers.kernel_ridge.products import CodedRows
 from fastgabor.recognizers.kernel_ridge.sampling import spread_over_classes
 from fastgabor.recognizers.kernel_ridge.similarity import Similarity, extra_values
 from fastgabor.recognizers.kernel_ridge.weighting import choose_similarity
@@ -69,7 +69,7 @@ class RidgeModel:
 
     def __post_init__(self) -> None:
         rows, labels = self.examples.rows.values, self.examples.labels
-        self._centres = Signatures(self.codes.values, self.norms.values, self.centres)
+        self._centres = CodedRows(self.codes.values, self.norms.values, self.centres)
         self.gains = self.sharpness * ridge.class_gains(ridge.class_sizes(labels, self.weights))
         self._intercepts = self.biases + ridge.class_priors(labels, self.weights)
         self.scorer = FamiliarityScorer(
@@ -91,12 +91,6 @@ class RidgeModel:
         return means, variances + self.penalty
 
     @classmethod
-    def fitted(cls, given: TrainingImages, n_jobs: int | None, numbered: int = 0) -> Self:
-        """What is learnt from these images alone. For `numbered`, see `Examples`."""
-        given = given.distinct()
-        return cls.solved(Examples.of(given.take(np.flatnonzero(given.weights)), numbered), n_jobs)
-
-    @classmethod
     @serial_libraries()
     def solved(
         cls,
@@ -116,12 +110,11 @@ class RidgeModel:
             count = len(rows) if len(rows) <= _EXACT else max(_CENTRES, len(examples.classes))
             centres = spread_over_classes(labels, count)
         coded = similarity.coded(rows, n_jobs)
-        own, targets = similarity.own(coded), ridge.indicators(labels)
         copies = list(near_copies(coded.take(centres), labels[centres], similarity, n_jobs))
-        noise = ridge.noise_of(penalty, weights)
-        solution = _regression(similarity, coded, centres, targets, noise, n_jobs)
-        posterior, left_out = Posterior.of(solution, targets[centres], copies), solution.left_out
-        del solution  # Its square matrix is the largest array here.
+        targets, noise = ridge.indicators(labels), ridge.noise_of(penalty, weights)
+        posterior, left_out = _regression(
+            similarity, coded, centres, copies, targets, noise, n_jobs
+        )
 
         sample = spread_over_classes(labels[centres], _CALIBRATION)
         sizes = ridge.class_sizes(labels, weights)
@@ -130,10 +123,8 @@ class RidgeModel:
         oddities = None
         if (values := extra_values(rows)[centres]).size:
             oddities = left_out_oddities(values, joined_groups(copies, len(centres)))
-        # With room for more rows, adding the next example does not copy all these.
-        examples = dataclasses.replace(examples, rows=GrowingArray.with_room([rows]))
         codes = GrowingArray.with_room([coded.rows]) if similarity.compression else examples.rows
-        compared = similarity, codes, GrowingArray(coded.norms), own
+        compared = similarity, codes, GrowingArray(coded.norms), similarity.own(coded)
         return cls(
             examples, weights, *compared, penalty, centres, posterior, sharpness, biases, oddities
         )
@@ -143,7 +134,8 @@ class RidgeModel:
 
         A known image with the same label keeps its weight, unless the caller has `weighted` it.
         """
-        given, old = given.distinct(), self.examples
+        (given, firsts), old = given.merged(), self.examples
+        given = given.take(np.flatnonzero(firsts))
         places = first_copies(given.rows, old.rows.values)
         if not weighted:
             same = (places >= 0) & (old.classes[old.labels[places]] == given.labels)
@@ -168,7 +160,7 @@ class RidgeModel:
             or not np.isin(moved, self.centres).all()
             or any(map(self.posterior.has_copies, self.centres.searchsorted(moved)))
         ):
-            return self.fitted(examples.as_images(), n_jobs, examples.numbered)
+            return self.solved(Examples.distinct(examples.as_images(), examples.numbered), n_jobs)
         posterior = self.posterior.widened(columns, len(sizes))
         for centre, example in zip(self.centres.searchsorted(moved), moved, strict=True):
             posterior = posterior.relabelled(centre, before[example], examples.labels[example])
@@ -190,7 +182,7 @@ class RidgeModel:
         codes = self.codes.plus(new.rows) if self.similarity.compression else examples.rows
         norms, centres = self.norms.plus(new.norms), np.concatenate([self.centres, added])
         kernel = self.similarity.between(
-            new, Signatures(codes.values, norms.values, centres), n_jobs
+            new, CodedRows(codes.values, norms.values, centres), n_jobs
         )
         own = kernel.diagonal(len(self.centres)).copy()
         np.fill_diagonal(kernel[:, len(self.centres) :], own + self.similarity.lost_variance(new))
@@ -223,7 +215,7 @@ class RidgeModel:
         if not gone.any():
             return self
         kept = self.examples.as_images().take(np.flatnonzero(~gone))
-        return self.fitted(kept, n_jobs, self.examples.numbered)
+        return self.solved(Examples.distinct(kept, self.examples.numbered), n_jobs)
 
     def answer(self, rows: np.ndarray, n_jobs: int | None) -> Answers:
         """The class, the probabilities and the familiarity of each int8 description."""
@@ -280,22 +272,23 @@ def _compressed_if_large(similarity: Similarity, examples: Examples) -> Similari
 
 def _regression(
     similarity: Similarity,
-    coded: Signatures,
+    coded: CodedRows,
     centres: np.ndarray,
+    copies: list[np.ndarray],
     targets: np.ndarray,
     noise: np.ndarray,
     n_jobs: int | None,
-) -> ridge.Solution:
-    """The solution for all the coded examples, with the whitening of the centres."""
-    kernel, in_place = similarity.among(coded.take(centres), n_jobs), bool(similarity.compression)
-    np.fill_diagonal(kernel, kernel.diagonal() + similarity.lost_variance(coded.take(centres)))
-    if len(centres) == len(targets):
-        return ridge.solve_exactly(kernel, targets, noise, in_place)
-    others = np.delete(np.arange(len(targets)), centres)
-    tall = np.empty((len(targets), len(centres)), np.float32)
-    tall[centres], tall[others] = (
-        kernel,
-        similarity.between(coded.take(others), coded.take(centres), n_jobs),
-    )
-    solution = ridge.solve_with_centres(tall, centres, targets, noise)
-    return solution._replace(whitening=ridge.whitening_of(kernel, noise[centres], in_place))
+) -> tuple[Posterior, np.ndarray]:
+    """What is learnt from all the coded examples, and the answer for each centre left out alone."""
+    columns, of_all = coded.take(centres), None
+    kernel = similarity.among(columns, n_jobs)
+    np.fill_diagonal(kernel, kernel.diagonal() + similarity.lost_variance(columns))
+
+    def against_centres(examples: np.ndarray) -> np.ndarray:
+        return similarity.between(coded.take(examples), columns, n_jobs)
+
+    if len(centres) < len(targets):
+        of_all = ridge.solve_with_centres(kernel, against_centres, centres, targets, noise)
+    in_place = bool(similarity.compression)
+    exact = ridge.solve_exactly(kernel, targets[centres], noise[centres], in_place)
+    return Posterior.of(exact, targets[centres], copies, of_all), (of_all or exact).left_out

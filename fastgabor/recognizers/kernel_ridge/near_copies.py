@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from artmap_nb.runtime.threads import runs
-from fastgabor.recognizers.kernel_ridge.products import Signatures
+from fastgabor.recognizers.kernel_ridge.products import CodedRows
 from fastgabor.recognizers.kernel_ridge.similarity import Similarity
 
 _GAP = 0.65  # Copies are nearer than this share of the distance to the next example.
@@ -20,7 +20,7 @@ _LEAST_GROUPS = 3  # A group that is more than a third of its class is a variety
 
 
 def near_copies(
-    examples: Signatures, labels: np.ndarray, similarity: Similarity, n_jobs: int | None
+    examples: CodedRows, labels: np.ndarray, similarity: Similarity, n_jobs: int | None
 ) -> Iterator[np.ndarray]:
     """For each example that has copies in its class: its index, and then theirs."""
     either_way = dataclasses.replace(similarity, mirror=1.0)

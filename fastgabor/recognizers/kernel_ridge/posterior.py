@@ -22,9 +22,7 @@ class Posterior:
     approximate.
     """
 
-    whitening: (
-        GrowingArray  # float32: the rows of a lower triangular W, where WᵀW = A⁻¹, end to end.
-    )
+    whitening: GrowingArray  # float32: the rows of a triangular W, where WᵀW = A⁻¹, end to end.
     precisions: np.ndarray  # (centre,): the diagonal of A⁻¹.
     coefficients: np.ndarray  # (centre, class)
     errors: np.ndarray  # (centre, class): the error on a centre left out, times its precision.
@@ -32,32 +30,27 @@ class Posterior:
     @classmethod
     def of(
         cls,
-        solution: ridge.Solution,
+        exact: ridge.Solution,
         targets: np.ndarray,
         copies: Iterable[np.ndarray],
+        of_all: ridge.Solution | None = None,
     ) -> Self:
-        """From a solution with its W, and the centres' targets and near copies."""
-        whitening, coefficients = (
-            np.asarray(solution.whitening),
-            np.array(solution.coefficients, float, order="C"),
-        )
-        precisions, errors = (
-            np.einsum("ij,ij->j", whitening, whitening).astype(float),
-            (targets - solution.left_out).astype(float),
-        )
-        if groups := list(copies):
-            whitened = whitening @ targets
-            for group in groups:
-                columns = whitening[:, group].astype(float)
-                covariances = np.linalg.inv(columns.T @ columns)[0]
-                precisions[group[0]] = 1 / covariances[0]
-                errors[group[0]] = columns @ covariances @ whitened
-        rows = [
-            row[:length] for length, row in enumerate(whitening.astype(np.float32, copy=False), 1)
-        ]
-        return cls(
-            GrowingArray.with_room(rows), precisions, coefficients, errors * precisions[:, None]
-        )
+        """From the centres' `exact` solution, targets and near copies.
+
+        If there are further examples, `of_all` is the solution that they take part in.
+        """
+        whitening, solution = np.asarray(exact.whitening), of_all or exact
+        precisions = np.einsum("ij,ij->j", whitening, whitening).astype(float)
+        errors = (targets - solution.left_out).astype(float)
+        for group in copies:
+            columns = whitening[group.min() :, group].astype(float)
+            covariances = np.linalg.inv(columns.T @ columns)[0]
+            precisions[group[0]] = 1 / covariances[0]
+            errors[group[0]] = covariances @ exact.coefficients[group]
+        rows = enumerate(whitening.astype(np.float32, copy=False), 1)
+        packed = GrowingArray.with_room([row[:length] for length, row in rows])
+        coefficients = np.array(solution.coefficients, float, order="C")
+        return cls(packed, precisions, coefficients, errors * precisions[:, None])
 
     def has_copies(self, centre: int) -> bool:
         """Whether others are left out with this centre."""
@@ -114,22 +107,20 @@ class Posterior:
         return _times_upper(self.whitening.values, _times_lower(self.whitening.values, unit)[0])
 
 
-@kernel
 def weighted_sums(rows: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """`rows @ coefficients` in float64. Unlike BLAS's, the sums do not depend on the batch."""
-    out = np.zeros((len(rows), coefficients.shape[1]))
-    for centre in range(len(coefficients)):
-        for row in range(len(rows)):
-            weight = np.float64(rows[row, centre])
-            for column in range(coefficients.shape[1]):
-                out[row, column] += weight * coefficients[centre, column]
+    return np.einsum("ij,jk->ik", np.ascontiguousarray(rows, float), coefficients)
+
+
+def _times_lower(packed: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`rows @ W.T`, for float32 (queries, n) rows and the packed (n, n) W."""
+    _fill_times_lower(packed, rows, out := np.empty_like(rows))
     return out
 
 
 @kernel
-def _times_lower(packed: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`rows @ W.T`, for float32 (queries, n) rows and the packed (n, n) W."""
-    out, start, count = np.empty_like(rows), 0, rows.shape[1]
+def _fill_times_lower(packed: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    start, count = 0, rows.shape[1]
     for length in range(1, count + 1):
         whole = length // (2 * LANES) * (2 * LANES)
         for row in range(len(rows)):
@@ -143,7 +134,6 @@ def _times_lower(packed: np.ndarray, rows: np.ndarray) -> np.ndarray:
                 result += packed[start + column] * rows[row, column]
             out[row, length - 1] = result
         start += length
-    return out
 
 
 @kernel

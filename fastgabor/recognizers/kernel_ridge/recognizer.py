@@ -157,8 +157,9 @@ class Recognizer(TransformerMixin, ImageClassifier):
         sample_weight: ArrayLike | None = None,
     ) -> Self:
         """`fit`, with the batches that `read(items, features)` gives. It may skip bad images."""
-        self._fit(read, X, y, sample_weight)
-        return self
+        features = self._features_for(flaws=y is None)
+        examples = Examples.distinct(self._read_given(read, X, y, sample_weight, features))
+        return self._start(examples, features, y)
 
     def fit_features(
         self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
@@ -167,7 +168,9 @@ class Recognizer(TransformerMixin, ImageClassifier):
         self._threshold()
         flaws = y is None and np.shape(X)[1:] != (COLUMNS,)
         features = self._features_for(flaws)
-        return self._start(given_rows(X, y, sample_weight, features), features, y)
+        return self._start(
+            Examples.distinct(given_rows(X, y, sample_weight, features)), features, y
+        )
 
     def partial_fit(
         self,
@@ -356,8 +359,12 @@ class Recognizer(TransformerMixin, ImageClassifier):
         self, X: Images, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> np.ndarray:
         """`fit` and then `transform`, reading the images only once."""
-        parts = _in_batches(self._fit(self._read, X, y, sample_weight).rows)
-        return np.concatenate([self._model.embedded(rows, self.n_jobs) for rows in parts])
+        features = self._features_for(flaws=y is None)
+        given = self._read_given(self._read, X, y, sample_weight, features)
+        model = self._start(Examples.distinct(given), features, y)._model
+        return np.concatenate(
+            [model.embedded(rows, self.n_jobs) for rows in _in_batches(given.rows)]
+        )
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """The names of `transform`'s columns: "recognizer0", "recognizer1" and so on."""
@@ -376,19 +383,12 @@ class Recognizer(TransformerMixin, ImageClassifier):
         sample_weight: ArrayLike | None,
         features: Signature,
     ) -> TrainingImages:
+        self._threshold()  # A wrong parameter should not wait for the images.
         _, inputs, labels = self._training_inputs(X, y, features)
         return given_images(read, inputs, labels, sample_weight, features)
 
-    def _fit(
-        self, read: Read, X: Images, y: ArrayLike | None, sample_weight: ArrayLike | None
-    ) -> TrainingImages:
-        self._threshold()  # A wrong parameter should not wait for the images.
-        features = self._features_for(flaws=y is None)
-        self._start(given := self._read_given(read, X, y, sample_weight, features), features, y)
-        return given
-
-    def _start(self, given: TrainingImages, features: Signature, y: ArrayLike | None) -> Self:
-        model = RidgeModel.fitted(given, self.n_jobs)
+    def _start(self, examples: Examples, features: Signature, y: ArrayLike | None) -> Self:
+        model = RidgeModel.solved(examples, self.n_jobs)
         self.__dict__.update(
             _model=model, labelled_=y is not None, declared_=None, features_=features
         )

@@ -1,11 +1,11 @@
 """Kernel ridge regression on class indicators, and scores from its leave-one-out answers."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from artmap_nb.runtime.threads import runs
 
@@ -15,7 +15,7 @@ OFFSET = 1.0  # Added to the kernel, it gives the regression an intercept.
 _SIZE_POWER = 0.55
 SHARPNESS_PRIOR, _BIAS_PRIOR = 0.7, 0.5  # Standard deviations, in logs and logits.
 _JITTER = 1e-3  # Keeps the kernel of the centres invertible when some are copies.
-_CHUNK = 2048
+_CHUNK = 512
 _HEAVIEST = 4  # See `relative_weights`.
 _NOISES = 1e-4, 1e3  # Less would drown in the kernel's rounding, and more would drown the kernel.
 
@@ -58,23 +58,39 @@ def solve_exactly(
 
 
 def solve_with_centres(
-    kernel: np.ndarray, centres: np.ndarray, targets: np.ndarray, penalty: Penalty
+    kernel: np.ndarray,
+    against_centres: Callable[[np.ndarray], np.ndarray],
+    centres: np.ndarray,
+    targets: np.ndarray,
+    penalty: Penalty,
 ) -> Solution:
-    """Nyström's method: `kernel` is (example, centre), and `centres` indexes its rows."""
-    scales = np.broadcast_to(penalty, len(kernel))[:, None] ** -0.5
-    normal = np.add(kernel[centres], OFFSET, dtype=float)
-    moments = np.zeros((len(centres), targets.shape[1]))
-    for chunk in runs(len(kernel), _CHUNK):
-        rows = np.add(kernel[chunk], OFFSET, dtype=float)
-        rows *= scales[chunk]
-        normal += rows.T @ rows
-        moments += rows.T @ (scales[chunk] * targets[chunk])
+    """Nyström's method, in memory that does not grow with the examples.
+
+    `kernel` is (centre, centre). `against_centres` gives such rows for other examples, by index.
+    """
+    scales = np.broadcast_to(penalty, len(targets))[:, None] ** -0.5
+    normal = np.add(kernel, OFFSET, dtype=float, order="C")
+    moments, others = (
+        np.zeros((len(centres), targets.shape[1])),
+        np.delete(range(len(targets)), centres),
+    )
+    for examples, rows_at in (
+        (centres, kernel.__getitem__),
+        (others, lambda at: against_centres(others[at])),
+    ):
+        for chunk in runs(len(examples), _CHUNK):
+            rows, some = np.add(rows_at(chunk), OFFSET, dtype=float), examples[chunk]
+            rows *= scales[some]
+            linalg.blas.dsyrk(1.0, rows.T, 1.0, normal.T, overwrite_c=True)
+            moments += rows.T @ sparse.csr_array(scales[some] * targets[some])
     whitening = _whitening(normal, _JITTER)
-    coefficients = whitening.T @ (whitening @ moments)
-    rows = np.add(kernel[centres], OFFSET, dtype=float)
-    errors, scales = targets[centres] - rows @ coefficients, scales[centres]
+    coefficients, scales = whitening.T @ (whitening @ moments), scales[centres]
+    errors = targets[centres] - kernel @ coefficients - OFFSET * coefficients.sum(axis=0)
+    # The leverages need no more precision than the kernel has.
+    whitening, rows = whitening.astype(kernel.dtype, copy=False), kernel + OFFSET
     rows *= scales
-    whitened = linalg.blas.dtrmm(1.0, whitening.T, rows.T, trans_a=True, overwrite_b=True)
+    trmm = linalg.get_blas_funcs("trmm", [rows])
+    whitened = trmm(1.0, whitening.T, rows.T, trans_a=True, overwrite_b=True)
     # An example that is left out is no centre either, so its coefficient is held at zero.
     overlap = np.einsum("ij,ij->j", whitened, whitening)
     share = overlap / np.einsum("ij,ij->j", whitening, whitening)
@@ -172,10 +188,12 @@ class LeaveOneOutLoss:
 
     def loss(self, logits: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss, and its slope by each logit."""
-        own, logs = (np.arange(len(logits)), self.labels), log_softmax(logits, axis=1)
-        slopes = np.exp(logs)
-        slopes[own] -= 1
-        return -float(self._weights @ logs[own]), slopes * self._weights[:, None]
+        own, logits = (np.arange(len(logits)), self.labels), logits - logits.max(axis=1)[:, None]
+        slopes = np.exp(logits)
+        sums = slopes.sum(axis=1)
+        slopes *= (self._weights / sums)[:, None]
+        slopes[own] -= self._weights
+        return float(self._weights @ (np.log(sums) - logits[own])), slopes
 
 
 def calibrate(left_out: np.ndarray, trial: LeaveOneOutLoss) -> tuple[float, np.ndarray]:

@@ -14,8 +14,8 @@ from fastgabor.features.patterns import REGIONS
 from fastgabor.features.signature import BLOCKS
 from fastgabor.recognizers.kernel_ridge import products
 from fastgabor.recognizers.kernel_ridge.compression import STEP, Compression
-from fastgabor.recognizers.kernel_ridge.layout import COLUMNS, SIGNATURE, Layout
-from fastgabor.recognizers.kernel_ridge.products import Signatures
+from fastgabor.recognizers.kernel_ridge.layout import COLUMNS, OWNERS, SIGNATURE
+from fastgabor.recognizers.kernel_ridge.products import CodedRows
 
 EMBEDDING = 1024
 
@@ -25,6 +25,7 @@ _SHARPNESS = 0.8  # Two typical images have a similarity of exp(−_SHARPNESS).
 _ALONG_A_SIDE = np.array([0.25, 0.5, 0.25])
 _REGION_SHARES = {1: [1.0], REGIONS**2: np.outer(_ALONG_A_SIDE, _ALONG_A_SIDE).ravel().tolist()}
 _SHARES = np.concatenate([_REGION_SHARES[block.regions] for block in BLOCKS])
+_MANY = 16, 256  # From so many queries on, codes are compared in bulk, and so many at once.
 _VIEWS = 8  # Queries compared at once. They stay in the L2 cache while the examples pass.
 _LEAST_SHARE = 256  # Examples for one thread. Fewer take no longer than waking it.
 _MIRROR_POWER = 0.75
@@ -69,7 +70,7 @@ def block_similarities(rows: np.ndarray, rates: np.ndarray, n_jobs: int | None) 
     def fill(top: int) -> None:
         views = SIGNATURE.views(examples.take(slice(top, stop := top + _VIEWS // 2)), True)
         for table, block in zip(out, blocks, strict=True):
-            sums = _sums(views, examples.take(slice(stop)), block.regions)
+            sums = products.sums_for_few(*views, examples.take(slice(stop)), block.regions)
             table[:, top:stop, :stop] = sums.reshape(2, -1, sums.shape[1])
         out[:, :, :top, top:stop] = out[:, :, top:stop, :top].swapaxes(2, 3)
 
@@ -92,17 +93,14 @@ class Similarity:
     def __post_init__(self) -> None:
         layout = self._layout = self.compression.layout if self.compression else SIGNATURE
         rates = self.rates * self.compression.steps**2 if self.compression else self.rates
-        kept = np.flatnonzero(self.weights[Layout.OWNERS])
-        factors = rates[Layout.OWNERS], self.weights[Layout.OWNERS] * _SHARES
-        columns = layout.starts[kept], layout.stops[kept], layout.places[kept]
-        self.regions = products.Regions(
-            kept, *columns, *(each[kept].astype(np.float32) for each in factors)
-        )
+        kept = np.flatnonzero(self.weights[OWNERS])
+        columns = range(len(OWNERS)), *layout.runs.T, rates[OWNERS], self.weights[OWNERS] * _SHARES
+        self.regions = np.array(list(zip(*columns, strict=True)), products.REGION)[kept]
         # Mirror images count less, so the first part of each code is enough for them.
-        steps = np.ceil(self.mirror**_MIRROR_POWER * layout.lengths[kept] / STEP).astype(np.int64)
-        self._mirror_regions = self.regions._replace(stops=self.regions.starts + STEP * steps)
-        # Codes are short, so more of them fit in the cache.
-        self._height = _VIEWS * (4 if self.compression else 1) // (2 if self.mirror else 1)
+        steps = np.ceil(self.mirror**_MIRROR_POWER * layout.lengths[kept] / STEP)
+        self._mirror_regions = self.regions.copy()
+        self._mirror_regions["stop"] = self.regions["start"] + STEP * steps
+        self._height = _MANY[1] if self.compression else _VIEWS // (2 if self.mirror else 1)
 
     def compressed(self, sample: np.ndarray, work: float) -> "Similarity":
         """The same on codes that suit these descriptions, with about `work` products a pair."""
@@ -110,16 +108,14 @@ class Similarity:
         compression = Compression.fitted(sample, self.rates * self.weights, int(size))
         return dataclasses.replace(self, compression=compression)
 
-    def coded(self, rows: np.ndarray, n_jobs: int | None = 1) -> Signatures:
+    def coded(self, rows: np.ndarray, n_jobs: int | None = 1) -> CodedRows:
         """int8 descriptions in the form that the other methods take."""
         if self.compression:
             return self.compression.codes(rows, n_jobs)
         rows = as_kernel_input(rows, np.int8)
-        return Signatures(
-            rows, SIGNATURE.squared_lengths(rows), np.arange(len(rows), dtype=np.int64)
-        )
+        return CodedRows.whole(rows, SIGNATURE.squared_lengths(rows))
 
-    def between(self, rows: Signatures, columns: Signatures, n_jobs: int | None) -> np.ndarray:
+    def between(self, rows: CodedRows, columns: CodedRows, n_jobs: int | None) -> np.ndarray:
         """The float32 table of `rows` against `columns`."""
         out = np.empty((len(rows.chosen), count := len(columns.chosen)), np.float32)
         bands = runs(len(out), self._height)
@@ -132,7 +128,7 @@ class Similarity:
         thread_map(fill, list(itertools.product(bands, runs(count, -(-count // parts)))), n_jobs)
         return out
 
-    def among(self, examples: Signatures, n_jobs: int | None) -> np.ndarray:
+    def among(self, examples: CodedRows, n_jobs: int | None) -> np.ndarray:
         """The symmetric table of examples against themselves."""
         out = np.empty((count := len(examples.chosen), count), np.float32)
 
@@ -145,19 +141,19 @@ class Similarity:
         thread_map(fill, runs(count, self._height), n_jobs)
         return out
 
-    def own(self, rows: Signatures) -> np.ndarray:
+    def own(self, rows: CodedRows) -> np.ndarray:
         """Each row's similarity to itself, which is greater the more symmetric its image is."""
         parts = map(rows.take, runs(len(rows.chosen), _VIEWS))
         diagonals = [self._tile(part, part).diagonal() for part in parts]
         return np.concatenate([np.empty(0, np.float32), *diagonals])
 
-    def lost_variance(self, rows: Signatures) -> np.ndarray | float:
+    def lost_variance(self, rows: CodedRows) -> np.ndarray | float:
         """What compression takes from `own`. The regression counts it as each image's own noise."""
         if not self.compression:
             return 0.0
         remainders = rows.norms[rows.chosen] - self._layout.squared_lengths(rows.rows)[rows.chosen]
-        lost = -np.expm1(-2 * self.regions.rates * remainders[:, self.regions.numbers])
-        return (lost * self.regions.shares).sum(axis=1) + _JITTER
+        lost = -np.expm1(-2 * self.regions["rate"] * remainders[:, self.regions["number"]])
+        return (lost * self.regions["share"]).sum(axis=1) + _JITTER
 
     def embedded(self, rows: np.ndarray) -> np.ndarray:
         """(rows, EMBEDDING) float32, whose squared distances are about the kernel's exponent."""
@@ -165,24 +161,22 @@ class Similarity:
         turn = np.arcsin(self.mirror) / 2
         values = np.float32(np.cos(turn)) * rows[:, :COLUMNS]
         values += np.float32(np.sin(turn)) * (rows.take(SIGNATURE.order, axis=1) * SIGNATURE.signs)
-        scales = np.sqrt((self.rates * self.weights)[Layout.OWNERS] * _SHARES)
+        scales = np.sqrt((self.rates * self.weights)[OWNERS] * _SHARES)
         values *= scales.repeat(SIGNATURE.lengths).astype(np.float32)
         return np.ascontiguousarray((_sketch() @ values.T).T)
 
-    def _tile(self, rows: Signatures, columns: Signatures) -> np.ndarray:
-        count, views = len(rows.chosen), self._layout.views(rows, bool(self.mirror))
-        if self.mirror and self.compression and count % products.PAIR:  # Each half must be even.
-            return self._tile(rows.take(np.r_[:count, 0]), columns)[:count]
-        if self.mirror and self.compression:
-            plain, mirrored = (
-                Signatures(*(a[half] for a in views)) for half in np.s_[:count, count:]
-            )
-            sums = _sums(mirrored, columns, self._mirror_regions)
-            return _sums(plain, columns, self.regions) + np.float32(self.mirror) * sums
-        sums = _sums(views, columns, self.regions)
-        return (
-            sums[:count] + np.float32(self.mirror) * sums[count:] if self.mirror else sums[:count]
-        )
+    def _tile(self, rows: CodedRows, columns: CodedRows) -> np.ndarray:
+        count, (views, norms) = len(rows.chosen), self._layout.views(rows, bool(self.mirror))
+        many = self.compression and count >= _MANY[0]
+        sums = products.sums_for_many if many else products.sums_for_few
+        if not self.mirror:
+            return sums(views, norms, columns, self.regions)
+        if self.compression:
+            plain = sums(views[:count], norms[:count], columns, self.regions)
+            mirrored = sums(views[count:], norms[count:], columns, self._mirror_regions)
+        else:  # In one pass over the examples, which is all that a single query waits for.
+            plain, mirrored = np.vsplit(sums(views, norms, columns, self.regions), 2)
+        return plain + np.float32(self.mirror) * mirrored
 
 
 @functools.cache
@@ -191,9 +185,3 @@ def _sketch() -> sparse.csr_array:
     random = np.random.RandomState(0)
     signs, sums = random.choice(np.array([-1, 1], np.float32), COLUMNS), random.permutation(COLUMNS)
     return sparse.csr_array((signs, (sums % EMBEDDING, range(COLUMNS))))
-
-
-def _sums(views: Signatures, examples: Signatures, regions: products.Regions) -> np.ndarray:
-    out = np.empty((len(views.chosen), len(examples.chosen)), np.float32)
-    products.gaussian_sums(views, examples, regions, out)
-    return out

@@ -46,11 +46,19 @@ def segmentation() -> None:
 
 
 def recognizers() -> None:
+    from fastgabor.recognizers.kernel_ridge.similarity import Similarity, as_bytes, kernel_rates
+
     images, labels = _noise(80, 16, 16), np.arange(80) % 2
     for kind in (fastgabor.Recognizer, fastgabor.ArtmapRecognizer, fastgabor.ExpertRecognizer):
         model = kind().fit(images[2:], labels[2:])
         model.partial_fit(images[:2], labels[:2]).predict(images)
     fastgabor.Recognizer().fit(images[:8]).familiarity(images[:8])
+    # Only thousands of examples would reach the kernel for compressed codes.
+    rows = as_bytes(fastgabor.Recognizer().describe(images))
+    similarity = Similarity(rates := kernel_rates(rows), np.ones_like(rates), 0.0).compressed(
+        rows, 0
+    )
+    similarity.among(similarity.coded(rows), 1)
 
 
 def flaws() -> None:
@@ -71,3 +79,4 @@ def tables() -> None:
             artmap_nb.NearestSubspaceMatcher().fit(rows, labels).add(rows, labels).predict(rows)
             copy.deepcopy(artmap_nb.FuzzyARTMAP().fit(rows, labels)).predict(rows)
         artmap_nb.FuzzyARTMAP().fit(rows[:, :2], rows[:, 0] > 99).predict(rows[:, :2])
+    artmap_nb.FuzzyARTMAP(epsilon=-1).fit(rows[:, :2], np.arange(300) // 3)  # Long searches.

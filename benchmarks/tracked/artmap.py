@@ -18,7 +18,6 @@ _TASKS = {
 class AsArtlib:
     params: ClassVar = list(_TASKS)
     param_names = ("task",)
-    timeout = 300
 
     def setup(self, name: str) -> None:
         self.task = _TASKS[name]()
@@ -66,7 +65,6 @@ class Defaults:
 class MillionRows:
     params = ("circle", "clusters")
     param_names = ("task",)
-    timeout = 300
 
     def setup(self, name: str) -> None:
         if name == "circle":
@@ -84,8 +82,6 @@ class MillionRows:
 
 
 class Matcher:
-    timeout = 300
-
     def setup(self) -> None:
         self.X, self.queries = np.split(matcher.exemplars(11_000), [10_000])
         self.model = NearestSubspaceMatcher(n_jobs=1).fit(self.X)

@@ -10,7 +10,6 @@ from benchmarks import datasets
 class Job:
     params = ("npy", "zarr")
     param_names = ("format",)
-    timeout = 300
 
     def setup(self, suffix: str) -> None:
         self.paths = datasets.jpeg_paths(1000)
@@ -28,8 +27,6 @@ class Job:
 
 
 class Stream:
-    timeout = 300
-
     def setup(self) -> None:
         self.paths = datasets.jpeg_paths(1000)
         fastgabor.extract(self.paths[:2])

@@ -9,7 +9,6 @@ from benchmarks import datasets, mosaics
 class Speed:
     params = (1, 2)
     param_names = ("threads",)
-    timeout = 300
 
     def setup(self, threads: int) -> None:
         (self.large,) = datasets.photographs_of_shape(1, 2048, 2048)
@@ -36,8 +35,6 @@ class Speed:
 
 
 class Memory:
-    timeout = 900
-
     def setup(self) -> None:
         import zarr
 

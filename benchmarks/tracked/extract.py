@@ -37,9 +37,9 @@ class Kinds:
 class Scaling:
     """What carries over to many cores. `benchmarks.scaling` says how it is measured."""
 
-    params = (list(scaling.KINDS), list(scaling.INPUTS))
+    params = (list(scaling.KINDS), ["JPEG files", "tiles", "6 megapixels"])
     param_names = ("kind", "input")
-    unit, timeout = "share", 300
+    unit = "share"
 
     def track_threads_against_processes(self, kind: str, inputs: str) -> float:
         return scaling.threads_against_processes(kind, inputs)
@@ -50,8 +50,6 @@ class Scaling:
 
 class Memory:
     """Peaks of the whole process. `peakmem_1_image` is the floor under the others."""
-
-    timeout = 300
 
     def setup(self) -> None:
         self.paths = datasets.jpeg_paths(1000)
@@ -72,10 +70,7 @@ class Memory:
 
 
 class ColdStart:
-    number, repeat, rounds, timeout = 1, 3, 1, 300
-
-    def setup(self) -> None:
-        exec(_ONE_IMAGE)
+    number, repeat, rounds = 1, 3, 1
 
     def timeraw_import_numba(self) -> str:
         return "import numba"

@@ -5,8 +5,6 @@ from benchmarks import datasets
 
 
 class Speed:
-    timeout = 300
-
     def setup(self) -> None:
         self.tiles = datasets.photographs_of_shape(20, 256, 256)
         (self.scene,) = datasets.photographs_of_shape(1, 480, 640)

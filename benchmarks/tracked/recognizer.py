@@ -1,7 +1,6 @@
 """`Recognizer` over time: fitting descriptions, learning one more, and answering for one."""
 
 import copy
-from typing import ClassVar
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -9,24 +8,36 @@ from sklearn.datasets import load_digits
 from fastgabor import Recognizer
 
 
+_COUNTS = (1000, 3000)
+
+Prepared = tuple[np.ndarray, np.ndarray, dict[int, Recognizer]]  # Rows, labels, and fitted models.
+
+
 class Learning:
-    params: ClassVar = [1000, 3000]
+    params = _COUNTS
     param_names = ("examples",)
-    timeout, number, repeat = 300, 1, 3
+    number, repeat, rounds, warmup_time = 1, 3, 1, 0
 
-    def setup(self, count: int) -> None:
-        digits, rng = load_digits(), np.random.default_rng(0)
-        chosen = np.arange(count + 2) % len(digits.images)
-        images = digits.images[chosen] + rng.normal(size=(count + 2, 8, 8))
-        self.rows, self.labels = Recognizer().describe(images), digits.target[chosen]
-        self.model = Recognizer(n_jobs=1).fit_features(self.rows[2:], self.labels[2:])
-        self.model.partial_fit_features(self.rows[1:2], self.labels[1:2])
+    def setup_cache(self) -> Prepared:
+        """Describing and fitting take long, so all the cases share them."""
+        digits, count = load_digits(), max(_COUNTS) + 2
+        chosen = np.arange(count) % len(digits.images)
+        images = digits.images[chosen] + np.random.default_rng(0).normal(size=(count, 8, 8))
+        rows, labels = Recognizer().describe(images), digits.target[chosen]
+        models = {n: Recognizer(n_jobs=1).fit_features(rows[:n], labels[:n]) for n in _COUNTS}
+        return rows, labels, models
 
-    def time_fit(self, count: int) -> None:
-        Recognizer(n_jobs=1).fit_features(self.rows[2:], self.labels[2:])
+    def setup(self, prepared: Prepared, count: int) -> None:
+        self.rows, self.labels, models = prepared
+        self.model = copy.deepcopy(models[count])
+        self.model.partial_fit_features(self.rows[-2:-1], self.labels[-2:-1])
+        self.model.predict_features(self.rows[-1:])
 
-    def time_one_more(self, count: int) -> None:
-        copy.copy(self.model).partial_fit_features(self.rows[:1], self.labels[:1])
+    def time_fit(self, prepared: Prepared, count: int) -> None:
+        Recognizer(n_jobs=1).fit_features(self.rows[:count], self.labels[:count])
 
-    def time_predict_one(self, count: int) -> None:
-        self.model.predict_features(self.rows[:1])
+    def time_one_more(self, prepared: Prepared, count: int) -> None:
+        self.model.partial_fit_features(self.rows[-1:], self.labels[-1:])
+
+    def time_predict_one(self, prepared: Prepared, count: int) -> None:
+        self.model.predict_features(self.rows[-1:])

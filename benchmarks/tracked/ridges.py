@@ -9,7 +9,6 @@ from tests.dense.drawings import composite, ridges_with_minutiae
 class Speed:
     params = (1, 2)
     param_names = ("threads",)
-    timeout = 300
 
     def setup(self, threads: int) -> None:
         self.ridges = np.cos(ridges_with_minutiae(side=512)[0])

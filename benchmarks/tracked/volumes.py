@@ -11,7 +11,6 @@ from benchmarks import datasets
 class Speed:
     params = ((4, 8, 16), (1, 2))
     param_names = ("wavelength", "threads")
-    timeout = 300
 
     def setup(self, wavelength: int, threads: int) -> None:
         self.volume = np.random.default_rng(0).standard_normal((128, 128, 128), np.float32)
@@ -29,9 +28,19 @@ class Speed:
         fastgabor.feature_maps(self.volume, self.bank, pool="max", smooth=1, n_jobs=threads)
 
 
-class Memory:
-    timeout = 900
+class Scribbles:
+    def setup(self) -> None:
+        self.volume = np.random.default_rng(0).standard_normal((48, 96, 96), np.float32)
+        self.volume[..., 48:] += np.cos(np.arange(48))
+        self.strokes = np.zeros(self.volume.shape, np.uint8)
+        self.strokes[24, 20:70, 20], self.strokes[24, 20:70, 70] = 1, 2
 
+    def time_fit_and_predict(self) -> None:
+        model = fastgabor.PixelClassifier(volume=True, n_jobs=1)
+        model.fit(self.volume, self.strokes).predict(self.volume)
+
+
+class Memory:
     def setup(self) -> None:
         import zarr
 

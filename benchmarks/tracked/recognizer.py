@@ -7,7 +7,6 @@ from sklearn.datasets import load_digits
 
 from fastgabor import Recognizer
 
-
 _COUNTS = (1000, 3000)
 
 Prepared = tuple[np.ndarray, np.ndarray, dict[int, Recognizer]]  # Rows, labels, and fitted models.

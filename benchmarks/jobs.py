@@ -110,7 +110,7 @@ def throughput(output: str) -> None:
 
 def checksums(output: str) -> None:
     import fastgabor
-    from fastgabor.batch import outputs, workspace
+    from fastgabor.batch import jobs, workspace
 
     spent, checksum = [], workspace.checksum
 
@@ -126,7 +126,7 @@ def checksums(output: str) -> None:
         rows, columns = fastgabor.extract_to(listing, output).shape
     print(f"checksums: {sum(spent) / (time.perf_counter() - start):.1%} of the job's time")
     start = time.perf_counter()
-    outputs.verify(output)
+    jobs.verify(output)
     print(f"--verify: {4e-9 * rows * columns / (time.perf_counter() - start):.1f} GB/s")
 
 

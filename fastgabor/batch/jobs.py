@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from fastgabor.batch.checkpoints import Causes, Checkpoint, Computed, fingerprints_of
 from fastgabor.batch.cluster import connected, run_on_cluster
-from fastgabor.batch.formats import format_of
-from fastgabor.batch.outputs import place_of
+from fastgabor.batch.formats import format_of, place_of
+from fastgabor.batch.formats.base import VERSION, Record
 from fastgabor.batch.plan import JobPlan
 from fastgabor.batch.settings import make_extractor, with_inputs
 from fastgabor.batch.workspace import Workspace
@@ -149,6 +149,22 @@ def extract_to(
     if plan.extractor.stops_at(causes):
         raise ImageError(f"{plan.error(causes)}; {output} was finished with that image skipped")
     return Report(output, plan.shape, bool(workspace.record), computed, plan.failures(causes))
+
+
+def verify(path: str | os.PathLike[str], plan: JobPlan | None = None) -> Record:
+    """The record of an output that passes its checksums, and is the plan's if there is one."""
+    kind, output = format_of(path), place_of(path)
+    if (record := kind.record_of(output)) is None:
+        if not kind.obstacle(output) or isinstance(output, str):
+            raise FileNotFoundError(f"{output}: there is no finished output of that name")
+        raise ValueError(f"{output} is not an output of fastgabor, or its record is damaged")
+    if record["version"] > VERSION:
+        raise ValueError(f"{output} was made with a later release of fastgabor")
+    if plan and (change := plan.mismatch(record)):
+        raise ValueError(f"{output} was made with {change}")
+    if damage := kind.damage(output, record):
+        raise ValueError(f"{output} is damaged: {damage}; its job with --overwrite makes it again")
+    return record
 
 
 def make_plan(

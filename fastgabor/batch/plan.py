@@ -71,6 +71,12 @@ class JobPlan:
             "names_sha256": digest.hexdigest(),
         }
 
+    def mismatch(self, finished: Record) -> str | None:
+        """How a finished output's job differs from this one, in words that follow "made with"."""
+        if change := self.difference(finished):
+            return change
+        return None if finished["state"] == self.state() else "input files that have since changed"
+
     def is_recorded_in(self, theirs: Record) -> bool:
         return all(theirs.get(key) == value for key, value in self.record.items())
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgabor.extraction.extractor import Extractor, open_inputs
+from fastgabor.extraction.extractor import Extractor
 from fastgabor.extraction.results import OnError
 from fastgabor.features.base import Features
 from fastgabor.features.kinds import feature_names, make_features
@@ -47,7 +47,7 @@ def with_inputs(
     extractor: Extractor, images: Images, mask: Images | None
 ) -> tuple[Extractor, Inputs]:
     """The extractor with its number of bands settled, and the inputs."""
-    features, inputs = open_inputs(images, extractor.features, mask, extractor.on_error == "skip")
+    features, inputs = extractor.features.open(images, mask, extractor.on_error == "skip")
     _check_projection(extractor := dataclasses.replace(extractor, features=features))
     return extractor, inputs
 

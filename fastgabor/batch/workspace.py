@@ -28,7 +28,6 @@ from fastgabor.batch.formats.base import (
     text_checksum,
 )
 from fastgabor.batch.formats.zarr import ZARR_JSON
-from fastgabor.batch.outputs import mismatch
 from fastgabor.batch.plan import JobPlan
 from fastgabor.io.read_ahead import read_ahead
 from fastgabor.storage.collisions import refuse_foreign_record
@@ -214,7 +213,7 @@ class Workspace:
         # This is read first, because a finishing process deletes it after writing the record.
         begun = read_json(self.folder, _JOB) or {}
         if record := self._format.record_of(self.output):
-            if not (change := mismatch(record, self.plan)):
+            if not (change := self.plan.mismatch(record)):
                 return record
             self._refuse(obstacle, f"was made with {change}")
         elif not self._format.is_replaceable(self.output):

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastgabor.experiments.methods import Method, Rows, View
 from fastgabor.experiments.pretrained import PretrainedNetwork
-from fastgabor.extraction.extractor import Extractor, open_inputs
+from fastgabor.extraction.extractor import Extractor
 from fastgabor.extraction.kind import Kind
 from fastgabor.extraction.results import Batch, Failure, OnError
 from fastgabor.features.base import Features
@@ -68,7 +68,7 @@ def cache_features(
     passes: dict[ImageReader, dict[View, View]] = collections.defaultdict(dict)
     for view in views:
         if isinstance(view, Features):
-            fitted = open_inputs(inputs, view)[0]
+            fitted = view.open(inputs)[0]
             passes[fitted.reader][view] = fitted
         else:
             passes[ImageReader()][view] = view

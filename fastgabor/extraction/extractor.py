@@ -16,7 +16,7 @@ import numpy as np
 
 from artmap_nb.runtime.cores import check_n_jobs, thread_count
 from artmap_nb.runtime.threads import thread_map
-from fastgabor.extraction.kind import AnyKind, Configurable
+from fastgabor.extraction.kind import AnyKind
 from fastgabor.extraction.progress import Progress
 from fastgabor.extraction.results import (
     BATCH_BYTES,
@@ -39,17 +39,6 @@ Advance = Callable[[int], object]  # Is told how many more images are finished, 
 Filled = tuple[Inputs, np.ndarray, Errors]  # A chunk, its rows and its errors.
 
 _CHUNK_SECONDS = 0.05  # Each thread gets this much work, so that handing over a chunk costs little.
-
-
-def open_inputs(
-    images: Images, features: Configurable, mask: Images | None = None, skip_missing: bool = False
-) -> tuple[Configurable, Inputs]:
-    """The features with their bands settled by the first image, and the inputs.
-
-    With `skip_missing`, an image that has no mask of its name fails alone.
-    """
-    features.check_mask(mask)
-    return features.fitted_to(features.reader.open(images, mask, skip_missing))
 
 
 class _Relay(NamedTuple):
@@ -87,7 +76,7 @@ class Extractor(Generic[AnyKind]):
             check_out(out, (len(out) if total is None else total, width), np.float32)
         rows = np.empty((total or 0, width), np.float32) if out is None else out
         with Progress(total, show=progress, lines=False) as counter:
-            if total is not None and rows.flags.aligned and rows.strides[1] == rows.itemsize:
+            if total is not None:
                 _raise_first(inputs, self._fill_chunk(inputs, np.asarray(rows), counter.advance))
                 return rows
             chunks = inputs.chunks(batch_rows(self.features))

@@ -1,7 +1,7 @@
 """What an `Extractor` asks of a kind of feature."""
 
 from collections.abc import Sequence
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from fastgabor.images.pixel_table import Decoded
 from fastgabor.images.reader import ImageReader
 from fastgabor.images.resize import Shape
 from fastgabor.io.errors import Errors
-from fastgabor.io.inputs import Images, Inputs
 
 
 class Kind(Protocol):
@@ -35,15 +34,4 @@ class Kind(Protocol):
         """
 
 
-class ConfigurableKind(Kind, Protocol):
-    """A kind with a user's options, some of which depend on the inputs."""
-
-    def check_mask(self, mask: Images | None) -> None:
-        """Refuse a mask, unless this kind takes one."""
-
-    def fitted_to(self, inputs: Inputs) -> tuple[Self, Inputs]:
-        """This kind for the first image's bands, and the inputs to use from now on."""
-
-
 AnyKind = TypeVar("AnyKind", bound=Kind)
-Configurable = TypeVar("Configurable", bound=ConfigurableKind)

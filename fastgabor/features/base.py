@@ -83,8 +83,15 @@ class Features(abc.ABC):
         layout = Layout(self.channel_axis, self.color == "bands")
         return ImageReader(layout, self.alpha, draft, self.bands, self.band_names)
 
-    def fitted_to(self, inputs: Inputs) -> tuple[Self, Inputs]:
-        """These features for the first image's bands, and the inputs to use from now on."""
+    def open(
+        self, images: Images, mask: Images | None = None, skip_missing: bool = False
+    ) -> tuple[Self, Inputs]:
+        """These features with their bands settled by the first image, and the images, undecoded.
+
+        With `skip_missing`, an image that has no mask of its name fails alone.
+        """
+        self.check_mask(mask)
+        inputs = self.reader.open(images, mask, skip_missing)
         bands, names, inputs = (0, (), inputs) if self.bands else self.reader.first_bands(inputs)
         if not bands:
             return self, inputs

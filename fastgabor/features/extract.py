@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgabor.extraction.extractor import Extractor, open_inputs
+from fastgabor.extraction.extractor import Extractor
 from fastgabor.features.kinds import make_features
 from fastgabor.features.options import documents_options
 from fastgabor.io.arrays import is_dask_array
@@ -69,8 +69,8 @@ def extract(
     """
     features = make_features(**options)
     if is_dask_array(images):
-        from fastgabor.extraction.dask_arrays import extract_lazily
+        from fastgabor.features.dask_arrays import extract_lazily
 
         return extract_lazily(images, features, mask, out=out, n_jobs=n_jobs, progress=progress)
-    features, inputs = open_inputs(images, features, mask)
+    features, inputs = features.open(images, mask)
     return Extractor(features, n_jobs=n_jobs).rows(inputs, out, progress)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from fastgabor.extraction.extractor import Extractor, open_inputs
+from fastgabor.extraction.extractor import Extractor
 from fastgabor.features.base import Features
 from fastgabor.features.kinds import feature_names, features_of
 from fastgabor.features.options import FeatureOptions, documents_options
@@ -60,7 +60,7 @@ class GaborFeatures(FeatureOptions, TransformerMixin, BaseEstimator):
     def transform(self, X: Images) -> np.ndarray:
         """One float32 row of features for each image."""
         check_one_is_meant(X, vars(self).get("image_shape_"))
-        features, inputs = open_inputs(X, features_of(self))
+        features, inputs = features_of(self).open(X)
         return Extractor(features, n_jobs=self.n_jobs).rows(inputs, progress=self.progress)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -72,7 +72,7 @@ class GaborFeatures(FeatureOptions, TransformerMixin, BaseEstimator):
         features, inputs = features_of(self), None
         if images is not None:
             check_not_flattened(images, y)
-            features, inputs = open_inputs(images, features)
+            features, inputs = features.open(images)
             self.bands_, self.band_names_ = features.bands, list(features.band_names)
             self.image_shape_ = None if inputs.single else first_shape(inputs)
         return features, inputs

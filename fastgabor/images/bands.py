@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from fastgabor.images.decoding import is_tiff, opened
+from fastgabor.images.decoding import opened
 from fastgabor.images.formats.described import distinct_names
 from fastgabor.io.errors import ImageError
 from fastgabor.io.items import Item, is_encoded
@@ -13,12 +13,12 @@ def band_names_of(content: Item) -> tuple[str, ...]:
     """The names of a file's bands, if it is a TIFF that has a different name for each."""
     if not is_encoded(content):
         return ()
-    with opened(content, None) as (file, page):
-        if file is None or page or not is_tiff(file):
+    with opened(content) as image:
+        if image.file is None or image.page or not image.is_tiff:
             return ()
         from fastgabor.images.formats import common, tiff_metadata
 
-        with common.captured_log(), tiff_metadata.open_tiff(file) as tiff:
+        with common.captured_log(), tiff_metadata.open_tiff(image.file) as tiff:
             names = tiff_metadata.band_names_in(tiff)
     return distinct_names(names, len(names)) if len(names) > 1 else ()
 

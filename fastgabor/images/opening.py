@@ -3,13 +3,13 @@
 `extract` sees a folder of DICOM files, or a Zarr store, as many files. Here each is one image.
 """
 
+import contextlib
 import dataclasses
 import glob
-import io
 import os
 from collections.abc import Sequence
 
-from fastgabor.images.decoding import TIFF_ENDINGS, decode, geometry_in, is_tiff, opened
+from fastgabor.images.decoding import TIFF_ENDINGS, OpenImage, geometry_in, opened
 from fastgabor.images.formats import medical, stored_arrays
 from fastgabor.images.formats.described import Described
 from fastgabor.images.reader import ImageReader, read_stored
@@ -20,6 +20,7 @@ from fastgabor.io.folders import (
     file_and_page,
     is_file,
     is_folder,
+    is_zarr,
     matching_paths,
     walk_images,
     without_page,
@@ -70,7 +71,7 @@ def geometry_source(name: str) -> str | None:
     A TIFF in an archive or an object store is not looked into, and is taken to have a geometry.
     """
     path = without_page(name)
-    if stored_arrays.is_zarr(path):
+    if is_zarr(path):
         return "microscope"
     if path.lower().endswith(medical.ENDINGS) or is_folder(path):
         return "medical"
@@ -99,26 +100,26 @@ def open_item(item: Item, *, volume: bool, bands: bool, mask: bool = False) -> D
 
 def _open_file(content: Item, name: str, volume: bool, bands: bool, mask: bool) -> Described:
     path = file_and_page(os.fspath(content))[0] if is_path(content) else None
-    with opened(content, None) as (file, page):
-        is_medical = file is not None and name.lower().endswith(medical.ENDINGS)
-        if file is not None and not is_pillow(content):
-            file.seek(0)
-            is_medical = is_medical or file.read(132)[128:] == b"DICM"
-            if isinstance(file, io.BytesIO) or (is_medical and not path):
-                file.seek(0)
-                content, path = file.read(), None  # A pipe can be read only once.
-        if file is not None and not is_medical and is_tiff(file):
-            from fastgabor.images.formats import tiff_stacks
+    with opened(content) as image:
+        is_medical = name.lower().endswith(medical.ENDINGS) or image.start[128:] == b"DICM"
+        if image.file is None or is_pillow(content) or not is_medical:
+            return _picture(image, path, volume, bands, mask)
+        if not (path and is_file(path)):
+            content, path = image.file.read(), None
+    return medical.read_file(path, volume) if path else medical.read_bytes(content, name, volume)
 
-            try:
-                return tiff_stacks.read(file, path, page, volume=volume, bands=bands, mask=mask)
-            except NotImplementedError:  # Pillow may know these colours.
-                pass
-    if is_medical:
-        return (
-            medical.read_file(path, volume) if path else medical.read_bytes(content, name, volume)
-        )
-    pixels = decode(content, mask=mask, bands=bands)
+
+def _picture(
+    image: OpenImage, path: str | None, volume: bool, bands: bool, mask: bool
+) -> Described:
+    if image.file is not None and image.is_tiff:
+        from fastgabor.images.formats import tiff_stacks
+
+        with contextlib.suppress(NotImplementedError):  # Pillow may know these colours.
+            return tiff_stacks.read(
+                image.file, path, image.page, volume=volume, bands=bands, mask=mask
+            )
+    pixels = image.pixels(mask, bands)
     return Described(pixels[None] if volume else pixels, bands)
 
 
@@ -152,7 +153,7 @@ def _expand(name: str, layout: Layout, volume: bool) -> Sequence[Item]:
 def _zarr_groups_in(folder: str) -> list[str]:
     """The OME-Zarr images in a folder. Unlike bare arrays, they count beside other images too."""
     paths = matching_paths(f"{glob.escape(folder.rstrip('/'))}/*.ome.zarr")
-    return list(filter(stored_arrays.is_zarr, paths))
+    return list(filter(is_zarr, paths))
 
 
 def _has_dicom(folder: str) -> bool:

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fastgabor.images.alpha import require_alpha
-from fastgabor.images.arrays import as_image
 from fastgabor.images.bands import band_names_of, band_order
 from fastgabor.images.decoding import decode, geometry_in
 from fastgabor.images.geometry import Geometry
 from fastgabor.images.pixel_table import Decoded
 from fastgabor.images.resize import Shape
 from fastgabor.images.snapshots import DecodedSnapshot, with_snapshots
-from fastgabor.io.arrays import COLOURS, PLAIN, Layout
+from fastgabor.io.arrays import COLOURS, PLAIN, Layout, as_image
 from fastgabor.io.errors import Errors, ImageError, named, naming
 from fastgabor.io.inputs import Column, Images, Inputs
 from fastgabor.io.items import Item, Source, content_of, is_encoded, name_of
@@ -23,6 +22,7 @@ from fastgabor.io.masks import is_shared, pair_masks, turn_hint
 from fastgabor.io.resolve import resolve
 
 _BYTES_AT_ONCE = 32 << 20  # One thread holds this many bytes of pixels, or else one image.
+_TINY_BYTES = 16 << 10
 _NO_PIXELS = np.zeros((1, 1, 1), np.uint8)  # Stands in for an image that could not be read.
 
 
@@ -86,7 +86,7 @@ class ImageReader:
 
         A stack usually stays one (n, H, W, C) array.
         """
-        images, errors, size = [], {}, 0
+        images, errors, size, items = [], {}, 0, _stacked_if_tiny(items)
         for index, item in enumerate(items):
             try:
                 images.append(pixels := self.read(item))
@@ -144,6 +144,16 @@ class ImageReader:
 
     def _may_have_alpha(self, pixels: np.ndarray) -> bool:
         return pixels.shape[2] == 4 and not self.bands and not self.alpha
+
+
+def _stacked_if_tiny(items: Column) -> Column:
+    """Tiny arrays of one form are quicker to copy into a stack than to check one by one."""
+    first = items[0]
+    if isinstance(items, list) and type(first) is np.ndarray and first.nbytes <= _TINY_BYTES:
+        forms = {type(it) is np.ndarray and (it.shape, it.strides, it.dtype) for it in items}
+        if len(items) > 1 and len(forms) == 1 and first.flags.c_contiguous and first.ndim > 1:
+            return np.array(items)
+    return items
 
 
 def open_images(

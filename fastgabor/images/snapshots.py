@@ -1,13 +1,14 @@
 """Snapshots of a generator's images, since it may reuse one buffer or close its files."""
 
 from collections.abc import Callable, Iterator
+from typing import IO, cast
 
 import numpy as np
 
-from fastgabor.images.arrays import as_image
 from fastgabor.images.decoding import opened
+from fastgabor.io.arrays import as_image
 from fastgabor.io.errors import ImageError
-from fastgabor.io.folders import file_and_page, status_of
+from fastgabor.io.folders import file_stamp
 from fastgabor.io.inputs import Inputs
 from fastgabor.io.items import (
     Element,
@@ -34,12 +35,6 @@ def with_snapshots(inputs: Inputs, read: Read) -> Inputs:
     return inputs if inputs.count is not None else Inputs(_snapshots(inputs.images, read))
 
 
-def path_stamp(path: str) -> tuple[int, int] | None:
-    """A value that changes when the file does, or None if there is no such file."""
-    status = status_of(file_and_page(path)[0])
-    return None if status is None else (status.st_size, status.st_mtime_ns)
-
-
 def _snapshots(items: Iterator[Item], read: Read) -> Iterator[Item]:
     stamps: dict[str, object] = {}
     for index, item in enumerate(items):
@@ -53,19 +48,13 @@ def _snapshots(items: Iterator[Item], read: Read) -> Iterator[Item]:
             elif is_pillow(item):
                 item = DecodedSnapshot(name_of(item, index), np.array(read(item), order="C"))
             elif not is_path(item):
-                item = Snapshot(name_of(item, index), _bytes_of(item))
+                with opened(item) as image:
+                    item = Snapshot(name_of(item, index), cast(IO[bytes], image.file).read())
         except ImageError as error:
             item = Snapshot(name_of(item, index), error)
         if isinstance(item, str):  # It is read some time after it is named, so it must not change.
             if len(stamps) > _RECENT_PATHS:
                 stamps.clear()
-            if stamps.setdefault(item, stamp := path_stamp(item)) != stamp:
+            if stamps.setdefault(item, stamp := file_stamp(item)) != stamp:
                 raise ImageError(f"{item}: was rewritten and named again; yield its pixels instead")
         yield item
-
-
-def _bytes_of(source: Item) -> bytes:
-    with opened(source, None) as (file, _):
-        assert file is not None
-        file.seek(0)
-        return file.read()

@@ -128,6 +128,19 @@ def as_array(item: Any) -> np.ndarray:
         raise ImageError("has rows of unequal lengths") from error
 
 
+def as_image(item: Any) -> np.ndarray:
+    """An array of any library as real values of (H, W, C), uncopied if possible."""
+    pixels = item if type(item) is np.ndarray else as_array(item)
+    if pixels.dtype.kind not in "buif":
+        found = "complex values" if pixels.dtype.kind == "c" else type(item).__name__
+        raise ImageError(f"expected real pixel values, a PIL image, bytes or a path, not {found}")
+    if pixels.ndim not in (2, 3):
+        raise ImageError(f"has shape {pixels.shape}; an image is (H, W) or (H, W, channels)")
+    if pixels.size == 0:
+        raise ImageError(f"has shape {pixels.shape}, and so no pixels")
+    return pixels if pixels.ndim == 3 else pixels[:, :, None]
+
+
 def dask_stack(images: Any, layout: Layout) -> Any:
     """A Dask array as a stack with its channels last, and whole images in each block."""
     check_shape_is_known(images.shape)

@@ -36,6 +36,7 @@ HEAD_BYTES = 132  # Enough for every signature.
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 ARCHIVES = (".zip", *TARS)
 CONTAINERS = (*ARCHIVES, ".npy")
+_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 _PAGE = re.compile(r"(.+)\[(\d+)\]", re.DOTALL)
 
 
@@ -51,10 +52,10 @@ def without_page(name: str) -> str:
     return match[1] if (match := _PAGE.fullmatch(name)) else name
 
 
-def file_stamp(path: str | Path) -> tuple[int, int]:
-    """A file's size and time of change."""
-    status = os.stat(path)  # noqa: PTH116 (a Path costs more than the stat)
-    return status.st_size, status.st_mtime_ns
+def file_stamp(path: str) -> tuple[int, int] | None:
+    """A file's size and time of change, or None if there is no such file."""
+    status = status_of(file_and_page(path)[0])
+    return None if status is None else (status.st_size, status.st_mtime_ns)
 
 
 def folder_order(path: str) -> str:
@@ -114,6 +115,11 @@ def is_file(path: str | Path) -> bool:
 
 def is_folder(path: str | Path) -> bool:
     return (status := status_of(path)) is not None and stat.S_ISDIR(status.st_mode)
+
+
+def is_zarr(path: str | Path) -> bool:
+    """Whether it is a folder that holds a Zarr array or group."""
+    return is_folder(path) and any(is_file(Path(path, name)) for name in _ZARR_METADATA)
 
 
 def matching_paths(pattern: str) -> Iterator[str]:

@@ -5,6 +5,7 @@ import glob
 import io
 import os
 import re
+import stat
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,6 +28,7 @@ from fastgabor.io.folders import (
     is_image_file,
     is_image_name,
     matching_paths,
+    status_of,
     walk_images,
 )
 from fastgabor.io.items import Source
@@ -51,9 +53,9 @@ def expand(given: str | os.PathLike[str], layout: Layout = PLAIN) -> Listed:
         return _read_list(sys.stdin.buffer, "standard input", layout)
     if is_url(name):
         return _list_file(name, layout) if is_list(name) and locate(name).key else expand_url(name)
-    if is_folder(name):
+    if (status := status_of(name)) and stat.S_ISDIR(status.st_mode):
         return _not_empty(list(walk_images(name)), f"{name}: the folder holds no images")
-    if not os.path.lexists(name):
+    if not status and not os.path.lexists(name):
         return _not_on_disk(name, layout)
     if name.lower().endswith(_LISTS):
         return _list_file(name, layout)

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from artmap_nb import validation
-from fastgabor.extraction.extractor import Extractor, open_inputs
+from fastgabor.extraction.extractor import Extractor
 from fastgabor.extraction.results import Batch
 from fastgabor.features.base import Features
 from fastgabor.features.options import READING_OPTIONS, ReadingOptions, given_options
@@ -170,7 +170,7 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         check_not_flattened(images, y)
         if y is None:
             check_one_is_meant(images, vars(self).get("image_shape_"))
-        settled, inputs = open_inputs(images, features)
+        settled, inputs = features.open(images)
         required = self.__sklearn_tags__().target_tags.required
         labels = pair_labels(inputs, y) if required or y is not None else None
         self.image_shape_ = first_shape(inputs)
@@ -185,7 +185,7 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         return known if "features_" in vars(self) else settled, inputs, labels
 
     def _described(self, images: Images, features: Features) -> np.ndarray:
-        features, inputs = open_inputs(images, features)
+        features, inputs = features.open(images)
         return Extractor(features, n_jobs=self.n_jobs).rows(inputs, progress=self.progress)
 
     def _read(self, images: Images, features: Features) -> Iterator[Batch]:

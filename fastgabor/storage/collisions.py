@@ -7,13 +7,12 @@ import unicodedata
 from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from fastgabor.io.folders import is_hidden, is_image_file, status_of, without_page
+from fastgabor.io.folders import is_hidden, is_image_file, is_zarr, status_of, without_page
 from fastgabor.io.inputs import Inputs
 from fastgabor.io.items import Source
 from fastgabor.io.urls import SCHEMES, is_url, locate
 from fastgabor.storage.folders import folder_at
 
-_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 _KEYS_OF_MAPS = {"names", "spacing", "unit", "origin", "axes", "epsg"}
 
 
@@ -78,8 +77,7 @@ def _at_risk(output: str) -> Iterator[tuple[Hashable, str]]:
     # Other files may be added to a folder of images, but a Zarr array owns its whole folder.
     is_listed = target.is_file() and is_image_file(str(target))
     for folder in target.parents:
-        is_zarr = any(os.path.lexists(folder / name) for name in _ZARR_METADATA)
-        if (is_zarr or is_listed) and (status := status_of(folder)):
+        if (is_listed or is_zarr(folder)) and (status := status_of(folder)):
             yield _identity(folder, status), f"{output}: is part of one of the inputs"
         is_listed = is_listed and not is_hidden(folder.name)
 

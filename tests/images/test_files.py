@@ -433,3 +433,11 @@ def test_a_lossless_jpeg_has_no_draft():
     pixels = np.asarray(Image.fromarray(photograph()).resize((1201, 901)))
     content = imagecodecs.jpeg8_encode(pixels, lossless=True)
     np.testing.assert_array_equal(extract(content, draft=True), extract(pixels))
+
+
+def test_a_16_bit_sgi_file_is_not_cut_to_8_bits(tmp_path):
+    Image.fromarray(photograph(20, 30)).save(path := tmp_path / "deep.sgi", bpc=2)
+    (loaded := Image.open(path)).load()
+    for source, cause in (path, "16-bit SGI"), (loaded, "full depth"):
+        with pytest.raises(ImageError, match=cause):
+            decode(source)

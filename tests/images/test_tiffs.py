@@ -242,14 +242,15 @@ def test_raw_sensor_data_is_refused(photometric):
         {"volumetric": True, "tile": (16, 16)},
     ],
 )
-def test_a_stack(options):
+def test_a_stack(options, tmp_path):
     content = tiff(stack := samples("u2", (5, 32, 48)), **options)
+    (path := tmp_path / "stack.tif").write_bytes(content)
     with pytest.raises(ImageError, match=r"5 pages.*\[0\] to \[4\]"):
         decode(content)
     for page in range(5):
-        same(decode(content, page)[..., 0], stack[page])
+        same(decode(f"{path}[{page}]")[..., 0], stack[page])
     with pytest.raises(ImageError, match="no page 5"):
-        decode(content, 5)
+        decode(f"{path}[5]")
     same(feature_maps(content, slice_axis=0), feature_maps(stack, slice_axis=0))
 
 
@@ -312,10 +313,11 @@ def test_a_damaged_strip_is_refused(layout, compression, capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_a_small_level_of_a_vast_slide(monkeypatch):
+def test_a_small_level_of_a_vast_slide(monkeypatch, tmp_path):
     content = tiff(photograph(), (samples("u1"), {"subfiletype": 1}), metadata=None)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 999)
-    same(decode(content, 1)[..., 0], samples("u1"))
+    (path := tmp_path / "slide.tif").write_bytes(content)
+    same(decode(f"{path}[1]")[..., 0], samples("u1"))
 
 
 def test_pages_that_lead_back_to_each_other_are_refused():

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from fastgabor import ImageError, extract, extract_to, stream
-from fastgabor.images.stamps import stamp_of
+from fastgabor.batch.checkpoints import stamp_of
 from fastgabor.io.containers import base, tars
 from fastgabor.io.paths import expand
 from tests.batch.helpers import SMALL, pictures, write_pictures

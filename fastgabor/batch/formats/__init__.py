@@ -1,9 +1,9 @@
 """The kinds of output. Chunks are written in any order; nothing opens until it is published."""
 
 import os
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
-from fastgabor.batch.formats.base import Format
+from fastgabor.batch.formats.base import Format, Place
 from fastgabor.batch.formats.npy import Npy
 from fastgabor.batch.formats.tabular import Csv, Parquet
 from fastgabor.batch.formats.zarr import Zarr
@@ -21,3 +21,7 @@ def format_of(output: str | os.PathLike[str]) -> type[Format]:
     if kind is None:
         raise ValueError(f"{output}: the output's name must end in .npy, .zarr, .parquet or .csv")
     return kind
+
+
+def place_of(output: str | os.PathLike[str]) -> Place:
+    return str(output).rstrip("/") if is_url(output) else Path(output)

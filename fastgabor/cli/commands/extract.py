@@ -117,7 +117,7 @@ def shard(text: str) -> tuple[int, int]:
 
 
 def _verify(outputs: list[str], plan: "JobPlan | None", quiet: bool) -> None:
-    from fastgabor.batch.outputs import verify
+    from fastgabor.batch.jobs import verify
 
     for output in outputs:
         record = verify(output, plan)

@@ -61,7 +61,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: Arguments) -> None:
     from fastgabor.cli.records import RecordWriter
     from fastgabor.cli.streams import feature_stream
-    from fastgabor.extraction.extractor import open_inputs
 
     form = _chosen_format(arguments)
     if arguments.top < 1:
@@ -76,9 +75,7 @@ def run(arguments: Arguments) -> None:
     _set_rejection(model, arguments)
     # --channel-axis and --alpha describe these inputs, so they override the model's own settings.
     reading = given_options(arguments.given("channel_axis", "alpha"))
-    features, images = open_inputs(
-        arguments.inputs, dataclasses.replace(model.features_, **reading)
-    )
+    features, images = dataclasses.replace(model.features_, **reading).open(arguments.inputs)
     top = 0 if model.classes_ is None else min(arguments.top, len(model.classes_))
     widths = _widths(model, images.names() if form == "table" else [], top)
     with _opened(arguments.output) as file:

@@ -14,7 +14,7 @@ from fastgabor.images.formats import common
 from fastgabor.images.formats.pillow import frame_pixels, has_deep_colours
 from fastgabor.io.errors import ImageError
 
-_FORGETFUL = ("PNG", "PPM", "JPEG2000", "WEBP", "TIFF")
+_FORGETFUL = ("PNG", "PPM", "JPEG2000", "WEBP", "SGI", "TIFF")
 _HEADER_BYTES = 1 << 16
 _NO_DATA = 42113
 

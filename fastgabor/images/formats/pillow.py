@@ -18,6 +18,7 @@ _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I
 _ENDINGS = {"GIF": b"\0;", "QOI": b"\0\1"}
 _CODESTREAM = b"\xff\x4f\xff\x51"  # Starts the pixels of a JPEG 2000.
 _PPM_HEADER = re.compile(rb"P[36](?:(?:\s|#.*+)++(\d++)){3}")  # The last number is white.
+_DEEP_SGI = re.compile(rb"\x01\xda[\x00\x01]\x02")
 _HEIF = "install pillow-heif and call its register_heif_opener(), or convert it to PNG"
 _MEDICAL = (
     "pass its slices as arrays, or give its path to feature_maps, region_features or the "
@@ -31,6 +32,7 @@ _FOREIGN = {
     rb"NRRD000": ("NRRD", _MEDICAL),
     rb"ObjectType ?=": ("MetaImage", _MEDICAL),
     rb"\x1f\x8b": ("gzip", f"unpack it or, if it is NIfTI, {_MEDICAL}"),
+    _DEEP_SGI.pattern: ("16-bit SGI", "convert it to PNG or TIFF"),
     rb"SIMPLE  =": ("FITS", "read it with astropy and pass the array"),
     rb"\xff\x0a|.{4}JXL ": ("JPEG XL", "read it with imagecodecs.imread and pass the array"),
     rb"v/1\x01|#\?R[AG]": ("EXR or Radiance", "read it with OpenCV and pass the array as RGB"),
@@ -47,14 +49,13 @@ def read(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray:
     except Image.UnidentifiedImageError:
         image = None
     file.seek(0)
-    # Pillow ignores the scale and offset that deep FITS files have.
-    if image is None or (image.format == "FITS" and image.mode != "L"):
-        start = file.read(400)
+    content = file.read(400 if image is None else -1)
+    # Pillow ignores the scale and offset that deep FITS files have, and cuts SGI files to 8 bits.
+    if image is None or (image.format == "FITS" and image.mode != "L") or _DEEP_SGI.match(content):
         for magic, (name, advice) in _FOREIGN.items():
-            if re.match(magic, start, re.DOTALL):
+            if re.match(magic, content, re.DOTALL):
                 raise ImageError(f"is in {name} format, which cannot be read here; {advice}")
-        raise ImageError("damaged, or not in an image format" if start else "the file is empty")
-    content = file.read()
+        raise ImageError("damaged, or not in an image format" if content else "the file is empty")
     ending = _ENDINGS.get(image.format, b"")
     if content.endswith(b"\0\0") and not content.rstrip(b"\0").endswith(ending):
         raise ImageError(f"is a damaged {image.format}: its end has been replaced by zeros")
@@ -108,8 +109,8 @@ def read_tiff(file: IO[bytes], page: int | None, mask: bool) -> np.ndarray | Non
 
 def has_deep_colours(image: Image.Image, content: bytes) -> bool:
     """Whether a file that starts with `content` has more than the 8 bits that Pillow keeps."""
-    if image.mode not in ("LA", "RGB", "RGBA"):
-        return False
+    if image.mode not in ("LA", "RGB", "RGBA") or image.format == "SGI":
+        return _DEEP_SGI.match(content) is not None
     if image.format == "PPM":
         header = _PPM_HEADER.match(content)
         return header is not None and int(header[1]) > 255

@@ -1,7 +1,6 @@
 """Arrays that are read by blocks where they lie: .npy files, Zarr arrays and OME-Zarr images."""
 
 import sys
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,16 +14,9 @@ from fastgabor.images.formats.described import (
 from fastgabor.images.geometry import MILLIMETRES, Geometry, unit_symbol
 from fastgabor.io.errors import ImageError
 from fastgabor.io.extras import require
-from fastgabor.io.folders import is_file, is_folder
+from fastgabor.io.folders import is_file, is_zarr
 
 ZarrGroup: TypeAlias = Any  # Zarr is optional, so its types cannot be named.
-
-_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
-
-
-def is_zarr(name: str) -> bool:
-    """Whether it is a folder that holds a Zarr array or group."""
-    return is_folder(name) and any(is_file(Path(name, marker)) for marker in _ZARR_METADATA)
 
 
 def is_stored(name: str) -> bool:

@@ -42,6 +42,17 @@ Plane = tuple[TiffPage, int]  # A page, and the number of a slice in it.
 
 def read(file: IO[bytes], page: int | None, **reading: bool) -> np.ndarray:
     """One (H, W, C) image. With `bands`, it may have a page for each channel."""
+    try:
+        return _read(file, page, **reading)
+    except NotImplementedError:  # Pillow knows some more colours.
+        from fastgabor.images.formats import pillow
+
+        if (pixels := pillow.read_tiff(file, page, reading["mask"])) is None:
+            raise
+        return pixels
+
+
+def _read(file: IO[bytes], page: int | None, **reading: bool) -> np.ndarray:
     with common.captured_log() as log, open_tiff(file) as tiff:
         planes, sizes = planes_in(tiff, page)
         channels = list(sizes) == ["C"]

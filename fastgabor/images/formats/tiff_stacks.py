@@ -20,6 +20,7 @@ from fastgabor.images.formats.described import (
 )
 from fastgabor.io.errors import ImageError, raise_if_system_failure
 from fastgabor.io.extras import require
+from fastgabor.io.folders import is_file
 
 _MOST_BYTES_AT_ONCE = 128 << 20  # Beyond this, a tiled file is read by blocks.
 _PROBE_SIDE = 1024
@@ -45,7 +46,7 @@ def read(
         grid = _grid_of(planes, sizes, volume)
         bands = bands or (not mask and (grid.shape[1] > 1 or _has_bands(first)))
         pixels: np.ndarray | LazyPixels
-        if path and _is_for_blocks(planes, mask, bands):
+        if path and _is_for_blocks(planes, mask, bands) and is_file(path):
             pixels = _by_blocks(path, page, grid, volume or len(grid) > 1, mask, bands)
         else:
             pictures = pages.pictures(planes, log, mask=mask, bands=bands, alpha=False)

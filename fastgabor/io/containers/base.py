@@ -26,7 +26,7 @@ class Container:
 
     name: str
     path: Path
-    stamp: tuple[int, int]
+    stamp: tuple[int, int] | None
 
     @classmethod
     def at(cls, name: str) -> "Container":
@@ -34,7 +34,7 @@ class Container:
 
     def check_unchanged(self) -> None:
         """A change is never skipped, because the listed positions now hold other images or none."""
-        if file_stamp(self.path) != self.stamp:
+        if file_stamp(str(self.path)) != self.stamp:
             raise changed(self.name)
 
 

@@ -31,7 +31,7 @@ def list_tar(name: str) -> list[Source]:
     members, unreadable = [], list[Source]()
     for entry in images:
         target = _target(entry, by_name)
-        version = archive.stamp[1] if timeless else int(target.mtime)
+        version = archive.stamp[1] if timeless and archive.stamp else int(target.mtime)
         member = kind(archive, entry.name, target.size, version, target.offset_data)
         if target.isreg() and not target.issparse():
             members.append(member)

@@ -5,9 +5,9 @@ import functools
 import dask.array as da
 import numpy as np
 
-from fastgabor.extraction.extractor import Extractor, open_inputs
-from fastgabor.extraction.kind import ConfigurableKind
+from fastgabor.extraction.extractor import Extractor
 from fastgabor.extraction.results import batch_rows
+from fastgabor.features.base import Features
 from fastgabor.io.arrays import PLAIN, dask_stack, is_dask_array
 from fastgabor.io.inputs import Column, Images, Inputs
 from fastgabor.io.masks import check_mask_count
@@ -15,7 +15,7 @@ from fastgabor.io.masks import check_mask_count
 
 def extract_lazily(
     images: da.Array,
-    features: ConfigurableKind,
+    features: Features,
     mask: Images | None,
     *,
     out: np.ndarray | None,
@@ -32,7 +32,7 @@ def extract_lazily(
     stack = dask_stack(images, features.reader.layout)
     # Zeros of the same shape settle the bands and pair the masks, without computing anything.
     blanks = Inputs(np.broadcast_to(np.zeros((), stack.dtype), stack.shape))
-    features, blanks = open_inputs(blanks, features, None if is_dask_array(mask) else mask)
+    features, blanks = features.open(blanks, None if is_dask_array(mask) else mask)
     # Rows can be far larger than their images, so long blocks are cut.
     most = batch_rows(features)
     lengths = [min(most, n - start) for n in stack.chunks[0] for start in range(0, n, most)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastgabor.images.decoding import TIFF_ENDINGS
 from fastgabor.images.reader import ImageReader
 from fastgabor.io.arrays import Layout
 from fastgabor.io.errors import Errors, ImageError
@@ -71,7 +72,8 @@ def as_state(fingerprints: int) -> str:
 def stamp_of(item: Item) -> object:
     """A small value whose `repr` changes when the image does. Outputs store a digest of it."""
     if isinstance(item, str):
-        return file_stamp(item)
+        mask = item.lower().endswith(TIFF_ENDINGS) and file_stamp(f"{item}.msk")  # GDAL's.
+        return (file_stamp(item), mask) if mask else file_stamp(item)
     if isinstance(item, Source) and (stamp := item.stamp()) is not None:
         return stamp
     try:

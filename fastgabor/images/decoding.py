@@ -146,7 +146,7 @@ def opened(source: Item) -> Iterator[OpenImage]:
 
 def _open(name: str) -> io.FileIO:
     try:
-        return io.FileIO(name)
+        return open(name, "rb", buffering=0)  # noqa: PTH123 (a Path costs more than the call)
     except FileNotFoundError as error:
         raise MissingImageError("no such file") from error
     except OSError as error:

@@ -8,14 +8,23 @@ import numpy as np
 
 from fastgabor.io.errors import ImageError
 
-MILLIMETRES = {"Å": 1e-7, "nm": 1e-6, "µm": 1e-3, "mm": 1.0, "cm": 10.0, "in": 25.4, "m": 1e3}
-MILLIMETRES |= {"pm": 1e-9, "km": 1e6}
+# Each unit's symbol, its name in OME-Zarr, and its length in millimetres.
+_UNITS = (
+    ("pm", "picometer", 1e-9),
+    ("Å", "angstrom", 1e-7),
+    ("nm", "nanometer", 1e-6),
+    ("µm", "micrometer", 1e-3),
+    ("mm", "millimeter", 1.0),
+    ("cm", "centimeter", 10.0),
+    ("in", "inch", 25.4),
+    ("m", "meter", 1e3),
+    ("km", "kilometer", 1e6),
+)
+MILLIMETRES = {symbol: length for symbol, _, length in _UNITS}
+UNIT_NAMES = {symbol: name for symbol, name, _ in _UNITS}
 
-_UNIT_SPELLINGS = {
-    **dict.fromkeys(("um", "μm", "\\u00b5m", "micron", "micrometer", "micrometre"), "µm"),
-    **{"angstrom": "Å", "å": "Å", "nanometer": "nm", "millimeter": "mm", "centimeter": "cm"},
-    **{"inch": "in", "meter": "m", "metre": "m", "picometer": "pm", "kilometer": "km"},
-}
+_UNIT_SPELLINGS = {name: symbol for symbol, name, _ in _UNITS} | {"å": "Å", "metre": "m"}
+_UNIT_SPELLINGS |= dict.fromkeys(("um", "μm", "\\u00b5m", "micron", "micrometre"), "µm")
 _TOLERANCE = 0.1  # In pixels. Files round their coordinates, NIfTI to float32.
 
 

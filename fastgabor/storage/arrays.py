@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from fastgabor.images.formats import medical
-from fastgabor.images.geometry import MILLIMETRES, Geometry
+from fastgabor.images.geometry import MILLIMETRES, UNIT_NAMES, Geometry
 from fastgabor.io.extras import require
 from fastgabor.io.urls import is_url
 from fastgabor.storage.atomic import replacing, replacing_folder, replacing_path
@@ -18,14 +18,6 @@ MEDICAL_ENDINGS = (".nii", ".nii.gz", ".nrrd")
 ENDINGS = (".tif", ".tiff", ".npy", ".zarr", *MEDICAL_ENDINGS)
 
 _CHUNK_SIDES = {2: (512, 512), 3: (16, 128, 128)}
-_NGFF_UNITS = {"Å": "angstrom", "nm": "nanometer", "µm": "micrometer", "mm": "millimeter"}
-_NGFF_UNITS |= {
-    "cm": "centimeter",
-    "in": "inch",
-    "m": "meter",
-    "pm": "picometer",
-    "km": "kilometer",
-}
 
 
 @contextlib.contextmanager
@@ -144,7 +136,7 @@ def _attributes(geometry: Geometry | None, rank: int) -> dict[str, Any]:
 
 
 def _ome_zarr_metadata(names: Sequence[str], rank: int, place: dict[str, Any]) -> dict[str, Any]:
-    unit = {"unit": _NGFF_UNITS[place["unit"]]} if place.get("unit") in _NGFF_UNITS else {}
+    unit = {"unit": UNIT_NAMES[place["unit"]]} if place.get("unit") in UNIT_NAMES else {}
     sides = dict(zip("zyx"[-rank:], place.get("spacing", [None] * rank), strict=True))
     axes = [{"name": axis, "type": "space"} | (unit if sides[axis] else {}) for axis in sides]
     transforms = [

@@ -98,7 +98,7 @@ def planes_in(tiff: TiffFile, index: int | None) -> tuple[list[Plane], dict[str,
     if alone and counts and has_room and tiff.series[0].is_truncated:
         depth = tiff.series[0].size // first.size
     if index is None:
-        pages = [_full_size(page) for page in _each_once(tiff.pages)]
+        pages = [_full_size(page) for page in ([first] if alone else _each_once(tiff.pages))]
         pages = [page for page in pages if not page.is_reduced and not page.is_mask] or [first]
     else:
         pages = [_full_size(page) for page in _pages_from(tiff, 0 if alone else index, 1)]
@@ -174,10 +174,8 @@ def require_readable(page: TiffPage) -> None:
     if page.compression == tifffile.COMPRESSION.OJPEG:
         raise NotImplementedError("its compression is the obsolete kind of JPEG")
     # tifffile would fill the gaps. GDAL leaves out tiles that hold only the no-data value.
-    sparse, size = (
-        NO_DATA in page.tags or page.is_geotiff or page.is_mask,
-        page.parent.filehandle.size,
-    )
+    sparse = NO_DATA in page.tags or page.is_geotiff or page.is_mask
+    size = page.parent.filehandle.size
     stated = zip(page.dataoffsets, page.databytecounts, strict=False)
     held = sum(start + count <= size and (sparse or count > 0) for start, count in stated)
     if held < math.prod(page.chunked) and not page.is_contiguous:
@@ -253,11 +251,8 @@ def picture(
     """What a page's `samples` mean. `valid` holds the samples of its masks."""
     if page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
         raise ImageError(_RAW)
-    missing, indexed = (
-        _missing(page, samples, valid, bands),
-        page.photometric == PHOTOMETRIC.PALETTE,
-    )
-    first = page.parent.pages.first
+    missing, first = _missing(page, samples, valid, bands), page.parent.pages.first
+    indexed = page.photometric == PHOTOMETRIC.PALETTE
     from_microscope = indexed and (first.is_imagej or first.is_ome or first.is_lsm)
     if from_microscope and (mask or is_display_table(_palette(page))):
         pixels = samples if bands else samples[..., :1]
@@ -286,7 +281,7 @@ def _missing(
     page: TiffPage, samples: np.ndarray, valid: list[np.ndarray], bands: bool
 ) -> np.ndarray | None:
     """(H, W, 1), or for bands (H, W, C): where the no-data value or a mask page says so."""
-    missing = np.zeros((1, 1, 1), bool)
+    missing = None
     if text := str(page.tags.valueof(NO_DATA, "")).strip():
         value = float(text.replace(",", "."))
         with np.errstate(over="ignore"):
@@ -300,8 +295,9 @@ def _missing(
             )
     for shown in valid:
         for_each = bands and shown.shape[2] == samples.shape[2]
-        missing = missing | ((shown if for_each else shown.max(axis=2, keepdims=True)) == 0)
-    return missing if missing.any() else None
+        hidden = (shown if for_each else shown.max(axis=2, keepdims=True)) == 0
+        missing = hidden if missing is None else missing | hidden
+    return missing if missing is not None and missing.any() else None
 
 
 def _colours(page: TiffPage, samples: np.ndarray, missing: np.ndarray | None) -> np.ndarray:

@@ -40,19 +40,31 @@ def log_planes(raster: Raster, color: bool) -> np.ndarray:
     color = color and pixels.shape[2] > 1
     planes = raster.planes(pixels[None], 1, color and not raster.bands).stack()
     logs = np.empty(planes.shape, np.float32)
-    for plane, out in zip(planes if raster.bands else planes[:1], logs, strict=False):
-        if level:  # The logarithm is straight over so narrow a range.
-            np.divide(planes, level, out=logs)
-            break
-        size = float(np.abs(plane, out=out).mean())
-        out += (knee := _DARK * size + _SIGNED * (size - float(plane.mean())) / 2 or 1.0)
-        if not raster.bands:
-            np.divide(planes[1:], out, out=logs[1:])
-        np.copysign(np.log(np.multiply(out, 1 / knee, out=out), out=out), plane, out=out)
+    if level:  # The logarithm is straight over so narrow a range.
+        np.divide(planes, level, out=logs)
+    elif raster.bands:
+        for plane, out in zip(planes, logs, strict=True):
+            _take_logarithm(plane, out)
+    else:
+        knee = _take_logarithm(planes[0], logs[0])
+        if color:
+            np.divide(planes[1:], abs(planes[0]) + knee, out=logs[1:])
     if raster.bands > 1:
         grey = logs.mean(axis=0, keepdims=True)
         return np.concatenate([grey, logs[1:] - grey]) if color else grey
     return logs
+
+
+def _take_logarithm(plane: np.ndarray, out: np.ndarray) -> float:
+    """`out = sign(plane) · log(1 + |plane| / knee)`. Returns the knee."""
+    size = float(np.abs(plane, out=out).sum()) / out.size
+    negative = (size - float(plane.sum()) / out.size) / 2 if plane.min() < 0 else 0.0
+    knee = _DARK * size + _SIGNED * negative or 1.0
+    out *= 1 / knee
+    np.log(np.add(out, 1, out=out), out=out)
+    if negative:
+        np.copysign(out, plane, out=out)
+    return knee
 
 
 def resized(planes: np.ndarray, shape: Shape, threads: int = 1) -> Planes:
@@ -78,12 +90,9 @@ def cell_means(
     )
     tallest = int((filtering.tiles["bottom"] - filtering.tiles["top"]).max())
     filtering.run(_sum_rows, sums, cell, signed, spare=2 * signed * tallest * padded(width))
-    if cell == 1:
-        return sums
-    means = sums[..., ::cell] + sums[..., 1::cell]
-    for column in range(2, cell):
-        means += sums[..., column::cell]
-    return np.multiply(means, step / cell**2, out=means)
+    while sums.shape[2] > width // cell:  # Adding pairs of columns is much quicker than `sum`.
+        sums = sums[..., ::2] + sums[..., 1::2]
+    return np.multiply(sums, step / cell**2, out=sums)
 
 
 @kernel

@@ -121,11 +121,8 @@ class Detector(BaseEstimator):
         patches = np.array([patch for own in found for patch in own])
         template, mean = templates.fit_template(described, patches, self.mirror)
         pair = [template, templates.mirrored(template) if self.mirror else template]
-        self.size_, self.templates_, self.mean_ = (
-            size,
-            np.ascontiguousarray(np.stack(pair, -1)),
-            mean,
-        )
+        self.size_, self.mean_ = size, mean
+        self.templates_ = np.ascontiguousarray(np.stack(pair, -1))
 
         def highest(place: int) -> float:
             return self._boxes(scenes.open(place), scales, 0, 1)[:, 4].max(initial=0)
@@ -164,10 +161,8 @@ class Detector(BaseEstimator):
         """
         check_is_fitted(self)
         least = self.threshold_ if threshold is None else threshold
-        least, scales = (
-            check_number("threshold", least, -math.inf, math.inf),
-            _scales_in(self.scales),
-        )
+        least = check_number("threshold", least, -math.inf, math.inf)
+        scales = _scales_in(self.scales)
         _require_visible(scales[0], self.size_, self.templates_.shape[1:3])
         boxes = search.without_overlaps(self._boxes(raster, scales, least, threads))
         sides = np.rint(boxes[:, :4]).astype(np.int64).T
@@ -179,9 +174,8 @@ class Detector(BaseEstimator):
         scene, window = log_planes(raster, color=False), self.templates_.shape[1:3]
 
         def at(grid: Shape) -> np.ndarray:
-            peaks = search.peaks_of(
-                templates.describe(scene, grid), self.mean_, self.templates_, least
-            )
+            features = templates.describe(scene, grid)
+            peaks = search.peaks_of(features, self.mean_, self.templates_, least)
             cell = np.divide(raster.shape, grid)
             corners = peaks[:, :2] * cell
             return np.concatenate([corners, corners + cell * window, peaks[:, 2:]], axis=1)

@@ -171,3 +171,10 @@ def test_scattered_labels_take_no_more_memory_than_compact_ones(monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
+
+
+def test_a_mask_from_pillow_is_the_region_1():
+    inside = np.asarray(Image.fromarray(noise(20, 30) > 128))  # Its true bytes are 255.
+    table = region_features(noise(20, 30), inside, GaborBank(4))
+    assert table["label"].tolist() == [1]
+    assert table["area"].tolist() == [np.count_nonzero(inside)]

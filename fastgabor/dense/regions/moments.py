@@ -40,7 +40,7 @@ class Runs(NamedTuple):
 def runs_of(labels: np.ndarray) -> Runs:
     """The runs of a flat array of labels."""
     lasts = np.append(np.flatnonzero(labels[1:] != labels[:-1]), len(labels) - 1)
-    return Runs(labels[lasts].view(np.uint8) if labels.dtype == bool else labels[lasts], lasts + 1)
+    return Runs(labels[lasts].astype(np.uint8 if labels.dtype == bool else labels.dtype), lasts + 1)
 
 
 def checked_statistics(statistics: str | Iterable[str]) -> tuple[str, ...]:
@@ -88,16 +88,14 @@ class RegionSums:
 
     def columns(self) -> np.ndarray:
         """float32 of shape (map, statistic, region). A map that held NaN in a region gives NaN."""
-        columns = np.empty(
-            (self.groups * LANES, len(self.statistics), len(self.labels)), np.float32
-        )
+        columns = np.empty((self.count, len(self.statistics), len(self.labels)), np.float32)
         for group, some in itertools.product(range(self.groups), runs(len(self.labels), _AT_ONCE)):
             first = group * LANES
             sums = self._sums[group, some, :, : self.count - first].transpose(1, 2, 0)
             found = _statistics(sums, self.areas[some])
             for number, name in enumerate(self.statistics):
                 columns[first : first + sums.shape[1], number, some] = found[name]
-        return columns[: self.count]
+        return columns
 
 
 def _statistics(sums: np.ndarray, areas: np.ndarray) -> dict[str, np.ndarray]:
@@ -136,10 +134,8 @@ def _add_runs(
         prefetch(sums, sums.shape[1] * LANES * rows[min(run + 8, len(rows) - 1)])
         if rows[run] < 0:
             continue
-        start, own = (
-            ends[run - 1] if run else 0,
-            pointer_to(sums, sums.shape[1] * LANES * rows[run]),
-        )
+        start = ends[run - 1] if run else 0
+        own = pointer_to(sums, sums.shape[1] * LANES * rows[run])
         first, second = load(own, _FIRST * LANES, LANES), load(own, _SECOND * LANES, LANES)
         for pixel in range(start, ends[run]):
             lane = pixel & (LANES - 1)

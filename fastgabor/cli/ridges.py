@@ -5,15 +5,15 @@ import dataclasses
 import numpy as np
 
 from fastgabor.cli.arguments import Arguments
-from fastgabor.dense.orientations.tuning import bank_for
-from fastgabor.dense.orientations.volumes import volume_bank_for
+from fastgabor.dense.orientations.tuning import ridge_bank
+from fastgabor.dense.orientations.volumes import fibre_bank
 from fastgabor.filters.bank import GaborBank
 from fastgabor.images.formats.described import LazyPixels
 from fastgabor.images.raster import Raster
 
 
 def chosen_bank(arguments: Arguments) -> GaborBank | None:
-    make = volume_bank_for if arguments.volume else bank_for
+    make = fibre_bank if arguments.volume else ridge_bank
     with arguments.as_misuse():
         return make(tuple(arguments.wavelength)) if arguments.wavelength else None
 

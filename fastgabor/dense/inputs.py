@@ -79,10 +79,8 @@ class RasterInputs:
         return found
 
     def _keep(self, places: Sequence[int]) -> None:
-        self.items, self.names = (
-            [self.items[at] for at in places],
-            [self.names[at] for at in places],
-        )
+        self.items = [self.items[at] for at in places]
+        self.names = [self.names[at] for at in places]
         self.masks = None if self.masks is None else [self.masks[at] for at in places]
 
     def _ready(self, item: Item) -> Item:

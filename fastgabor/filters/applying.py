@@ -32,7 +32,7 @@ _HUGE_OFFSET = 512  # From here on, float32 would cost the texture more than 1e-
 
 
 def offset_ratio(bank: GaborBank, border: Border) -> float:
-    """How large an offset must be to be taken off. It is slow to put back, if that is needed."""
+    """How large an offset must be to be taken off. Putting it back is slow, if that is needed."""
     return LARGE_OFFSET if _ignores_levels(bank, border) else _HUGE_OFFSET
 
 
@@ -44,7 +44,7 @@ def plane_addresses(maps: np.ndarray, leading: int) -> np.ndarray:
     return np.array(addresses, np.int64)
 
 
-class Source:
+class PreparedBlock:
     """Grey or bands in float32, to which banks can be applied until this thread reads more.
 
     `pixels` are (slice, row, column, channel), less their `levels`. The slices are filtered one by
@@ -73,6 +73,7 @@ class Source:
         if not self.levels.any() or _ignores_levels(bank, border):
             self._apply(bank, border, reductions, kept, out)
             return
+        # The levels count, so their exact response is added to each filter's in float64.
         uses, maps = uses_of(bank, reductions), np.moveaxis(out, 2, 0)
         maps.T[:] = uses.blanks
         responses = np.empty_like(out[:, :, :1], np.complex64, order="C")
@@ -177,6 +178,7 @@ def _reduce_tiles(
 
 
 def _ignores_levels(bank: GaborBank, border: Border) -> bool:
+    """Whether adding a constant to the image changes no response."""
     return border != "zero" and bool(bank.recipes) and all(own.zero_mean for own in bank.recipes)
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastgabor.filters import checks
+from fastgabor.filters import checks, published
 from fastgabor.filters.gabor import Gabor, GaborKernel
 from fastgabor.filters.volume.recipe import STORED_NUMBERS, VolumeKernel
 
@@ -159,29 +159,19 @@ class GaborBank:
     @functools.cache
     def hamilton(cls) -> "GaborBank":
         """Hamilton's 64 real filters: sizes 7, 9 … 37, each at 0°, 45°, 90° and 135°."""
-        sigma = [2.8, 3.6, 4.5, 5.4, 6.4, 7.3, 8.2, 9.2]
-        sigma += [10.2, 11.3, 12.3, 13.4, 14.6, 15.8, 17.0, 18.2]
-        wavelength = [3.5, 4.6, 5.6, 6.8, 7.9, 9.1, 10.3, 11.5]
-        wavelength += [12.7, 14.1, 15.4, 16.8, 18.2, 19.7, 21.1, 22.8]
-        # The paper's γ = 0.5 is not squared.
-        return cls(wavelength, sigma=sigma, aspect_ratio=0.5**0.5, phase=0, size=range(7, 39, 2))
+        return cls(
+            published.HAMILTON_WAVELENGTHS,
+            sigma=published.HAMILTON_SIGMAS,
+            aspect_ratio=0.5**0.5,  # The paper's γ = 0.5 is not squared.
+            phase=0,
+            size=range(7, 39, 2),
+        )
 
     @classmethod
     @functools.cache
     def serre(cls) -> "GaborBank":
         """Serre's 64 S1 filters: sizes 7, 9 … 37, each at 0°, 45°, 90° and 135° anticlockwise."""
-        kernels, filters = [], []
-        for scale, turn in itertools.product(range(16), range(4)):
-            side = 7 + 2 * scale
-            wavelength = 2 * side / (4 - 0.05 * scale)
-            gabor = Gabor(wavelength, -turn * math.pi / 4, 0.8 * wavelength, 0.3, 0)
-            envelope, wave = gabor.sample(*[np.arange(side) - side // 2] * 2)
-            kernel = envelope * wave.real
-            kernel[np.hypot(*np.indices((side, side)) - side // 2) > side / 2] = 0
-            kernel -= kernel.mean()
-            kernels.append(kernel / np.linalg.norm(kernel))
-            filters.append(gabor)
-        return cls.__new__(cls)._set_values(kernels, filters)
+        return cls.__new__(cls)._set_values(*published.serre_filters())
 
     @classmethod
     @functools.cache
@@ -204,10 +194,7 @@ class GaborBank:
         sigma = 0.56 * checks.wavelengths(wavelength, None)
         angles = -checks.angles(orientations)
         bank = cls(wavelength, orientations=angles, sigma=sigma, zero_mean=True)
-        return bank._set_recipes(
-            recipe._replace(reach=(round(2.5 * recipe.gabor.sigma / 0.5, 9),) * 2)
-            for recipe in bank._filters
-        )
+        return bank._set_recipes(map(published.with_petkov_reach, bank.recipes))
 
     @classmethod
     def skimage(
@@ -228,14 +215,7 @@ class GaborBank:
             aspect_ratio=aspect_ratio,
             normalize="area",
         )
-        recipes = []
-        for recipe in full._filters:
-            _, angle, along, ratio, _ = recipe.gabor
-            cosine, sine = abs(math.cos(angle)), abs(math.sin(angle))
-            x = max(3 * along * cosine, 3 * (along / ratio) * sine)
-            y = max(3 * (along / ratio) * cosine, 3 * along * sine)
-            recipes.append(recipe._replace(reach=(y, x)))
-        return full._set_recipes(recipes)
+        return full._set_recipes(map(published.with_skimage_reach, full.recipes))
 
     def sampled(self, spacing: float | Sequence[float] = 1) -> "GaborBank":
         """The bank for pixels that are `spacing` apart along each axis, in the bank's own units.
@@ -244,13 +224,12 @@ class GaborBank:
         <GaborBank of 4 complex filters, 21×41>
         """
         steps = tuple(checks.for_each_axis("spacing", spacing, self.ndim))
-        if not self.recipes and steps != (1, 1):
+        if steps == spacing_of(self):
+            return self._checked
+        if not self.recipes:
             raise ValueError("spacing needs a bank made from parameters; these kernels are pixels")
-        bank = self
-        if self.recipes and steps != self.recipes[0].spacing:
-            recipes = (recipe._replace(spacing=steps) for recipe in self.recipes)
-            bank = GaborBank.__new__(GaborBank)._set_recipes(recipes)
-        return bank._checked
+        recipes = (recipe._replace(spacing=steps) for recipe in self.recipes)
+        return GaborBank.__new__(GaborBank)._set_recipes(recipes)._checked
 
     def subset(self, filters: Iterable[int]) -> "GaborBank":
         """A bank of the filters with these indices, in this order."""
@@ -383,6 +362,11 @@ class GaborBank:
         return self
 
 
+def spacing_of(bank: GaborBank) -> tuple[float, ...]:
+    """The distance between the pixels that a bank was `sampled` for, along each axis."""
+    return bank.recipes[0].spacing if bank.recipes else (1.0, 1.0)
+
+
 def check_bank(bank: object, ndim: int = 2) -> GaborBank:
     """Return `bank`, or raise unless it is a bank of `ndim` axes whose filters fit its pixels."""
     if require_bank(bank).ndim > ndim:
@@ -393,18 +377,6 @@ def check_bank(bank: object, ndim: int = 2) -> GaborBank:
     return require_bank(bank)._checked
 
 
-def bank_for(bank: GaborBank | None, volume: bool) -> GaborBank:
-    """The user's bank or the default of dense features. It is not yet checked against pixels."""
-    if bank is None:
-        return _default_volume_bank() if volume else GaborBank.energy()
-    if require_bank(bank).ndim == 2 and volume:
-        raise ValueError(
-            "volume=True needs 3-D filters, from GaborBank.volume; to filter slice by slice with "
-            "this 2-D bank, leave it out and pass slice_axis where the function takes one"
-        )
-    return bank
-
-
 def require_bank(bank: object) -> GaborBank:
     """Return `bank`, or raise unless it is a bank."""
     if not isinstance(bank, GaborBank):
@@ -413,9 +385,3 @@ def require_bank(bank: object) -> GaborBank:
             "for your own kernels use GaborBank.from_kernels([...])"
         )
     return bank
-
-
-@functools.cache
-def _default_volume_bank() -> GaborBank:
-    wavelengths = 3 * 1.7 ** np.arange(3)
-    return GaborBank.volume(wavelengths, sigma=0.45 * wavelengths, zero_mean=True, normalize="l2")

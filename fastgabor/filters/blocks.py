@@ -18,7 +18,7 @@ from fastgabor.io.errors import ImageError
 
 BLOCK_BYTES = 192 << 20  # Of working memory for one block.
 
-_SLOW_BYTES = 450 << 20
+_SLOW_BYTES = 450 << 20  # To stay below this, blocks may become so short that they are slow.
 _SHORTEST_SIDE = 64  # Of a block, along an axis with a halo.
 
 
@@ -26,14 +26,15 @@ class Operation(Protocol):
     """Makes `count` values at every `stride`-th pixel from the pixels within `halo` of it."""
 
     count: int
-    dtype: type[np.generic]
     halo: tuple[int, ...]
     margin: tuple[int, ...]  # How much farther it reads where pixels are missing.
     stride: tuple[int, ...]
-    wraps: bool  # Whether the halo continues at the image's opposite edge.
     spare_bytes: int  # The working memory that it needs for each pixel read.
-    proportional: bool  # Whether doubling the pixels' values doubles the results.
-    writes_in_place: bool  # Whether it needs little memory beside `out`, however large the box.
+    dtype: type[np.generic] = np.float32
+    wraps: bool = False  # Whether the halo continues at the image's opposite edge.
+    proportional: bool = False  # Whether doubling the pixels' values doubles the results.
+    needs_extremes: bool = False  # Whether each block asks for the whole image's `extremes`.
+    writes_in_place: bool = False  # Whether it needs little beside `out`, however large the box.
 
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
         """Write a box that starts at a multiple of the stride to `out`, (count, *shape)."""
@@ -49,13 +50,15 @@ def grown(box: Box, halo: Sequence[int], shape: Sequence[int], wraps: bool = Fal
 
     A halo that would wrap right around gives the whole axis, which the filters wrap by themselves.
     """
-    spans = []
-    for span, reach, side in zip(box, halo, shape, strict=True):
-        start, stop = span.start - reach, span.stop + reach
-        if not wraps:
-            start, stop = max(start, 0), min(stop, side)
-        spans.append(range(start, stop) if stop - start < side else range(side))
-    return tuple(spans)
+    spans = zip(widened(box, halo), shape, strict=True)
+    if wraps:
+        return tuple(span if len(span) < side else range(side) for span, side in spans)
+    return tuple(range(max(span.start, 0), min(span.stop, side)) for span, side in spans)
+
+
+def widened(box: Box, halo: Sequence[int]) -> Box:
+    """A box with all of its halo, even where that reaches past the image."""
+    return tuple(range(a.start - n, a.stop + n) for a, n in zip(box, halo, strict=True))
 
 
 def within(box: Box, outer: Box) -> Box:
@@ -96,11 +99,9 @@ def block_sides(
         return results * result_bytes + read * operation.spare_bytes
 
     units = list(operation.stride)
-    if (
-        chunks
-        and size(aligned := np.minimum(np.multiply(chunks, units), shape).tolist()) < 2 * budget
-    ):
-        units = aligned
+    if chunks:
+        aligned = np.minimum(np.multiply(chunks, units), shape).tolist()
+        units = aligned if size(aligned) < 2 * budget else units
     sides = list(shape)
     while (needed := size(sides)) > budget:
         # Short blocks are mostly halo and so are slow, which is worth it only to save much memory.
@@ -152,28 +153,22 @@ def fill_by_blocks(
         advance()
 
 
-def run(
-    operation: Operation, raster: Raster, out: Any, n_jobs: int | None, peaks: bool = False
-) -> Any:
+def run(operation: Operation, raster: Raster, out: Any, n_jobs: int | None) -> Any:
     """Fill the user's `out` or a new array; but with no `out`, a Dask array gives a lazy result."""
     threads = thread_count(n_jobs)
     if is_dask_array(raster.values) and out is None:
-        return lazily(operation, raster, threads if n_jobs else 1, peaks)
+        return lazily(operation, raster, threads if n_jobs else 1)
     out = checked_out(out, result_shape(operation, raster.shape), operation.dtype)
     fill_by_blocks(operation, raster, out, threads)
     return out
 
 
-def lazily(operation: Operation, raster: Raster, threads: int, peaks: bool = False) -> Any:
-    """The lazy result for a Dask array. With `peaks`, each block knows the whole image's peaks."""
+def lazily(operation: Operation, raster: Raster, threads: int) -> Any:
+    """The lazy result for a Dask array."""
     import dask.array as da
 
-    values, rank = raster.values, len(raster.shape)
-    values = (
-        values[..., None]
-        if raster.channel_axis is None
-        else da.moveaxis(values, raster.channel_axis, -1)
-    )
+    values, rank, axis = raster.values, len(raster.shape), raster.channel_axis
+    values = values[..., None] if axis is None else da.moveaxis(values, axis, -1)
     if raster.mask is not None:
         inside = raster.mask.values
         inside = inside if is_dask_array(inside) else da.from_array(inside, values.chunks[:-1])
@@ -194,33 +189,31 @@ def lazily(operation: Operation, raster: Raster, threads: int, peaks: bool = Fal
     parts = da.overlap.overlap(
         values.rechunk((*chunks, -1)), (*depths, 0), edge, allow_rechunk=False
     )
-    known = None
-    if peaks:
+    extremes = None
+    if operation.needs_extremes:
         whole, count = values.rechunk({rank: -1}), 2 * (raster.bands or 1)
-        known = whole.map_blocks(
+        extremes = whole.map_blocks(
             lambda pixels: extremes_of(as_array(pixels), raster.bands).reshape(*[1] * rank, -1),
             chunks=(*[1] * rank, count),
             meta=np.empty((0,) * (rank + 1)),
         )
-        known = known.max(tuple(range(rank))).to_delayed()[0]
-    task = _Task(operation, Raster(None, raster.shape, -1, raster.bands), chunks, depths, threads)
+        extremes = extremes.max(tuple(range(rank))).to_delayed()[0]
+    outline = Raster(None, raster.shape, -1, raster.bands)
+    task = _LazyBlock(operation, outline, chunks, depths, threads)
     sizes = [
         tuple(-(-side // step) for side in own)
         for own, step in zip(chunks, operation.stride, strict=True)
     ]
     empty = np.empty((0,) * (rank + 1), operation.dtype)
-    result = da.map_blocks(task, parts, known, chunks=(*sizes, (operation.count,)), meta=empty)
+    result = da.map_blocks(task, parts, extremes, chunks=(*sizes, (operation.count,)), meta=empty)
     return da.moveaxis(result, -1, 0)
 
 
 def _chunks_for(given: tuple[int, ...], largest: int, reach: int, step: int) -> tuple[int, ...]:
     """Chunks that are multiples of the stride and cover the halo. Suitable ones are kept."""
     whole = sum(given)
-    if (
-        min(given) >= max(reach, 1)
-        and max(given) <= largest
-        and not any(n % step for n in given[:-1])
-    ):
+    on_stride = not any(side % step for side in given[:-1])
+    if on_stride and min(given) >= max(reach, 1) and max(given) <= largest:
         return given
     side = -(-max(min(max(given), largest), 2 * reach) // step) * step
     ends = [*range(0, max(1, whole - max(reach - 1, 0)), side), whole]
@@ -228,30 +221,30 @@ def _chunks_for(given: tuple[int, ...], largest: int, reach: int, step: int) -> 
 
 
 @dataclasses.dataclass
-class _Task:
+class _LazyBlock:
     """Computes one block of a lazy result, with the features on its last axis."""
 
     operation: Operation
-    raster: Raster
+    raster: Raster  # Without its values.
     chunks: list[tuple[int, ...]]
     depths: list[int]
     threads: int
 
     def __call__(
-        self, values: np.ndarray, peaks: np.ndarray | None, block_id: tuple[int, ...] = ()
+        self, values: np.ndarray, extremes: np.ndarray | None, block_id: tuple[int, ...] = ()
     ) -> np.ndarray:
         places = zip(self.chunks, block_id, strict=False)
         box = tuple(range(sum(own[:at]), sum(own[: at + 1])) for own, at in places)
         held = grown(box, self.depths, self.raster.shape, self.operation.wraps)
         origin = tuple(span.start for span in held)
         raster = dataclasses.replace(self.raster, values=values, origin=origin)
-        if peaks is not None:
-            vars(raster)["extremes"] = peaks.reshape(2, -1)
+        if extremes is not None:
+            vars(raster)["extremes"] = extremes.reshape(2, -1)
         out = np.empty(result_shape(self.operation, list(map(len, box))), self.operation.dtype)
         try:
             self.operation.fill(raster, box, out, self.threads)
         except ImageError:
-            if peaks is not None or not (faint := raster.peaks < FAINTEST).any():
+            if extremes is not None or not (faint := raster.peaks < FAINTEST).any():
                 raise
             # This block is too faint for float32, though the whole image may not be. Scale it up.
             scales = np.where(faint & (raster.peaks > 0), raster.peaks, 1)

@@ -83,24 +83,22 @@ def for_each_axis(name: str, value: object, rank: int) -> list[float]:
     return values * (rank // len(values))
 
 
-def odd_sides(size: np.ndarray) -> np.ndarray:
-    if (size % 2 != 1).any():
-        raise ValueError(f"size must be odd, so that a kernel has a centre, not {size.tolist()}")
-    return size
-
-
 def options(
     phase: ArrayLike | None, zero_mean: bool, normalize: str | None
 ) -> tuple[bool, bool, str | None]:
+    """A recipe's `is_complex`, `zero_mean` and `normalize`."""
     if normalize not in NORMALISATIONS:
         raise ValueError(f"normalize must be None, 'l2' or 'area', not {normalize!r}")
     return phase is None, bool(zero_mean), normalize
 
 
 def reaches(default: np.ndarray, size: ArrayLike | None) -> np.ndarray:
+    """The distance from the centre of each scale's kernels to their edge."""
     if size is None:
         return default
-    return odd_sides(numbers("size", size, len(default))) // 2
+    if ((sides := numbers("size", size, len(default))) % 2 != 1).any():
+        raise ValueError(f"size must be odd, so that a kernel has a centre, not {sides.tolist()}")
+    return sides // 2
 
 
 def sigmas(scales: np.ndarray, sigma: ArrayLike | None, bandwidth: ArrayLike | None) -> np.ndarray:

@@ -11,14 +11,15 @@ import numpy as np
 from artmap_nb.runtime.cores import thread_count
 from artmap_nb.runtime.threads import thread_map
 from fastgabor.filters import blocks, checks
-from fastgabor.filters.applying import Source, filter_planes, offset_ratio
-from fastgabor.filters.bank import GaborBank, bank_for, check_bank
+from fastgabor.filters.applying import PreparedBlock, filter_planes, offset_ratio
+from fastgabor.filters.bank import GaborBank, check_bank, spacing_of
+from fastgabor.filters.defaults import bank_for
 from fastgabor.filters.fft.borders import Border, check_border
 from fastgabor.filters.reading import margin_for, offsets_of, open_volume, read_block
 from fastgabor.filters.reductions import Reduction
 from fastgabor.images.bands import band_names_of
 from fastgabor.images.formats import medical
-from fastgabor.images.pixel_table import pixels_of
+from fastgabor.images.pixel_table import Decoded, pixels_of
 from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.raster import Box, Raster, open_raster, raster_of, slices_of, wants_bands
 from fastgabor.images.reader import ImageReader, open_images
@@ -127,7 +128,7 @@ def convolve(
     return out
 
 
-class _Responses:
+class _Responses(blocks.Operation):
     """`convolve` as a `blocks.Operation` on one image or volume, or on a stack of images."""
 
     def __init__(
@@ -143,9 +144,7 @@ class _Responses:
         whole = "complex" if bank.is_complex else "real"
         self.reductions = (Reduction(whole if output == "response" else output),)
         self.count = len(bank) * (bands or 1)
-        self.dtype: type[np.generic] = np.float32
-        if self.reductions[0].output == "complex":
-            self.dtype = np.complex64
+        self.dtype = np.complex64 if self.reductions[0].output == "complex" else np.float32
         self.halo = (0,) * stacked + tuple((bank.shapes.max(axis=0) // 2).tolist())
         self.margin = margin_for([reach * masked for reach in self.halo])
         self.stride = (1,) * len(self.halo)
@@ -159,23 +158,26 @@ class _Responses:
             for place in range(len(box[0])):
                 self.fill(raster, (box[0][place : place + 1], *box[1:]), out[:, place], threads)
             return
-        spacing = self.bank.recipes[0].spacing if self.bank.recipes else None
         ratio, kept = offset_ratio(self.bank, self.border), blocks.within(box, read)
-        block = read_block(raster, read, self.halo, spacing, self.wraps, ratio=ratio)
+        block = read_block(raster, read, self.halo, spacing_of(self.bank), self.wraps, ratio=ratio)
         if block.valid is not None and not self.masked:
             raise raster.error(_MISSING)
-        source = Source(
-            raster,
-            block.pixels.reshape(-1, *block.pixels.shape[-3:]),
-            block.levels,
-            rank == 3,
-            threads,
-        )
+        slices = block.pixels.reshape(-1, *block.pixels.shape[-3:])
+        prepared = PreparedBlock(raster, slices, block.levels, rank == 3, threads)
         maps = out.reshape(1, raster.bands or 1, -1, *map(len, box[-rank:]))
-        source.apply(self.bank, self.border, self.reductions, kept[-rank:], maps)
+        prepared.apply(self.bank, self.border, self.reductions, kept[-rank:], maps)
         if block.valid is not None:
             valid = np.moveaxis(block.valid[slices_of(kept)], -1, 0)[:, None]
             np.copyto(maps[0], np.nan, where=~valid)
+
+    def fill_many(self, images: Decoded, bands: bool, out: np.ndarray, threads: int) -> Errors:
+        """Fill `out`, (image, map, H, W), in one call. No image may have a large offset."""
+        planes = prepare(pixels_of(images, bands), contrast=Contrast.UNCHANGED)
+        maps = out.reshape(len(planes.layout), -1, *out.shape[2:])
+        whole = tuple(map(range, out.shape[2:]))
+        filter_planes(planes, self.bank, self.border, self.reductions, whole, maps, threads)
+        each = len(planes.layout) // len(images)
+        return {place // each: error for place, error in planes.errors().items()}
 
 
 def _one_raster(
@@ -196,10 +198,9 @@ def _one_raster(
 
 
 def _is_medical(image: Images) -> bool:
-    named = isinstance(image, str | os.PathLike) and os.fspath(image).lower().endswith(
-        medical.ENDINGS
-    )
-    return named or medical.is_simple_itk_image(image)
+    if isinstance(image, str | os.PathLike):
+        return os.fspath(image).lower().endswith(medical.ENDINGS)
+    return medical.is_simple_itk_image(image)
 
 
 def _is_stored(images: Any, out: Any) -> bool:
@@ -227,13 +228,13 @@ def _convolve_items(
             names = band_names_of(content_of(inputs.images[0]))
             reader = dataclasses.replace(reader, band_names=names)
     responses = _Responses(*options, first.shape[2] * reader.bands)
-    ratio = offset_ratio(*options[:2])
+    ratio = offset_ratio(responses.bank, responses.border)
     shape, compared = (responses.count, *first.shape[:2]), slice(2 + reader.bands)
     out = blocks.checked_out(
         out, shape if inputs.single else (len(inputs), *shape), responses.dtype
     )
 
-    def fill(start: int, images: Sequence[np.ndarray] | np.ndarray, threads: int) -> Errors:
+    def fill(start: int, images: Decoded, threads: int) -> Errors:
         if len(images) == 1 or offsets_of(images, reader.bands, ratio).any():
             for place, image in enumerate(images):
                 raster, index = raster_of(image, reader.bands), (start + place,)
@@ -242,27 +243,22 @@ def _convolve_items(
                 except ImageError as error:
                     return {place: error}
             return {}
-        planes = prepare(pixels_of(images, reader.bands), contrast=Contrast.UNCHANGED)
         span, plain = slice(start, start + len(images)), blocks.is_contiguous(out)
         results = out[span] if plain else np.empty((len(images), *shape), out.dtype)
-        by_plane = results.reshape(len(planes.layout), -1, *shape[1:])
-        whole = range(shape[1]), range(shape[2])
-        filter_planes(planes, *options[:2], responses.reductions, whole, by_plane, threads)
+        errors = responses.fill_many(images, reader.bands, results, threads)
         if not plain:
             out[span] = results
-        bands = len(planes.layout) // len(images)
-        return {place // bands: error for place, error in planes.errors().items()}
+        return errors
 
     def fill_run(start: int) -> None:
         stop = min(start + length, len(inputs))
         while start < stop:
-            only_first = (start, stop) == (0, 1)
+            is_read = (start, stop) == (0, 1)
             images, errors = (
-                ([first], {}) if only_first else reader.read_some(inputs.images[start:stop])
+                ([first], {}) if is_read else reader.read_some(inputs.images[start:stop])
             )
-            for place, pixels in enumerate(
-                images[:1] if isinstance(images, np.ndarray) else images
-            ):
+            distinct = images[:1] if isinstance(images, np.ndarray) else images  # By shape.
+            for place, pixels in enumerate(distinct):
                 if place not in errors and pixels.shape[compared] != first.shape[compared]:
                     shapes = pixels.shape[compared], first.shape[compared]
                     errors[place] = ImageError("is {}, but the first image is {}".format(*shapes))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.threads import runs
-from fastgabor.filters.blocks import grown, within
+from fastgabor.filters.blocks import grown, widened, within
 from fastgabor.filters.holes import mirror_sources
 from fastgabor.images.raster import Box, Raster, cut, missing_in, open_raster, slices_of
 from fastgabor.images.views import is_missing
@@ -20,7 +20,7 @@ _SAMPLES = 33
 _PIECE = 1 << 21  # Pixels whose holes are filled at once.
 
 
-class Block(NamedTuple):
+class FilledBlock(NamedTuple):
     """Pixels that are ready for `Raster.planes`."""
 
     pixels: np.ndarray  # Finite everywhere, with the channels last.
@@ -42,9 +42,8 @@ def open_volume(image: Any, channel_axis: int | None, color: Any) -> Raster:
         if shape or raster.shape[0] > 1:
             return raster
         shape = raster.shape[1:]
-    advice = ". If it is a thin volume, pass volume[..., None]" * (
-        coloured and channel_axis is None
-    )
+    may_be_thin = coloured and channel_axis is None
+    advice = ". If it is a thin volume, pass volume[..., None]" if may_be_thin else ""
     raise ImageError(
         f"3-D filters need a volume of (D, H, W), but this is a 2-D image of shape {shape}; "
         f"use a 2-D bank, without volume=True{advice}"
@@ -64,7 +63,7 @@ def read_block(
     wraps: bool = False,
     levels: np.ndarray | None = None,
     ratio: float = LARGE_OFFSET,
-) -> Block:
+) -> FilledBlock:
     """Read a box for filters that `reach` so many pixels along each axis.
 
     No result depends on the values of masked or missing pixels. Each band has holes of its own.
@@ -77,7 +76,7 @@ def read_block(
         _fill_holes(raster, box, pixels, valid, reach, spacing or [1.0] * len(box), wraps)
     if levels is None:
         levels = offsets_of(pixels[None], raster.bands, ratio)[0]
-    return Block(shifted(pixels, levels), valid, levels)
+    return FilledBlock(shifted(pixels, levels), valid, levels)
 
 
 def offsets_of(images: Sequence[np.ndarray] | np.ndarray, bands: int, ratio: float) -> np.ndarray:
@@ -129,11 +128,7 @@ def _fill_holes(
     for piece in cut(box, sides):
         if valid[place := slices_of(within(piece, box))].all():
             continue
-        wider = grown(piece, margins, raster.shape)
-        if wraps:
-            wider = tuple(
-                range(a.start - n, a.stop + n) for a, n in zip(piece, margins, strict=True)
-            )
+        wider = widened(piece, margins) if wraps else grown(piece, margins, raster.shape)
         around = pixels if piece == wider == box else raster.read(wider)
         missing, rows = missing_in(around, raster.bands), around.reshape(-1, channels)
         assert missing is not None

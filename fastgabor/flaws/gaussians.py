@@ -39,7 +39,7 @@ class Gaussians(NamedTuple):
     matrices: np.ndarray  # (place, feature and a last 1, padded feature)
 
 
-class Moments:
+class CellSums:
     """Sums over the cells of some images' grids, from which Gaussians are fitted."""
 
     def __init__(self, places: int, features: int, shape: Shape | None) -> None:
@@ -107,7 +107,7 @@ def _add_products(grid: np.ndarray, places: np.ndarray, moments: np.ndarray) -> 
                     own[a, b] += value * grid[b, y, x]
 
 
-def fit_gaussians(parts: Sequence[Moments]) -> Gaussians:
+def fit_gaussians(parts: Sequence[CellSums]) -> Gaussians:
     """Of all the images in these parts."""
     moments = np.sum([part.products for part in parts], axis=0)
     overall, count = moments.sum(axis=0), moments.shape[1] - 1

@@ -19,7 +19,7 @@ from fastgabor.dense.cell_means import CELL, resized
 from fastgabor.dense.inputs import RasterInputs
 from fastgabor.flaws import description, gaussians
 from fastgabor.flaws.description import COARSE, Description
-from fastgabor.flaws.gaussians import Gaussians, Moments
+from fastgabor.flaws.gaussians import CellSums, Gaussians
 from fastgabor.images.raster import Raster, open_raster
 from fastgabor.images.resize import Shape
 from fastgabor.io.errors import ImageError
@@ -205,8 +205,8 @@ class Inspector(OutlierMixin, BaseEstimator):
                 kept[place] = own
             return own
 
-        def moments_of(fold: int) -> list[Moments]:
-            moments = [Moments(*sizes) for sizes in self._sizes()]
+        def moments_of(fold: int) -> list[CellSums]:
+            moments = [CellSums(*sizes) for sizes in self._sizes()]
             for place in (place for place in places if fold_of[place] == fold):
                 for own, grid, cell in zip(moments, grids(place), (1, COARSE), strict=True):
                     own.add(grid, cell)

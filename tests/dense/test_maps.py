@@ -70,6 +70,17 @@ def test_plain_maps_are_the_magnitudes_of_convolve():
         np.testing.assert_array_equal(feature_maps(photograph(), bank), expected)
 
 
+@pytest.mark.parametrize("slice_axis", [None, 1])
+def test_a_bank_keeps_the_spacing_that_it_was_sampled_for(slice_axis):
+    bank, image, spacing = GaborBank(3), noise(40, 50), (0.5, 0.25)
+    if slice_axis:
+        image, spacing = noise(40, 2, 50), (0.5, 7, 0.25)
+    options = {"smooth": 0.5, "slice_axis": slice_axis, "mask": image > 9}
+    expected = feature_maps(image, bank, spacing=spacing, **options)
+    found = feature_maps(image, bank.sampled((0.5, 0.25)), **options)
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_pooling_keeps_phases_apart_and_maps_have_names():
     bank = GaborBank([4, 6], orientations=3, phase=[0, np.pi / 2])
     plain = feature_maps(grey_photograph(), bank).reshape(2, 3, 2, 120, 170)

@@ -241,3 +241,9 @@ def test_masked_lazy_and_flat_volumes():
     assert np.isnan(flat.axis).all()
     assert np.isnan(flat.order)
     assert not flat.strength.any()
+
+
+def test_a_bank_keeps_the_spacing_that_it_was_sampled_for():
+    stripes = np.tile(np.cos(2 * np.pi * np.arange(96) / 10), (96, 1))
+    field = orientation(stripes, GaborBank([4, 6]).sampled(0.5))
+    assert field.wavelength[48, 48] == pytest.approx(5, rel=0.03)

@@ -7,7 +7,8 @@ from fastgabor.dense.labels import masked
 from fastgabor.dense.maps.plan import MapPlan, Spacing
 from fastgabor.dense.maps.scales import Output, Pool
 from fastgabor.filters import blocks
-from fastgabor.filters.bank import GaborBank, bank_for
+from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.defaults import bank_for
 from fastgabor.filters.fft.borders import Border
 from fastgabor.filters.reading import open_volume
 from fastgabor.images.raster import open_raster
@@ -127,4 +128,4 @@ def feature_maps(
         log=log,
         stride=stride,
     )
-    return blocks.run(plan, raster, out, n_jobs, peaks=plan.is_logged)
+    return blocks.run(plan, raster, out, n_jobs)

@@ -19,9 +19,10 @@ from fastgabor.dense.maps.scales import (
     scales_of,
 )
 from fastgabor.filters import checks
-from fastgabor.filters.applying import Source, offset_ratio
-from fastgabor.filters.bank import GaborBank, bank_for
-from fastgabor.filters.blocks import grown, within
+from fastgabor.filters.applying import PreparedBlock, offset_ratio
+from fastgabor.filters.bank import GaborBank, spacing_of
+from fastgabor.filters.blocks import Operation, grown, within
+from fastgabor.filters.defaults import bank_for
 from fastgabor.filters.fft.borders import BORDERS, MIRROR, WRAP, Border, check_border
 from fastgabor.filters.reading import margin_for, read_block
 from fastgabor.filters.reductions import Reduction, uses_of
@@ -35,15 +36,14 @@ Value = TypeVar("Value")
 ROUNDING = 1e-6  # Magnitudes below this share of the largest possible one are rounding error.
 
 _TINY = 1e-30  # Keeps the logarithm of an empty image finite.
-_WIDEST = 100_000  # The largest deviation of a smoothing, in pixels.
-_NARROW = 32  # The radius of a kernel, in pixels.
+_NARROW = 32  # Kernels up to this radius may all share the same tiles.
 _UNSMOOTHED_VALUES = 1 << 25  # A scale that has more is filtered a few filters at a time.
 _SHARED_VALUES = 1 << 19  # Fewer logarithms than this are not worth another thread.
 
 _unsmoothed = Scratch()
 
 
-class _Part(NamedTuple):
+class _ScaleMaps(NamedTuple):
     """The filters of one scale, the maps that they give, and the smoothing of those in pixels."""
 
     bank: GaborBank
@@ -57,19 +57,18 @@ class _Slicing(NamedTuple):
 
     axis: int | None
     bank: GaborBank
-    parts: list[_Part]
-    reach: tuple[int, ...]  # Of the filters alone, along every axis of the image.
+    parts: list[_ScaleMaps]
+    spacing: tuple[float, ...]  # This and the next two are for every axis of the image.
+    reach: tuple[int, ...]  # Of the filters alone.
     halo: tuple[int, ...]
 
 
-class MapPlan:
+class MapPlan(Operation):
     """`feature_maps` as a `blocks.Operation`. It checks the options.
 
     `reductions` replace `output` and `pool`, to make several kinds of map in one pass. The maps
     come by band, then by scale, then by reduction. `default` replaces the default bank.
     """
-
-    dtype: type[np.generic] = np.float32
 
     def __init__(
         self,
@@ -97,14 +96,17 @@ class MapPlan:
         self.spacing, self.stride = raster.spacing(spacing), _strides(stride, rank)
         self.border, self.output, self.pool, self.wraps = border, output, pool, border == "wrap"
         self.reductions = tuple(reductions or [Reduction(output, pool)])
-        self.is_logged, self.is_smoothed = bool(log), bool(smooth)
+        self.is_logged = self.needs_extremes = bool(log)
+        self.is_smoothed = bool(smooth)
         self.proportional = not log and all(own.output != "power" for own in self.reductions)
         self._bands = raster.band_names or raster.bands
 
         axes = _sliced_across(raster, self.bank, slice_axis)
         coarsest = max(max(_without(axis, self.spacing)) for axis in axes)
         self.unit = 1.0 if bank is not None else coarsest
-        steps = tuple(step / self.unit for step in self.spacing)
+        steps = None  # The bank then keeps the spacing that it was sampled for.
+        if spacing is not None or raster.is_medical:
+            steps = tuple(step / self.unit for step in self.spacing)
         self.slicings = [
             _slicing(self.bank, axis, steps, float(smooth), self.reductions) for axis in axes
         ]
@@ -114,9 +116,8 @@ class MapPlan:
 
         parts, bands = self.slicings[0].parts, raster.bands or 1
         self.count = bands * parts[-1].maps.stop
-        needs_room = bool(smooth and self.wraps) or (
-            max(self.stride) > 1 and bool(smooth or rank == 3)
-        )
+        is_strided = max(self.stride) > 1
+        needs_room = (self.wraps or is_strided) if smooth else (is_strided and rank == 3)
         self.writes_in_place = axes == [None] and not needs_room
         held = max(part.maps.stop - part.maps.start for part in parts) * self.is_smoothed
         if self.bank.ndim == 3 and self._is_plain:
@@ -139,7 +140,8 @@ class MapPlan:
         for number, slicing in enumerate(self.slicings):
             axis = slicing.axis
             slices = by_band[None] if axis is None else np.moveaxis(by_band, axis + 2, 0)
-            if not number and (not axis or (axis == 1 and not self.is_smoothed)):
+            # Filtering needs contiguous rows, and smoothing needs contiguous slices.
+            if number == 0 and (axis in (None, 0) or (axis == 1 and not self.is_smoothed)):
                 self._fill_slices(slicing, raster, box, slices, threads)
             else:
                 maps = np.empty(slices.shape, np.float32)
@@ -155,7 +157,7 @@ class MapPlan:
         axis, read = slicing.axis, grown(box, slicing.halo, raster.shape, self.wraps)
         ratio, stride = offset_ratio(slicing.bank, self.border), _without(axis, self.stride)
         pixels, valid, levels = read_block(
-            raster, read, slicing.reach, self.spacing, self.wraps, ratio=ratio
+            raster, read, slicing.reach, slicing.spacing, self.wraps, ratio=ratio
         )
         box, read = _without(axis, box), _without(axis, read)
         lost = None
@@ -166,19 +168,18 @@ class MapPlan:
                 out[:] = np.nan
                 return
         is_volume = self.bank.ndim == 3
-        source = Source(
-            raster, pixels if is_volume else self._slices(pixels, axis), levels, is_volume, threads
-        )
+        pixels = pixels if is_volume else self._slices(pixels, axis)
+        source = PreparedBlock(raster, pixels, levels, is_volume, threads)
         del pixels  # The source has its own copy.
         self._fill_scales(slicing, raster, source, valid, box, read, out)
-        if lost is not None:
-            np.copyto(out, np.nan, where=lost)
+        if lost is not None:  # A product is several times as quick as a masked assignment.
+            out *= np.where(lost, np.float32(np.nan), np.float32(1))
 
     def _fill_scales(
         self,
         slicing: _Slicing,
         raster: Raster,
-        source: Source,
+        source: PreparedBlock,
         valid: np.ndarray | None,
         box: Box,
         read: Box,
@@ -189,6 +190,7 @@ class MapPlan:
         kept, areas = _strided(within(box, read), stride), [box] * len(slicing.parts)
         if self.is_smoothed:
             areas = [self._area(scale, box, read, shape) for scale in slicing.parts]
+        # Responses go straight to `out`, unless the smoothing needs some that have no place there.
         in_place = not self.is_smoothed or (max(stride) == 1 and set(areas) == {box})
         # Scales share the image's transforms if they are filtered at once. Pooled ones then share
         # their tiles too, which suits only narrow kernels.
@@ -218,14 +220,14 @@ class MapPlan:
         """The slices that the stride keeps, as the first axis."""
         return values[None] if axis is None else np.moveaxis(values, axis, 0)[:: self.stride[axis]]
 
-    def _area(self, part: _Part, box: Box, read: Box, shape: tuple[int, ...]) -> Box:
+    def _area(self, part: _ScaleMaps, box: Box, read: Box, shape: tuple[int, ...]) -> Box:
         """The pixels whose responses the smoothing of a box needs."""
         area = grown(box, _reach(part.sigmas), shape, self.wraps)
         # What wraps around an edge can only lie within `read` if that wraps too.
         spans = zip(area, read, strict=True)
         return tuple(a if b.start <= a.start and a.stop <= b.stop else b for a, b in spans)
 
-    def _in_pieces(self, part: _Part, most: int) -> list[_Part]:
+    def _in_pieces(self, part: _ScaleMaps, most: int) -> list[_ScaleMaps]:
         """A scale in runs of at `most` so many filters, unless it is pooled."""
         if most >= len(part.bank) or not self._is_plain:
             return [part]
@@ -248,25 +250,25 @@ class MapPlan:
 def _slicing(
     bank: GaborBank,
     axis: int | None,
-    spacing: tuple[float, ...],
+    spacing: tuple[float, ...] | None,
     smooth: float,
     reductions: tuple[Reduction, ...],
 ) -> _Slicing:
-    if bank.recipes and axis is not None:  # The bank itself would count the axes of a slice.
+    if spacing and bank.recipes and axis is not None:  # The bank would name a slice's axes.
         along = {number: step for number, step in enumerate(spacing) if number != axis}
         checks.fit_wave(bank.parameters.wavelength.min(), along)
-    bank, parts, start = bank.sampled(steps := _without(axis, spacing)), [], 0
+    steps = list(_without(axis, spacing) if spacing else spacing_of(bank))
+    bank, parts, start = bank.sampled(steps), [], 0
     for scale in scales_of(bank, False):
         sigmas = tuple(smooth and smooth * scale.wavelength / step for step in steps)
-        if max(sigmas) > _WIDEST:
-            raise ValueError(f"smooth={smooth:g} wavelengths is more than {_WIDEST:,} pixels")
+        smoothing.check_width(smooth, max(sigmas))
         maps = slice(start, start := start + len(uses_of(scale.bank, reductions).blanks))
-        parts.append(_Part(scale.bank, maps, sigmas, gain_of(scale.bank)))
+        parts.append(_ScaleMaps(scale.bank, maps, sigmas, gain_of(scale.bank)))
     reach = (bank.shapes.max(axis=0) // 2).tolist()
     halo = np.add(reach, np.max([_reach(part.sigmas) for part in parts], axis=0)).tolist()
-    for lengths in (reach, halo) if axis is not None else ():
-        lengths.insert(axis, 0)
-    return _Slicing(axis, bank, parts, tuple(reach), tuple(halo))
+    if axis is not None:
+        steps[axis:axis], reach[axis:axis], halo[axis:axis] = [1.0], [0], [0]
+    return _Slicing(axis, bank, parts, tuple(steps), tuple(reach), tuple(halo))
 
 
 def _take_logarithms(maps: np.ndarray, floors: np.ndarray, threads: int) -> None:
@@ -276,9 +278,8 @@ def _take_logarithms(maps: np.ndarray, floors: np.ndarray, threads: int) -> None
         own = maps[:, place[0], place[1]]
         np.log(np.maximum(own, np.float32(floors[place[0]]), out=own), out=own)
 
-    thread_map(
-        take, list(np.ndindex(maps.shape[1:3])), min(threads, 1 + maps.size // _SHARED_VALUES)
-    )
+    threads = min(threads, 1 + maps.size // _SHARED_VALUES)
+    thread_map(take, list(np.ndindex(maps.shape[1:3])), threads)
 
 
 def check_smooth(smooth: float, bank: GaborBank) -> None:

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastgabor.filters.bank import GaborBank, bank_for
+from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.defaults import bank_for
 from fastgabor.filters.reductions import scale_runs
 from fastgabor.numerics.table_cache import cached_table
 

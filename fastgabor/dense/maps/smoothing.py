@@ -26,8 +26,9 @@ from fastgabor.numerics.table_cache import cached_table
 
 REACH = 4.5  # In deviations. Only 3e-6 of the weight lies beyond.
 
+_WIDEST = 100_000  # The largest deviation, in pixels.
 _COARSE_STEP = 0.7  # In deviations.
-_STRIP = 16
+_STRIP = 16  # Rows that are shrunk at once.
 _COLUMNS = 16 * WIDTH  # Of a volume's slices, that are smoothed across them at once.
 _TASK = 32 * _COLUMNS
 _SHARED_VALUES = 1 << 19  # Fewer values than this are not worth another thread.
@@ -53,23 +54,23 @@ class _Matrices(NamedTuple):
     wanted: int
 
 
+def check_width(smooth: float, sigma: float) -> None:
+    """Refuse the user's `smooth` if the `sigma` that it gives, in pixels, is beyond all reason."""
+    if sigma > _WIDEST:
+        raise ValueError(f"smooth={smooth:g} wavelengths is more than {_WIDEST:,} pixels")
+
+
 def smoothed(
     maps: np.ndarray, sigmas: ArrayLike, threads: int = 1, inside: np.ndarray | None = None
 ) -> np.ndarray:
     """Smooth contiguous float32 `maps`, (map, H, W) or (map, D, H, W), in place and with a mirror.
 
-    `sigmas` are in pixels: one for all, one for each map, or an array of (map or 1, axis). Only the
-    pixels `inside` count; what the others hold afterwards has no meaning.
+    `sigmas` are in pixels: one for all axes, or one for each. Only the pixels `inside` count; what
+    the others hold afterwards has no meaning.
     """
-    widths = np.asarray(sigmas, float)
-    widths = widths if widths.ndim == 2 else widths.reshape(-1, 1)
-    rows, parts, start = np.broadcast_to(widths, (len(maps), maps.ndim - 1)).tolist(), [], 0
-    for row, alike in itertools.groupby(rows):
-        own = maps[start : (start := start + len(list(alike)))]
-        if any(row):
-            parts.append((own, list(map(Axis, row, maps.shape[1:], map(range, maps.shape[1:])))))
-    threads = max(1, min(threads, maps.size // _SHARED_VALUES))
-    thread_map(lambda part: smooth_maps(part[0], *part, threads, inside), parts, threads)
+    if any(widths := np.broadcast_to(np.ravel(sigmas), maps.ndim - 1).tolist()):
+        axes = list(map(Axis, widths, maps.shape[1:], map(range, maps.shape[1:])))
+        smooth_maps(maps, maps, axes, threads, inside)
     return maps
 
 
@@ -233,10 +234,8 @@ def _smooth_across(
     """
     values, out = pointer_at(addresses[0], np.float32), pointer_at(addresses[1], np.float32)
     pitch = _COLUMNS + LANES
-    fine, coarse = (
-        (pointer_to(work, 0), pitch),
-        (pointer_to(work, (axis.length + ROWS) * pitch), pitch),
-    )
+    fine = pointer_to(work, 0), pitch
+    coarse = pointer_to(work, (axis.length + ROWS) * pitch), pitch
     for x in range(first, min(first + _TASK, steps[1]), _COLUMNS):
         width = min(_COLUMNS, steps[1] - x)
         for z in range(axis.length):

@@ -17,7 +17,7 @@ from fastgabor.dense.maps.plan import Spacing
 from fastgabor.dense.maps.smoothing import smoothed
 from fastgabor.dense.orientations import peaks
 from fastgabor.dense.orientations.harmonics import by_rows
-from fastgabor.dense.orientations.plan import FieldPlan, widened
+from fastgabor.dense.orientations.plan import FieldPlan
 from fastgabor.filters import blocks
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.reading import read_block
@@ -91,13 +91,10 @@ class _NodePlan(FieldPlan):
         out[[peaks.X, peaks.Y, peaks.NOISE]] *= np.float64(waves.gain**2)
 
 
-class RidgePlan:
+class RidgePlan(blocks.Operation):
     """`enhance` as a `blocks.Operation`. It reads the whole image, to find its ridges."""
 
-    count, spare_bytes, writes_in_place, proportional, wraps = 1, 24, False, False, False
-    dtype: type[np.generic] = np.float32
-    stride: tuple[int, ...] = (1, 1)
-    margin: tuple[int, ...] = (0, 0)
+    count, spare_bytes, stride, margin = 1, 24, (1, 1), (0, 0)
 
     def __init__(
         self, raster: Raster, bank: GaborBank | None, spacing: Spacing, smooth: float, threads: int
@@ -110,12 +107,12 @@ class RidgePlan:
         blocks.fill_by_blocks(plan, raster, waves, threads)
         self.nodes, self.faintest = _filters_for(waves, plan)
         self.radius = max(math.ceil(_REACH * float(self.nodes[2:4].max())), self.grid)
-        self.halo: tuple[int, ...] = (self.radius + 2 * self.grid,) * 2
+        self.halo = (self.radius + 2 * self.grid,) * 2
 
     def fill(self, raster: Raster, box: Box, out: np.ndarray, threads: int) -> None:
         read = blocks.grown(box, self.halo, raster.shape)
         block = read_block(raster, read, (0, 0))
-        around = widened(box, self.halo)
+        around = blocks.widened(box, self.halo)
         planes = np.zeros((2, len(around[0]), len(around[1]) + LANES), np.float32)
         pixels, valid = planes[:, *slices_of(blocks.within(read, around))]
         pixels[:] = raster.planes(block.pixels[None], threads).stack()[0]
@@ -234,15 +231,14 @@ def _measure(
     wave = flat = 0j
     weights = sums = squares = 0.0
     for x in range(0, 2 * wide + 1, LANES):
+        # Down the columns: the values (a, b, c) and the validity (d, e, f) under the cosine, the
+        # sine and the envelope, and the squares (g) under the envelope.
         a = b = c = d = e = f = g = constant(0)
         for y in range(2 * high + 1):
             valid = load(planes, size + start + y * pitch + x, LANES)
             values = (load(planes, start + y * pitch + x, LANES) - middle) * valid
-            own, cos, sin = (
-                constant(down[y]),
-                constant(down[room + y]),
-                constant(down[2 * room + y]),
-            )
+            own = constant(down[y])
+            cos, sin = constant(down[room + y]), constant(down[2 * room + y])
             a, b, c = fma(cos, values, a), fma(sin, values, b), fma(own, values, c)
             d, e, f = fma(cos, valid, d), fma(sin, valid, e), fma(own, valid, f)
             g = fma(own * values, values, g)

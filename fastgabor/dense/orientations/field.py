@@ -147,7 +147,7 @@ def orientation(  # type: ignore[misc]
         raster = open_raster(image, channel_axis, volume=slice_axis is not None)
     raster = masked(raster, mask)
     plan = plan_for(raster, bank, spacing, smooth, border, slice_axis, volume)
-    maps = blocks.run(plan, raster, None, n_jobs, peaks=volume)
+    maps = blocks.run(plan, raster, None, n_jobs)
     return VolumeOrientation(maps[:3], maps[3:6], *maps[6:]) if volume else OrientationField(*maps)
 
 

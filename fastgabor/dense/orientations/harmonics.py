@@ -8,12 +8,13 @@ from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import runs, thread_map
 from artmap_nb.runtime.vectors import LANES, fma, load, padded, pointer_to, select, store
 from fastgabor.dense.maps import smoothing
-from fastgabor.dense.orientations.tuning import TERMS, Filters, Scale
+from fastgabor.dense.orientations.tuning import TERMS, Filters, RidgeScale
 from fastgabor.filters.fft.borders import Border
 from fastgabor.images.raster import Box
 from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.lanes import constant
 from fastgabor.numerics.scratch import Scratch
+from fastgabor.numerics.table_cache import cached_table
 
 NOISE_WINDOW = 8.0  # The deviation over which the noise is averaged, in pixels.
 
@@ -41,7 +42,7 @@ def by_rows(
 
 
 def series_of(
-    pixels: np.ndarray, inside: np.ndarray | None, scale: Scale, border: Border, threads: int
+    pixels: np.ndarray, inside: np.ndarray | None, scale: RidgeScale, border: Border, threads: int
 ) -> np.ndarray:
     """(TERMS + 1, H, W): the series at each pixel times the trust in it, and then that trust.
 
@@ -55,7 +56,7 @@ def series_of(
     # `detail` reads whole vectors, which may reach past the last row.
     maps = np.empty((TERMS + 1) * pixels.size + LANES, np.float32)[:-LANES]
     maps = maps.reshape(-1, height, width)
-    rows, columns = map(_trust_along, pixels.shape, scale.sigmas)
+    rows, columns = map(_trust_along, pixels.shape, scale.sigmas.tolist())
     maps[TERMS] = columns
     maps[TERMS, rows < 1] *= rows[rows < 1, None]
     if inside is not None:
@@ -95,6 +96,7 @@ def noise_variance(
     return weighted_means(maps, np.full(2, NOISE_WINDOW / step), wanted, threads)[0]
 
 
+@cached_table
 def _trust_along(length: int, sigma: float) -> np.ndarray:
     depths = np.minimum(np.arange(length), np.arange(length)[::-1]) + 0.5
     return np.clip((depths / sigma - 0.85) / 1.2, _LEAST_TRUST, 1).astype(np.float32)
@@ -119,21 +121,15 @@ def _filter_rows(
         for left in range(0, width, WIDTH):
             for pair in range(len(down)):
                 at, to = 2 * pair * pitch + left, 4 * pair * WIDTH
-                both, results = (
-                    (lines, at, 1, at + pitch, 1),
-                    (parts, to, WIDTH, to + _DOUBLE, WIDTH),
-                )
-                multiply_block(
-                    2, WIDTH, length, (along, 2 * pair * length, 2), both, results, False
-                )
+                taps, both = (along, 2 * pair * length, 2), (lines, at, 1, at + pitch, 1)
+                results = parts, to, WIDTH, to + _DOUBLE, WIDTH
+                multiply_block(2, WIDTH, length, taps, both, results, False)
             for x in range(0, WIDTH, LANES):
                 mean = load(parts, x, LANES)
                 total = cos2 = sin2 = cos4 = sin4 = cos6 = sin6 = zero = constant(0)
                 for pair in range(1, len(down)):
-                    own, weights = (
-                        pointer_to(parts, 4 * pair * WIDTH + x),
-                        pointer_to(mixing, pair * TERMS),
-                    )
+                    own = pointer_to(parts, 4 * pair * WIDTH + x)
+                    weights = pointer_to(mixing, pair * TERMS)
                     even = load(own, 0, LANES) - constant(leaks[pair]) * mean
                     odd_along, odd_down = load(own, WIDTH, LANES), load(own, 2 * WIDTH, LANES)
                     odd = load(own, 3 * WIDTH, LANES)

@@ -47,11 +47,8 @@ def fit_waves(
                 weight = energy * energy / tuning.wavelengths[scale]
                 if weight > strongest:
                     best, strongest = scale, weight
-                two, four, six = (
-                    two + weight * own[0],
-                    four + weight * own[1],
-                    six + weight * own[2],
-                )
+                two, four = two + weight * own[0], four + weight * own[1]
+                six += weight * own[2]
                 total += weight * series[scale, 0, y, x]
                 gain += weight * tuning.noise_gains[scale]
                 weights += weight

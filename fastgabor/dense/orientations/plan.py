@@ -5,7 +5,7 @@ results are then enlarged step by step, and each step adds the detail of its own
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +23,9 @@ from fastgabor.dense.orientations.harmonics import (
     series_of,
     weighted_means,
 )
-from fastgabor.dense.orientations.tuning import BLUR, TERMS, bank_for, design
-from fastgabor.filters.bank import GaborBank, require_bank
-from fastgabor.filters.blocks import grown, within
+from fastgabor.dense.orientations.tuning import BLUR, TERMS, design, ridge_bank
+from fastgabor.filters.bank import GaborBank, require_bank, spacing_of
+from fastgabor.filters.blocks import Operation, grown, widened, within
 from fastgabor.filters.fft.borders import Border, check_border
 from fastgabor.filters.reading import margin_for, read_block
 from fastgabor.images.raster import Box, Raster, slices_of
@@ -46,12 +46,11 @@ class Waves(NamedTuple):
     inside: np.ndarray | None  # The box's valid pixels.
 
 
-class FieldPlan:
+class FieldPlan(Operation):
     """`orientation` of an image, or of a volume's slices, as a `blocks.Operation`."""
 
     names: tuple[str, ...] = ("angle", "wavelength", "strength", "coherence")
-    count, spare_bytes, writes_in_place, proportional = 4, 100, False, False
-    dtype: type[np.generic] = np.float32
+    count, spare_bytes = 4, 100
 
     def __init__(
         self,
@@ -64,7 +63,7 @@ class FieldPlan:
     ) -> None:
         require_one_band(raster)
         check_border(border)
-        chosen, rank = bank_for() if bank is None else require_bank(bank), len(raster.shape)
+        chosen, rank = ridge_bank() if bank is None else require_bank(bank), len(raster.shape)
         require_wavelengths(chosen, "orientation")
         self.adapts, self.border, self.wraps = smooth is None, border, border == "wrap"
         check_smooth(smooth := _WIDEST if smooth is None else smooth, chosen)
@@ -75,6 +74,8 @@ class FieldPlan:
                 raise ValueError("slice_axis must be one axis; volume=True filters along all three")
             self.axes = [axis for axis in range(3) if axis != across]
         down, along = np.take(raster.spacing(spacing), self.axes).tolist()
+        if spacing is None and not raster.is_medical:
+            down, along = spacing_of(chosen)
         self.unit = max(down, along) if bank is None else 1.0
         self.spacing = down / self.unit, along / self.unit
         self.scales, self.tuning, self.grid = design(chosen, self.spacing, float(smooth))
@@ -178,11 +179,6 @@ class FieldPlan:
 def require_one_band(raster: Raster) -> None:
     if raster.bands > 1:
         raise ImageError(f"the image has {raster.bands} bands; pass the one that shows the ridges")
-
-
-def widened(box: Box, halo: Sequence[int]) -> Box:
-    """A box with all of its halo, even where that reaches past the image."""
-    return tuple(range(a.start - n, a.stop + n) for a, n in zip(box, halo, strict=True))
 
 
 def _shrunk(box: Box, step: int) -> Box:

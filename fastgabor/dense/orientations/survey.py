@@ -12,7 +12,7 @@ from fastgabor.images.raster import Box, Raster, cut
 _SAMPLED_SIDE = 2048
 
 
-class Survey:
+class Survey(blocks.Operation):
     """A plan as a `blocks.Operation` that also keeps sums. With no labels, all is one region.
 
     If asked to, it keeps a `sample` for a picture: the grey values, angles and coherence of at most
@@ -28,14 +28,8 @@ class Survey:
         sample: bool,
     ) -> None:
         self.plan, self.regions, self.bins = plan, labels, bins
-        self.count, self.dtype, self.halo, self.stride = (
-            plan.count,
-            plan.dtype,
-            plan.halo,
-            plan.stride,
-        )
+        self.count, self.halo, self.stride = plan.count, plan.halo, plan.stride
         self.margin, self.wraps, self.spare_bytes = plan.margin, plan.wraps, plan.spare_bytes
-        self.writes_in_place = self.proportional = False
         boxes = cut(raster.whole, [128] * 3 if len(raster.shape) == 3 else [1024] * 2)
         found = np.unique(np.concatenate([np.unique(self._labels_in(box)) for box in boxes]))
         self.labels = found[found != 0].astype("u8" if found.dtype == "u8" else "i8")

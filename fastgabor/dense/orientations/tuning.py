@@ -19,7 +19,6 @@ BLUR = 0.6  # The deviation of the blur before an image is shrunk, in the new pi
 
 _REACH = 3.5  # Of a filter, in deviations.
 _MARGIN = 1.18  # A wavelength is still read at this factor beyond the bank's first and last.
-_WIDEST = 100_000  # The largest deviation of a window, in pixels.
 _SAMPLES = 48  # In the table from the ratio of two scales to a wavelength.
 
 
@@ -32,7 +31,7 @@ class Filters(NamedTuple):
     mixing: np.ndarray  # (pair, TERMS): each pair's weight in the series.
 
 
-class Scale(NamedTuple):
+class RidgeScale(NamedTuple):
     filters: Filters
     step: int  # It filters every `step`-th pixel of a blurred image.
     sigmas: np.ndarray  # Of the envelope, down and along, in those pixels.
@@ -54,20 +53,20 @@ class Tuning(NamedTuple):
 
 
 @cached_table
-def bank_for(wavelengths: tuple[float, ...] = (3.3, 4.9, 7.4, 11, 16.3, 24.2, 36)) -> GaborBank:
+def ridge_bank(wavelengths: tuple[float, ...] = (3.3, 4.9, 7.4, 11, 16.3, 24.2, 36)) -> GaborBank:
+    """Round filters of the width that suits `orientation`."""
     return GaborBank(wavelengths, sigma=0.47 * np.array(wavelengths), aspect_ratio=1)
 
 
 @cached_table
 def design(
     bank: GaborBank, spacing: tuple[float, float], smooth: float
-) -> tuple[list[Scale], Tuning, int]:
+) -> tuple[list[RidgeScale], Tuning, int]:
     """The scales from short to long, their tuning, and the step of a grid that serves them all."""
     wavelengths, firsts = np.unique(bank.parameters.wavelength, return_index=True)
     sigmas, pixel = bank.parameters.sigma[firsts], max(spacing)
     GaborBank(wavelengths, sigma=sigmas, aspect_ratio=1).sampled(spacing)  # They must fit.
-    if smooth * wavelengths[-1] / min(spacing) > _WIDEST:
-        raise ValueError(f"smooth={smooth:g} wavelengths is more than {_WIDEST:,} pixels")
+    smoothing.check_width(smooth, smooth * wavelengths[-1] / min(spacing))
     # The grid must be fine enough for the narrowest window, and `enhance` needs a node to a ridge.
     grid = _power_of_two(1.3 * np.hypot(sigmas, min(smooth, 1.5) * wavelengths).min() / pixel)
     scales = []
@@ -78,7 +77,7 @@ def design(
         filters = _filters(wavelength / unit, sigma / unit, BLUR * (step > 1))
         window = smooth * wavelength / unit
         halo = np.ceil(smoothing.REACH * window) + np.ceil(_REACH * sigma / unit)
-        scales.append(Scale(filters, step, sigma / unit, window, halo.astype(int)))
+        scales.append(RidgeScale(filters, step, sigma / unit, window, halo.astype(int)))
     return scales, _tuning(wavelengths, sigmas, math.prod(spacing), smooth), grid
 
 

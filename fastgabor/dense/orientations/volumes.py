@@ -16,7 +16,9 @@ from fastgabor.dense.maps.scales import require_wavelengths, scales_of
 from fastgabor.dense.orientations.harmonics import by_rows
 from fastgabor.dense.orientations.histograms import summed, weights_of
 from fastgabor.dense.orientations.plan import require_one_band
-from fastgabor.filters.bank import GaborBank, bank_for
+from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.blocks import Operation
+from fastgabor.filters.defaults import bank_for
 from fastgabor.filters.fft.borders import Border
 from fastgabor.filters.reductions import Reduction
 from fastgabor.images.raster import Box, Raster
@@ -89,13 +91,12 @@ def main_axes(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return axes * signs[:, None], 1.5 * values[:, 2] / traces - 0.5
 
 
-class VolumePlan:
+class VolumePlan(Operation):
     """`orientation` of a volume as a `blocks.Operation`."""
 
     names = (*(f"{vector}_{axis}" for vector in ("axis", "normal") for axis in "zyx"),)
     names += ("strength", "coherence")
-    count, writes_in_place, proportional = 8, False, False
-    dtype: type[np.generic] = np.float32
+    count, needs_extremes = 8, True
 
     def __init__(
         self,
@@ -106,7 +107,7 @@ class VolumePlan:
         border: Border,
     ) -> None:
         require_one_band(raster)
-        default = volume_bank_for()
+        default = fibre_bank()
         weights = _tensor_weights(bank_for(default if bank is None else bank, True))
         self.tensors = tensors = MapPlan(
             raster,
@@ -135,7 +136,7 @@ class VolumePlan:
 
 
 @cached_table
-def volume_bank_for(wavelengths: tuple[float, ...] = (4, 7, 12)) -> GaborBank:
+def fibre_bank(wavelengths: tuple[float, ...] = (4, 7, 12)) -> GaborBank:
     """Broad filters towards the corners and faces of an icosahedron.
 
     These 16 directions are very even, and they are mirror images of each other, which share work.

@@ -14,7 +14,8 @@ from fastgabor.dense.maps.plan import MapPlan, Spacing
 from fastgabor.dense.maps.scales import Output, Pool
 from fastgabor.dense.regions.moments import RegionSums, Runs, checked_statistics, runs_of
 from fastgabor.filters import blocks
-from fastgabor.filters.bank import GaborBank, bank_for
+from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.defaults import bank_for
 from fastgabor.filters.fft.borders import Border
 from fastgabor.filters.reading import open_volume
 from fastgabor.images.raster import Box, Raster, cut, open_raster
@@ -189,7 +190,7 @@ def _measure(
         for maps, runs in made:
             sums.add(group, maps, runs)
 
-    if plan.is_logged:
+    if plan.needs_extremes:
         raster.extremes  # noqa: B018 (found once here, or every thread would look for it)
     for first in range(0, len(used), across):
         made = thread_map(make, list(zip(used[first:], buffers, strict=False)), across)

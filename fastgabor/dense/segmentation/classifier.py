@@ -23,8 +23,9 @@ from fastgabor.dense.segmentation.perceptron import Perceptron
 from fastgabor.dense.segmentation.pixel_features import PixelFeatures
 from fastgabor.dense.segmentation.pixel_model import PixelModel
 from fastgabor.dense.segmentation.value_ranges import ValueRange
-from fastgabor.filters.bank import GaborBank, bank_for
+from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.blocks import grown, within
+from fastgabor.filters.defaults import bank_for
 from fastgabor.images.raster import Box, Raster, cut, slices_of
 from fastgabor.io.arrays import is_array
 from fastgabor.io.errors import ImageError, naming

@@ -70,7 +70,7 @@ class Arranged(NamedTuple):
     level: float  # A typical value.
 
 
-class _Scale(NamedTuple):
+class _SameEnvelope(NamedTuple):
     """Filters that have one envelope."""
 
     filters: np.ndarray  # Of _FILTER.
@@ -78,7 +78,7 @@ class _Scale(NamedTuple):
     frequencies: list[list[float]]  # For each axis, in cycles per voxel.
 
 
-class _Task(NamedTuple):
+class _SlabTask(NamedTuple):
     """One scale's filtering of a few slices, or of a band of their rows."""
 
     filters: np.ndarray
@@ -90,7 +90,7 @@ class _Task(NamedTuple):
     row_waves: np.ndarray  # (frequency, 2, column): the parts of `along.waves` at its results.
 
 
-class _Maps(NamedTuple):
+class _Destination(NamedTuple):
     """What becomes of a task's responses."""
 
     uses: Uses
@@ -100,7 +100,7 @@ class _Maps(NamedTuple):
     steps: tuple[int, int, int]  # To the next map, slice and row.
 
 
-class _Work(NamedTuple):
+class _Buffers(NamedTuple):
     """Working memory. A row of the first three arrays holds complex vectors."""
 
     slab: np.ndarray  # (slice, strip × column): after the first pass.
@@ -180,11 +180,11 @@ def filter_volume(
         for band in runs(len(kept[1]), rows)
     ]
 
-    def run(part: tuple[slice, tuple[slice, list[_Task]]]) -> None:
+    def run(part: tuple[slice, tuple[slice, list[_SlabTask]]]) -> None:
         slab, (band, tasks) = part
         for number, whole in enumerate(tasks):
             task = whole._replace(across=whole.across.cut(slab))
-            maps = _Maps(uses, magnitude, level, out[:, slab, band].ctypes.data, steps)
+            maps = _Destination(uses, magnitude, level, out[:, slab, band].ctypes.data, steps)
             _filter_slab(volume.values, task, maps, number == 0, _work_for(task))
 
     thread_map(run, list(itertools.product(runs(len(kept[0]), slices), bands)), threads)
@@ -193,7 +193,7 @@ def filter_volume(
 @cached_table
 def _tasks(
     bank: GaborBank, kept: Box, shape: tuple[int, ...], border: int, top: int, bottom: int
-) -> list[_Task]:
+) -> list[_SlabTask]:
     """Each scale's task for a band of the kept rows, in all slices."""
     tasks, box = [], (kept[0], kept[1][top:bottom], kept[2])
     for filters, envelopes, frequencies in _scales(bank):
@@ -207,11 +207,11 @@ def _tasks(
         waves = along.waves[:, along.radius :: along.step][:, : along.length]
         row_waves = np.zeros((len(waves), 2, padded(along.length, LANES)), np.float32)
         row_waves[..., : along.length] = np.stack([waves.real, waves.imag], axis=1)
-        tasks.append(_Task(filters, across, down, along, strips, columns, row_waves))
+        tasks.append(_SlabTask(filters, across, down, along, strips, columns, row_waves))
     return tasks
 
 
-def _work_for(task: _Task) -> _Work:
+def _work_for(task: _SlabTask) -> _Buffers:
     """Rows hold an odd number of complex vectors, so that they do not evict each other."""
     width, passes = task.row_waves.shape[2], (task.across, task.down, task.along)
     longest = max(width, *(len(own.sources) for own in passes))
@@ -224,11 +224,11 @@ def _work_for(task: _Task) -> _Work:
         (task.across.length * task.down.length * int(task.filters[0]["index"] < 0), width),
     ]
     ends = list(itertools.accumulate(map(math.prod, shapes)))
-    return _Work(*map(np.reshape, np.split(_work(ends[-1]), ends)[:-1], shapes))
+    return _Buffers(*map(np.reshape, np.split(_work(ends[-1]), ends)[:-1], shapes))
 
 
 @cached_table
-def _scales(bank: GaborBank) -> list[_Scale]:
+def _scales(bank: GaborBank) -> list[_SameEnvelope]:
     alike: dict[tuple[float, float], dict[int, VolumeKernel]] = {}
     for index, recipe in enumerate(bank.recipes):
         assert isinstance(recipe, VolumeKernel)
@@ -236,7 +236,7 @@ def _scales(bank: GaborBank) -> list[_Scale]:
     return list(map(_scale, alike.values()))
 
 
-def _scale(recipes: dict[int, VolumeKernel]) -> _Scale:
+def _scale(recipes: dict[int, VolumeKernel]) -> _SameEnvelope:
     plain = next(iter(recipes.values()))._replace(direction=(0, 0, 0))
     if any(recipe.zero_mean for recipe in recipes.values()):
         recipes = {-1: plain} | recipes
@@ -259,11 +259,15 @@ def _scale(recipes: dict[int, VolumeKernel]) -> _Scale:
     order = np.array([waves for waves, _ in entries])
     filters["shared"][1:] = (order[1:] == order[:-1]).cumprod(axis=1).sum(axis=1)
     filters["end"] = np.searchsorted(order[:, 0], order[:, 0], "right")
-    return _Scale(filters, [factor.real for factor in plain.factors()], list(map(list, numbers)))
+    return _SameEnvelope(
+        filters, [factor.real for factor in plain.factors()], list(map(list, numbers))
+    )
 
 
 @kernel
-def _filter_slab(volume: np.ndarray, task: _Task, maps: _Maps, blank: bool, work: _Work) -> None:
+def _filter_slab(
+    volume: np.ndarray, task: _SlabTask, maps: _Destination, blank: bool, work: _Buffers
+) -> None:
     """Run a task. The first one to reach some maps must `blank` those that are pooled."""
     filters, first = task.filters, 0
     # The wave does not change a complex response's modulus, unless a mean must be taken off. Such a
@@ -286,7 +290,7 @@ def _filter_slab(volume: np.ndarray, task: _Task, maps: _Maps, blank: bool, work
 
 @routine
 def _across_slices(
-    volume: np.ndarray, task: _Task, frequency: int, level: float, work: _Work
+    volume: np.ndarray, task: _SlabTask, frequency: int, level: float, work: _Buffers
 ) -> None:
     line, out, pitch = pointer_to(work.lines, 0), pointer_to(work.slab, 0), _LAYER * LANES
     for strip in task.strips:
@@ -298,7 +302,7 @@ def _across_slices(
 
 
 @routine
-def _along_rows(task: _Task, frequency: int, z: int, work: _Work) -> None:
+def _along_rows(task: _SlabTask, frequency: int, z: int, work: _Buffers) -> None:
     line, results = pointer_to(work.lines, 0), pointer_to(work.lines, work.lines.shape[1])
     for strip in range(len(task.strips)):
         source = pointer_to(work.slab, z * work.slab.shape[1] + strip * len(task.columns) * PAIR)
@@ -313,7 +317,7 @@ def _along_rows(task: _Task, frequency: int, z: int, work: _Work) -> None:
 
 
 @routine
-def _down_columns(down: Pass, frequency: int, work: _Work) -> None:
+def _down_columns(down: Pass, frequency: int, work: _Buffers) -> None:
     line = pointer_to(work.lines, 0)
     for tile in range(len(work.plane)):
         source = pointer_to(work.plane, tile * work.plane.shape[1])
@@ -322,7 +326,9 @@ def _down_columns(down: Pass, frequency: int, work: _Work) -> None:
 
 
 @routine
-def _finish_slice(task: _Task, at: int, z: int, moduli: bool, maps: _Maps, work: _Work) -> None:
+def _finish_slice(
+    task: _SlabTask, at: int, z: int, moduli: bool, maps: _Destination, work: _Buffers
+) -> None:
     """Take the blurred slice of the filter `at` into the maps, a few rows at a time."""
     own, width = task.filters[at], task.row_waves.shape[2]
     reals, spare = pointer_to(work.rows, 0), pointer_to(work.rows, 2 * _ROWS * width)
@@ -347,7 +353,12 @@ def _finish_slice(task: _Task, at: int, z: int, moduli: bool, maps: _Maps, work:
 
 @inlined
 def _demodulate_row(
-    task: _Task, own: np.record, place: tuple[int, int], maps: _Maps, work: _Work, out: Pointer
+    task: _SlabTask,
+    own: np.record,
+    place: tuple[int, int],
+    maps: _Destination,
+    work: _Buffers,
+    out: Pointer,
 ) -> None:
     """Put a row's magnitudes, or else its real and then its imaginary parts, in `out`."""
     (z, y), across, down, width = place, task.across, task.down, task.row_waves.shape[2]
@@ -376,5 +387,5 @@ def _demodulate_row(
 
 
 @inlined
-def _row_of(maps: _Maps, z: int, y: int) -> Pointer:
+def _row_of(maps: _Destination, z: int, y: int) -> Pointer:
     return pointer_to(pointer_at(maps.address, np.float32), z * maps.steps[1] + y * maps.steps[2])

@@ -58,12 +58,9 @@ def prepare(
     extremes = np.empty((parts, 4))
 
     def run(first: int, stop: int, steps: Shape, share: Shape) -> None:
-        images, out = (
-            pixels.table[first:stop],
-            (values, layout[first * channels :], inside, channels),
-        )
-        memory = packed, half_done, _work(plan.needs.work)
-        resample(images, plan.forms, int(contrast), out, memory, extremes, steps, share)
+        planes = values, layout[first * channels :], inside, channels
+        memory = packed, half_done, _work(plan.needs.work), extremes
+        resample(pixels.table[first:stop], plan.forms, int(contrast), planes, memory, steps, share)
 
     if parts == 1:
         run(0, len(pixels.table), (PACK, STANDARDISE), (0, 1))

@@ -41,19 +41,18 @@ def resample(
     plans: np.ndarray,
     contrast: int,
     planes: tuple[np.ndarray, np.ndarray, np.ndarray, int],
-    memory: tuple[np.ndarray, np.ndarray, np.ndarray],
-    extremes: np.ndarray,
+    memory: tuple[np.ndarray, ...],
     steps: Shape,
     share: Shape,
 ) -> None:
     """Take `images` through the first to the last of `steps`, doing one `share` of each step.
 
     `plans` are records of PLAN, and `planes` the fields of `Planes`. `memory` is for a packed
-    image, a half-resized image and this thread's own work. `extremes` is (share, 4).
+    image, a half-resized image, this thread's own work, and each share's four extremes.
 
     Every share of a step must be done before the next step. Their number changes no bit.
     """
-    (values, layout, masks, channels), (packed, half_done, work) = planes, memory
+    (values, layout, masks, channels), (packed, half_done, work, extremes) = planes, memory
     part, buffer = record_at(address_of(work), PART), pointer_to(work, PART_SPACE)
     part.work, (first_step, last_step) = address_of(buffer), steps
     for index in range(len(images)):

@@ -103,8 +103,9 @@ def _plan_form(form: Form, size: int | Shape | None, margin: int, tall: bool) ->
     is_packed = has_gaps or shape[1] < LANES
     row_step = (whole[1] + LANES) * pixel_size if is_packed else down
     at_once, ahead = (12, 12 * row_step) if shape[1] * pixel_size < _LONG_ROW else (4, 512)
-    visits, matrix = _cached_visits(shape[0], new[0]), _cached_matrix(shape[1], new[1])
-    half_size = padded(new[0], BAND) * padded(shape[1]) if flip or new[1] != shape[1] else 0
+    visits = _cached_visits(shape[0], new[0])
+    matrix = _cached_matrix(shape[1], new[1]) if new[1] != shape[1] else None
+    half_size = padded(new[0], BAND) * padded(shape[1]) if flip or matrix else 0
     fields = [
         *(dtype.itemsize, channels, *shape, row_step, blue_first),
         *(*whole, top * row_step + left * pixel_size),
@@ -114,7 +115,7 @@ def _plan_form(form: Form, size: int | Shape | None, margin: int, tall: bool) ->
         measurer(dtype, channels) if dtype.kind == "f" else 0,
         mixer(dtype, channels),
         *(*new, flip, padded(shape[1]), half_size),
-        *addresses_of(matrix),
+        *(addresses_of(matrix) if matrix else (0, 0, 0, 0)),
     ]
     height, width = upright[::-1] if turned else upright
     return _FormPlan(

@@ -169,6 +169,15 @@ def test_changes_are_refused_unless_overwriting(paths, begin, words):
     assert all_bytes("out.npy") == all_bytes("fresh.npy")
 
 
+def test_a_changed_mask_beside_a_tiff_is_refused():
+    Image.fromarray(np.eye(9, dtype="u1")).save("scene.tif")
+    Image.new("L", (9, 9), 255).save("scene.tif.msk", "TIFF")
+    run("out.npy", "scene.tif")
+    Image.new("1", (9, 9), 1).save("scene.tif.msk", "TIFF")
+    with pytest.raises(FileExistsError, match="since changed"):
+        run("out.npy", "scene.tif")
+
+
 def test_changed_arrays_and_members_are_refused(paths):
     images = pictures(11)
     half_run("arrays.npy", images=images)

@@ -90,6 +90,16 @@ def test_a_mask_from_pillow_counts_each_pixel_once():
     assert_array_equal(*rows)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_tiny_arrays_of_one_form_keep_their_own_bits_and_faults(order):
+    images = [np.asarray(noise(20, 31, seed=seed), "f4", order=order) for seed in range(3)]
+    alone = np.vstack([extract(image, kind="edges") for image in images])
+    assert_array_equal(extract(images, kind="edges"), alone)
+    images[1] = np.ma.masked_greater(images[1], 200)
+    with pytest.raises(ImageError, match="image 1: holds NaN"):
+        extract(images, kind="edges")
+
+
 def test_a_run_may_mix_types_and_layouts():
     image = noise(30, 41, 3)
     images = [image, image[::-1, :, ::-1] / 7, image[..., 0].T.astype("u2"), image.astype("f4")]

@@ -5,7 +5,7 @@ tile is as fast as code that names each register, and it compiles far sooner.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from artmap_nb.runtime.compiler import inlined
 from artmap_nb.runtime.vectors import Vector, emit_shuffle
 
-Rows = types.UniTuple  # Of indices. Its length is a power of two.
+Rows: TypeAlias = types.UniTuple  # Of indices. Its length is a power of two.
 
 
 @inlined

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from artmap_nb import validation
-from artmap_nb.artmap.networks import Answers, BoxNetwork, ask
+from artmap_nb.artmap.networks import Ballot, BoxNetwork, ask
 from artmap_nb.artmap.outliers import first_range, grown_range
 from artmap_nb.artmap.scaling import Bounds, fixed_range, holds, scaling_for, spans_are_finite
 from artmap_nb.artmap.search import Rule
@@ -135,7 +135,7 @@ class ArtEstimator(BaseEstimator):
         return rows
 
     def _ask(
-        self, X: ArrayLike, keep: Callable[[Answers], np.ndarray], classes: int = 0
+        self, X: ArrayLike, keep: Callable[[Ballot], np.ndarray], classes: int = 0
     ) -> np.ndarray:
         """Query the networks, with votes for this many classes, and return what `keep` picks."""
         table = check_queries(self, X)

@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin
 
 from artmap_nb import validation
 from artmap_nb.artmap.base import ArtEstimator
-from artmap_nb.artmap.networks import Answers, BoxNetwork, familiarity, teach
+from artmap_nb.artmap.networks import Ballot, BoxNetwork, familiarity, teach
 from artmap_nb.artmap.scaling import Bounds, scaling_for
 from artmap_nb.artmap.search import Rule
 from artmap_nb.runtime.cores import check_n_jobs
@@ -176,16 +176,16 @@ class FuzzyARTMAP(ClassifierMixin, ArtEstimator):
             chosen = self._vote(X, self._choose, voting=not self._one_vote())
             return self.classes_[chosen]
 
-        def choose_familiar(answers: Answers) -> np.ndarray:
-            familiar = familiarity(self._networks, answers) >= least
-            return np.where(familiar, self._choose(answers), -1)
+        def choose_familiar(ballot: Ballot) -> np.ndarray:
+            familiar = familiarity(self._networks, ballot) >= least
+            return np.where(familiar, self._choose(ballot), -1)
 
         chosen = self._vote(X, choose_familiar)
         return validation.with_unknown(self.classes_, self.unknown_label)[chosen]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each class's share of the votes: (rows, classes)."""
-        return self._vote(X, lambda answers: answers.votes / len(answers.winners))
+        return self._vote(X, lambda ballot: ballot.votes / len(ballot.winners))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of rows that `predict` gets right. A rejection is right if y says so too."""
@@ -195,12 +195,12 @@ class FuzzyARTMAP(ClassifierMixin, ArtEstimator):
 
     def apply(self, X: ArrayLike) -> np.ndarray:
         """Each voter's winning category, as an index into `lower_` and `upper_`: (rows, voters)."""
-        winners = self._ask(X, lambda answers: answers.winners.T)
+        winners = self._ask(X, lambda ballot: ballot.winners.T)
         return winners + (np.cumsum(self.n_categories_) - self.n_categories_)
 
     def familiarity(self, X: ArrayLike) -> np.ndarray:
         """1 inside the winning boxes, less their mean scaled distance per column; at least 0."""
-        return self._ask(X, lambda answers: familiarity(self._networks, answers))
+        return self._ask(X, lambda ballot: familiarity(self._networks, ballot))
 
     def _start(
         self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None, epochs: int, stream: bool
@@ -259,7 +259,7 @@ class FuzzyARTMAP(ClassifierMixin, ArtEstimator):
         return orders
 
     def _vote(
-        self, X: ArrayLike, keep: Callable[[Answers], np.ndarray], voting: bool = True
+        self, X: ArrayLike, keep: Callable[[Ballot], np.ndarray], voting: bool = True
     ) -> np.ndarray:
         return self._ask(X, keep, len(vars(self).get("classes_", ())) if voting else 0)
 
@@ -267,10 +267,10 @@ class FuzzyARTMAP(ClassifierMixin, ArtEstimator):
         """Whether one category decides, so that no table of votes is needed."""
         return self.prediction == "winner" and len(vars(self).get("_networks", ())) == 1
 
-    def _choose(self, answers: Answers) -> np.ndarray:
-        if answers.votes.size:
-            return (answers.votes / len(answers.winners)).argmax(axis=1)
-        return self._networks[0].arrays.labels[answers.winners[0]]
+    def _choose(self, ballot: Ballot) -> np.ndarray:
+        if ballot.votes.size:
+            return (ballot.votes / len(ballot.winners)).argmax(axis=1)
+        return self._networks[0].arrays.labels[ballot.winners[0]]
 
     def _stored_networks(self) -> tuple[np.ndarray, np.ndarray]:
         return self.category_classes_, self.n_categories_

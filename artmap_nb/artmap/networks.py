@@ -165,7 +165,7 @@ def teach(
         thread_map(present, range(len(networks)), threads)
 
 
-class Answers(NamedTuple):
+class Ballot(NamedTuple):
     """What the voters say about some queries."""
 
     winners: np.ndarray  # (voters, queries): an index among that voter's categories.
@@ -178,10 +178,10 @@ def ask(
     rule: Rule,
     X: np.ndarray,
     classes: int,
-    keep: Callable[[Answers], np.ndarray],
+    keep: Callable[[Ballot], np.ndarray],
     n_jobs: int | None,
 ) -> np.ndarray:
-    """Answer X in steps, and join what `keep` picks from each step's answers."""
+    """Answer X in steps, and join what `keep` picks from each step's ballot."""
     outliers = networks[0].outliers
 
     def answer(start: int) -> np.ndarray:
@@ -195,7 +195,7 @@ def ask(
         votes = np.zeros((len(queries), classes))
         for voter, network in enumerate(networks):
             network.answer(rule, clipped, winners[voter], votes, wild)
-        return keep(Answers(winners, votes, queries))
+        return keep(Ballot(winners, votes, queries))
 
     categories = sum(network.count for network in networks)
     step, threads = _plan(_ASKING_WORK, categories, X.shape, n_jobs)
@@ -206,12 +206,12 @@ def ask(
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def familiarity(networks: list[BoxNetwork], answers: Answers) -> np.ndarray:
+def familiarity(networks: list[BoxNetwork], ballot: Ballot) -> np.ndarray:
     """1 − the mean distance from the winners' boxes per column, and at least 0."""
-    distances = np.zeros(len(answers.queries))
-    for network, winners in zip(networks, answers.winners, strict=True):
-        net, queries = network.arrays, answers.queries
+    distances = np.zeros(len(ballot.queries))
+    for network, winners in zip(networks, ballot.winners, strict=True):
+        net, queries = network.arrays, ballot.queries
         gaps = np.abs(queries - queries.clip(net.lower[winners], net.upper[winners]))
         # In a constant column, any difference counts as the whole range.
         distances += np.where(net.scaling[2] > 0, gaps * net.scaling[2], gaps > 0).sum(axis=1)
-    return np.maximum(1 - distances / (len(networks) * answers.queries.shape[1]), 0)
+    return np.maximum(1 - distances / (len(networks) * ballot.queries.shape[1]), 0)

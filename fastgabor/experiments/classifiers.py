@@ -16,7 +16,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.svm import SVC
 
 from fastgabor.experiments.descriptors import WeightedPart
-from fastgabor.recognizers.kernel_ridge import ridge
+from fastgabor.recognizers.kernel_ridge import calibration, ridge
 from fastgabor.recognizers.kernel_ridge.sampling import spread_over_classes
 from fastgabor.recognizers.papers.pca import WidePCA
 
@@ -95,7 +95,7 @@ class GaussianRidge(ClassifierMixin, BaseEstimator):
             solution = ridge.solve_with_centres(
                 kernel[centres], kernel.__getitem__, centres, targets, self.penalty_
             )
-        self.coef_ = solution.coefficients * ridge.LeaveOneOutLoss(labels, counts).gains
+        self.coef_ = solution.coefficients * calibration.LeaveOneOutLoss(labels, counts).gains
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -118,7 +118,7 @@ class GaussianRidge(ClassifierMixin, BaseEstimator):
         """Choose the parts' weights (summing to 1 / width) and the penalty, one after another."""
         cosines = np.array([part @ part.T for part in self._split(rows)])
         usual = np.array([part.weight for part in self.parts]) * cosines.any(axis=(1, 2))
-        trial = ridge.LeaveOneOutLoss(labels, np.bincount(labels))
+        trial = calibration.LeaveOneOutLoss(labels, np.bincount(labels))
         targets = ridge.indicators(labels)
 
         def weights(width: float, *factors: float) -> np.ndarray:

@@ -18,7 +18,7 @@ from fastgabor.features.base import Features
 from fastgabor.features.options import READING_OPTIONS, ReadingOptions, given_options
 from fastgabor.io.inputs import Images, Inputs
 from fastgabor.io.labels import check_not_flattened, check_one_is_meant, first_shape, pair_labels
-from fastgabor.recognizers.training_data import Read, gather
+from fastgabor.recognizers.training_data import Read
 
 Answer = TypeVar("Answer")
 
@@ -29,9 +29,7 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
     `fit(images, y)` is `fit_features(describe(images), y)`, and so on, so that images that serve
     in many splits need describing only once.
 
-    A subclass provides `make_features`, and either `_learn` and `_scores` or the methods that call
-    them. To be saved, it also provides `_check_state` and has a line in `storage.registry`. To go
-    on learning, it provides `partial_fit_features`.
+    To be saved, a subclass also provides `_check_state` and has a line in `storage.registry`.
 
     Attributes
     ----------
@@ -50,51 +48,33 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
     def make_features(self) -> Features:
         """What `describe` computes for each image, by the parameters alone."""
 
-    def _learn(self, X: np.ndarray, y: ArrayLike | None) -> None:
-        """Forget everything, learn from float32 descriptions, and set `classes_`."""
-        raise NotImplementedError
+    @abc.abstractmethod
+    def fit_with(self, read: Read, X: Images, y: ArrayLike | None = None) -> Self:
+        """`fit`, with the batches that `read(items, features)` gives. It may skip bad images."""
 
-    def _scores(self, X: np.ndarray) -> np.ndarray:
-        """(rows, classes) scores that sum to 1, for at least one row."""
-        raise NotImplementedError
+    @abc.abstractmethod
+    def partial_fit_with(self, read: Read, X: Images, y: ArrayLike | None = None) -> Self:
+        """The same as `fit_with`, for `partial_fit`."""
 
-    def _decide(self, X: np.ndarray) -> np.ndarray:
-        """The labels, for at least one row."""
-        return self.classes_[self._scores(X).argmax(axis=1)]
+    @abc.abstractmethod
+    def fit_features(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """`fit`, for rows from `describe`."""
+
+    @abc.abstractmethod
+    def predict_features(self, X: ArrayLike) -> np.ndarray:
+        """`predict`, for rows from `describe`."""
+
+    @abc.abstractmethod
+    def predict_proba_features(self, X: ArrayLike) -> np.ndarray:
+        """`predict_proba`, for rows from `describe`."""
 
     def describe(self, images: Images) -> np.ndarray:
-        """One float32 row for each image. It depends on the parameters, not on `fit`.
-
-        But named bands come in the order that the model was fitted with.
-        """
-        features, fitted = self.make_features(), vars(self).get("features_")
-        if fitted is not None and fitted.band_names and features.color == "bands":
-            features = dataclasses.replace(
-                features, bands=fitted.bands, band_names=fitted.band_names
-            )
-        return self._described(images, features)
+        """One float32 row for each image. It depends on the parameters, not on `fit`."""
+        return self._described(images, self.make_features())
 
     def fit(self, X: Images, y: ArrayLike | None = None) -> Self:
         """Forget everything, then learn the images X with the labels y."""
         return self.fit_with(self._read, X, y)
-
-    def fit_with(self, read: Read, X: Images, y: ArrayLike | None = None) -> Self:
-        """`fit`, with the batches that `read(items, features)` gives. It may skip bad images."""
-        features, inputs, labels = self._training_inputs(X, y, self.make_features())
-        data = gather(read(inputs, features), labels)
-        self.fit_features(data.rows, data.labels)._note_names(data.names)
-        return self._with_band_names(features)
-
-    def partial_fit_with(
-        self, read: Read, X: Images, y: ArrayLike | None = None, **options: Any
-    ) -> Self:
-        """The same for `partial_fit`."""
-        if (learn := getattr(self, "partial_fit_features", None)) is None:
-            raise ValueError(f"{type(self).__name__} cannot learn further images; train it anew")
-        features, inputs, labels = self._further_inputs(X, y)
-        data = gather(read(inputs, features), labels)
-        learn(data.rows, data.labels, **options)._note_names(data.names)
-        return self._with_band_names(features)
 
     def predict(self, X: Images) -> np.ndarray:
         """The class of each image. Memory does not grow with their number."""
@@ -104,41 +84,10 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         """(images, classes) scores from 0 to 1, in the order of `classes_`. Each row sums to 1."""
         return np.concatenate(self._each_batch(X, self.predict_proba_features))
 
-    def fit_features(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        """`fit`, for rows from `describe`."""
-        features = self._features_of_rows(X)
-        self._learn(check_rows(X, features), y)
-        self.features_ = features
-        return self
-
-    def predict_features(self, X: ArrayLike) -> np.ndarray:
-        """`predict`, for rows from `describe`."""
-        rows = check_rows(X, self._fitted_features(), empty=True)
-        return self._decide(rows) if len(rows) else self.classes_[:0]
-
-    def predict_proba_features(self, X: ArrayLike) -> np.ndarray:
-        """`predict_proba`, for rows from `describe`."""
-        rows = check_rows(X, self._fitted_features(), empty=True)
-        return self._scores(rows) if len(rows) else np.empty((0, len(self.classes_)))
-
-    def _check_state(self) -> None:
-        """Raise ValueError unless the fitted attributes are safe for kernels and make sense."""
-        features = getattr(self, "features_", None)
-        validation.require(isinstance(features, Features), "features_ is missing")
-
     def _fitted_features(self) -> Features:
         if "features_" not in vars(self):
             check_is_fitted(self, "features_")
         return self.features_
-
-    def _note_names(self, names: list[str]) -> None:
-        """Keep the names of the images that were just learnt, if the model has a use for them."""
-
-    def _with_band_names(self, features: Features) -> Self:
-        """Keep the names of the bands that were just read, which the rows alone do not show."""
-        if features.band_names:
-            self.features_ = dataclasses.replace(self.features_, band_names=features.band_names)
-        return self
 
     def _reading_options(self) -> dict[str, Any]:
         return given_options({name: getattr(self, name) for name in READING_OPTIONS})
@@ -150,15 +99,6 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         now = {"channel_axis": self.channel_axis, "alpha": self.alpha}
         same = all(getattr(self.features_, name) == value for name, value in now.items())
         return self.features_ if same else dataclasses.replace(self.features_, **now)  # type: ignore[arg-type]
-
-    def _features_of_rows(self, X: ArrayLike) -> Features:
-        """The features that `describe` made these rows with: only their length shows the bands."""
-        features, shape = self.make_features(), np.shape(X)
-        may_have_bands = features.color == "bands" or features.channel_axis is not None
-        if may_have_bands and len(shape) == 2 and shape[1] != features.count:
-            one = dataclasses.replace(features, color="bands", bands=1)
-            return dataclasses.replace(one, bands=max(1, shape[1] // one.count))
-        return features
 
     def _training_inputs(
         self, images: Images, y: ArrayLike | None, features: Features
@@ -175,14 +115,6 @@ class ImageClassifier(ReadingOptions, ClassifierMixin, BaseEstimator, abc.ABC):
         labels = pair_labels(inputs, y) if required or y is not None else None
         self.image_shape_ = first_shape(inputs)
         return settled, inputs, labels
-
-    def _further_inputs(
-        self, images: Images, y: ArrayLike | None
-    ) -> tuple[Features, Inputs, np.ndarray | None]:
-        """The same for `partial_fit`. A fitted model's channels stay, whatever the images have."""
-        known = self._present_features()
-        settled, inputs, labels = self._training_inputs(images, y, known)
-        return known if "features_" in vars(self) else settled, inputs, labels
 
     def _described(self, images: Images, features: Features) -> np.ndarray:
         features, inputs = features.open(images)
@@ -233,12 +165,10 @@ def check_rows(X: ArrayLike, features: Features, *, empty: bool = False) -> np.n
 
 def with_declared(
     known: np.ndarray | None, y: ArrayLike | None, classes: ArrayLike | None
-) -> np.ndarray | None:
+) -> np.ndarray:
     """The classes after `partial_fit(X, y, classes)`, some of which may have no images yet."""
     if y is None:
-        if classes is not None:
-            raise ValueError("classes needs labels")
-        return None
+        raise ValueError("classes needs labels")
     seen = validation.merge_classes(known, validation.check_labels(y))[0]
     if classes is None:
         return seen

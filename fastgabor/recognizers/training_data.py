@@ -42,8 +42,9 @@ def gather(
             if labels is not None and len(part) == len(labels):
                 rows = part
             else:
-                if not start and labels is not None:
-                    rows = np.empty((len(labels), part.shape[1]), np.float32)
+                if not start:
+                    length = len(part if labels is None else labels)
+                    rows = np.empty((length, part.shape[1]), part.dtype)
                 elif start + len(part) > len(rows):  # In place: the table never exists twice.
                     rows.resize((start + len(part), part.shape[1]), refcheck=False)
                 rows[start : start + len(part)] = part

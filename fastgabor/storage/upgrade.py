@@ -38,7 +38,7 @@ def _recognizer_from_2(state: State) -> State:
 
 def _with_old_scores(state: State) -> State:
     """Earlier releases scored the examples by shortcuts, which the model keeps until it learns."""
-    from fastgabor.recognizers.kernel_ridge import attributes, ridge
+    from fastgabor.recognizers.kernel_ridge import attributes, calibration
     from fastgabor.recognizers.kernel_ridge.layout import COLUMNS
 
     count, has_extremes = len(state["centres_"]), state["examples_"].shape[1] > COLUMNS
@@ -48,7 +48,7 @@ def _with_old_scores(state: State) -> State:
     }
     model = attributes.model_of(SimpleNamespace(**state))
     (means, variances), labels = model.left_out(), model.examples.labels[model.centres]
-    means[np.arange(count), labels] *= ridge.shortfalls(np.bincount(labels))[labels]
+    means[np.arange(count), labels] *= calibration.shortfalls(np.bincount(labels))[labels]
     state["whole_scores_"] = model.scorer.left_out_scores(means, np.log(variances), labels)
     if extremes := model.extremes:
         others = (count * extremes.variances - extremes.residuals**2) / max(1, count - 1)

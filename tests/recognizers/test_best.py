@@ -11,8 +11,8 @@ from sklearn.base import clone
 
 from fastgabor import Recognizer
 from fastgabor.features.signature import BLOCKS, mirroring
+from fastgabor.recognizers.kernel_ridge import calibration, ridge, similarity, weighting
 from fastgabor.recognizers.kernel_ridge import model as memory
-from fastgabor.recognizers.kernel_ridge import ridge, similarity, weighting
 from fastgabor.recognizers.kernel_ridge.sampling import spread_over_classes
 from tests.pictures import grey_photograph, noise
 from tests.recognizers.helpers import digits
@@ -76,7 +76,7 @@ def test_the_gradient_of_the_cost():
     kernels = similarity.block_similarities(examples, similarity.kernel_rates(examples), 1)
     arguments = (
         kernels.astype(float),
-        ridge.LeaveOneOutLoss.of(labels, np.linspace(0.7, 1.3, len(labels))),
+        calibration.LeaveOneOutLoss.of(labels, np.linspace(0.7, 1.3, len(labels))),
     )
     point = np.random.default_rng(0).normal(0, 0.5, len(BLOCKS) + 3)
     ahead, behind = (

@@ -296,3 +296,16 @@ def test_removal_keeps_the_declared_classes_but_those_that_it_empties():
 @pytest.mark.parametrize("chosen", [{1, 2}, [["image 1", "image 2"]], np.array([1, 2], object)])
 def test_removal_takes_any_collection(chosen):
     assert fitted(slice(4)).remove(exemplars=chosen).exemplar_labels_.tolist() == [0, 3]
+
+
+def test_copies_are_found_among_the_frames_of_a_fixed_camera():
+    """Any two frames are nearly alike, and each is compared in full with only a few others."""
+    generator, scene = np.random.default_rng(0), np.rint(120 * described()[0])
+    frames = (scene + (generator.random((300, len(scene))) < 0.1)) / 127
+    copies = (
+        frames[::10]
+        + (generator.random((30, len(scene))) < 0.01) * (frames[::10] * 127 == scene) / 127
+    )
+    model = Recognizer().fit_features(np.vstack([frames, copies]))
+    assert model.exemplar_names_.tolist() == [f"image {index}" for index in range(300)]
+    assert len(model.partial_fit_features(copies).examples_) == 300

@@ -9,13 +9,15 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from artmap_nb import validation
+from artmap_nb.runtime.threads import runs
 from fastgabor.io.items import name_of
 from fastgabor.recognizers.kernel_ridge.growing_array import GrowingArray
 from fastgabor.recognizers.kernel_ridge.layout import COLUMNS
 
 # Another processor or release may round a few of an image's bytes the other way.
 _MOST_ROUNDED = COLUMNS // 16
-_PROBES = slice(0, COLUMNS, COLUMNS // 32)  # These few columns tell nearly all images apart.
+_RUNS, _RUN = 32, 16  # Images are first compared in so many runs of so many columns.
+_CANDIDATES = 8  # The nearest by those columns, which are then compared in all.
 
 
 class TrainingImages(NamedTuple):
@@ -92,20 +94,19 @@ class Examples:
         """
         new, known = given.take(np.flatnonzero(places < 0)), places >= 0
         classes, labels = validation.merge_classes(self.classes, given.labels)
-        columns = []
-        for old, values in (
-            (classes.searchsorted(self.classes)[self.labels], labels),
-            (self.weights, given.weights),
-        ):
-            columns.append(np.concatenate([old, values[~known]]))
-            columns[-1][places[known]] = values[known]
+
+        def merged(old: np.ndarray, values: np.ndarray) -> np.ndarray:
+            column = np.concatenate([old, values[~known]])
+            column[places[known]] = values[known]
+            return column
+
+        labels = merged(classes.searchsorted(self.classes)[self.labels], labels)
+        weights = merged(self.weights, given.weights)
         names = np.concatenate([self.names, new.named(self.numbered)])
         named = known & given.names.astype(bool)
         names[places[named]] = given.names[named]
         numbered = self.numbered + int(new.numbers.max(initial=-1)) + 1
-        return type(self)(
-            self.rows.plus(new.rows), classes, columns[0], columns[1], names, numbered
-        )
+        return type(self)(self.rows.plus(new.rows), classes, labels, weights, names, numbered)
 
     def picked(self, exemplars: object) -> np.ndarray:
         """A mask of the examples, from their names, their indices or a mask."""
@@ -131,16 +132,36 @@ class Examples:
 
 def first_copies(rows: np.ndarray, among: np.ndarray) -> np.ndarray:
     """For each description, the first row of `among` that shows the same image; or −1."""
-    tree = KDTree(among[:, _PROBES], balanced_tree=False)
     places = np.arange(len(rows)) if rows is among else np.full(len(rows), -1)
-    # A row's nearest neighbour in its own table is itself, so there the second is wanted.
-    nearest = tree.query(
-        rows[:, _PROBES], [1 + (rows is among)], p=np.inf, distance_upper_bound=1.5
-    )[0]
-    for row in np.flatnonzero(nearest <= 1):
-        for other in tree.query_ball_point(rows[row, _PROBES], 1, np.inf, return_sorted=True):
+    for row, candidates in _candidates(rows, among):
+        for other in candidates:
             gaps = np.abs(np.subtract(rows[row, :COLUMNS], among[other, :COLUMNS], dtype=np.int16))
             if gaps.max() <= 1 and np.count_nonzero(gaps) <= _MOST_ROUNDED:
                 places[row] = places[other] if rows is among else other  # It may be a copy too.
                 break
     return places
+
+
+def _candidates(rows: np.ndarray, among: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each row that may have a copy, and a few rows of `among`; in one table, earlier ones."""
+    ours, theirs = (
+        table[:, :COLUMNS].reshape(-1, _RUNS, COLUMNS // _RUNS)[..., :_RUN]
+        for table in (rows, among)
+    )
+    # One column of each run tells nearly all images apart. In its own table a row is its own
+    # nearest neighbour, so there the second is wanted.
+    tree, rank = KDTree(theirs[..., 0], balanced_tree=False), 1 + (rows is among)
+    nearest = tree.query(ours[..., 0], [rank], eps=0.2, p=np.inf, distance_upper_bound=1.5)[0]
+    if not len(suspects := np.flatnonzero(nearest <= 1)):
+        return
+    # The frames of a fixed camera are all that close, so only the nearest are compared in full.
+    others = suspects if rows is among else np.arange(len(among))
+    points = theirs[others].reshape(len(others), -1).astype(np.float32)
+    norms = np.square(points).sum(axis=1)
+    for some in runs(len(suspects), 256):
+        stop = some.stop if rows is among else None
+        products = ours[suspects[some]].reshape(-1, _RUNS * _RUN) @ points[:stop].T
+        for place, line in enumerate(norms[:stop] - 2 * products, some.start):
+            if len(line := line[:place] if rows is among else line):
+                best = line.argpartition(min(_CANDIDATES, len(line)) - 1)[:_CANDIDATES]
+                yield suspects[place], others[np.sort(best)]

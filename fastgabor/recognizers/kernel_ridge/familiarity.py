@@ -7,14 +7,13 @@ class's deviations it lies out, in the process's variance and in the statistics 
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from artmap_nb.runtime.compiler import kernel
 from fastgabor.features.signature import BLOCKS
-from fastgabor.recognizers.kernel_ridge import products, ridge
+from fastgabor.recognizers.kernel_ridge import calibration, products
 from fastgabor.recognizers.kernel_ridge.layout import COLUMNS
 
 _VARIANCE_POWER = 0.55
@@ -35,11 +34,6 @@ _TIE_BREAK = 1e-8  # In ranks.
 _POOLED = [block for block in BLOCKS if block.name.endswith(("whole", "turned"))]
 _RUNS = np.array([(block.start, block.columns.stop) for block in _POOLED], np.int64)
 _ROUNDING = 0.2  # The squared distance a column that rounding to bytes can cause.
-
-
-class Judgement(NamedTuple):
-    scores: np.ndarray  # Higher for more familiar images.
-    trust: np.ndarray  # From 0 to 1: the share of the probability that is not left to chance.
 
 
 class _ClassSpread:
@@ -79,7 +73,7 @@ class FamiliarityScorer:
         own, self._counts = (np.arange(len(labels)), labels), np.bincount(labels)
         members = sparse.csr_array((np.ones(len(labels)), own[::-1]))
         means, logs, raised = answers[0], np.log(answers[1]), answers[0].copy()
-        raised[own] *= ridge.shortfalls(self._counts)[labels]
+        raised[own] *= calibration.shortfalls(self._counts)[labels]
         # A class's images also raise the means of similar classes, which counts in their favour.
         self._profiles = members @ raised + _PROFILE_PRIOR * np.eye(len(self._counts))
         self._variances = _ClassSpread(logs[:, None], members)
@@ -105,15 +99,20 @@ class FamiliarityScorer:
         usual = np.quantile(strangeness, 1 - _STRANGE_SHARE)
         self._most_strange = max(_LEAST_STRANGENESS, usual) + slack
 
-    def judge(self, rows: np.ndarray, means: np.ndarray, variances: np.ndarray) -> Judgement:
-        """Judge int8 descriptions by the Gaussian process's means and variances."""
+    def judge(
+        self, rows: np.ndarray, means: np.ndarray, variances: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Judge int8 descriptions by the Gaussian process's means and variances.
+
+        Returns their scores, and their trust: the share of the probability not left to chance.
+        """
         logs, best = np.log(variances), means.argmax(axis=1)
         scores, sizes = self._scores(means, logs, best, self._profiles[best]), self._counts[best]
         gaps = self._gaps(rows, np.arange(len(rows), dtype=np.int64), best, sizes / (sizes + 1))
         low = np.maximum(self._least_score - scores, 0) / _SCORE_DEVIATION
         odd = np.maximum(self._strangeness(logs, gaps, best) - self._most_strange, 0)
         beyond = np.hypot(low, odd)
-        return Judgement(scores, np.exp(-_FADING[0] * beyond - _FADING[1] * beyond**2))
+        return scores, np.exp(-_FADING[0] * beyond - _FADING[1] * beyond**2)
 
     def left_out_scores(
         self, means: np.ndarray, logs: np.ndarray, labels: np.ndarray

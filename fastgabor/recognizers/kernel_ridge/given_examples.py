@@ -25,18 +25,12 @@ def given_images(
     """From images, a batch at a time, so that their descriptions never all exist as floats."""
     if sample_weight is not None:  # A mistake should show before any image is read.
         _checked_weights(sample_weight, inputs.count if labels is None else len(labels))
-    parts = []
-
-    def keep(rows: np.ndarray) -> np.ndarray:
-        parts.append(as_bytes(rows))
-        return rows[:, :0]
-
-    data = gather(read(inputs, features), labels, keep)
+    data = gather(read(inputs, features), labels, as_bytes)
     weights = _checked_weights(sample_weight, data.seen)[data.indices]
     pairs = zip(data.names, data.indices, strict=True)
     names = np.array([None if name == name_of(None, at) else name for name, at in pairs], "O")
     labels = np.full(len(names), GOOD) if data.labels is None else data.labels
-    return TrainingImages(np.concatenate(parts), labels, weights, names, np.array(data.indices))
+    return TrainingImages(data.rows, labels, weights, names, np.array(data.indices))
 
 
 def given_rows(

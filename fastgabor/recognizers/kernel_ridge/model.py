@@ -12,7 +12,7 @@ import numpy as np
 
 from artmap_nb.runtime.libraries import serial_libraries
 from artmap_nb.runtime.threads import runs, thread_map
-from fastgabor.recognizers.kernel_ridge import ridge
+from fastgabor.recognizers.kernel_ridge import calibration, ridge
 from fastgabor.recognizers.kernel_ridge.examples import Examples, TrainingImages, first_copies
 from fastgabor.recognizers.kernel_ridge.extremes import Extremes, joint_scores, left_out_oddities
 from fastgabor.recognizers.kernel_ridge.familiarity import FamiliarityScorer, p_values
@@ -53,7 +53,7 @@ class RidgeModel:
     """Examples, and the regression on them."""
 
     examples: Examples
-    weights: np.ndarray  # The examples' weights, as `ridge.relative_weights` bounds them.
+    weights: np.ndarray  # The examples' weights, as `calibration.relative_weights` bounds them.
     similarity: Similarity
     codes: GrowingArray  # The examples as the similarity compares them, and their norms.
     norms: GrowingArray
@@ -70,8 +70,10 @@ class RidgeModel:
     def __post_init__(self) -> None:
         rows, labels = self.examples.rows.values, self.examples.labels
         self._centres = CodedRows(self.codes.values, self.norms.values, self.centres)
-        self.gains = self.sharpness * ridge.class_gains(ridge.class_sizes(labels, self.weights))
-        self._intercepts = self.biases + ridge.class_priors(labels, self.weights)
+        self.gains = self.sharpness * calibration.class_gains(
+            calibration.class_sizes(labels, self.weights)
+        )
+        self._intercepts = self.biases + calibration.class_priors(labels, self.weights)
         self.scorer = FamiliarityScorer(
             rows, self.centres, labels[self.centres], self.left_out(), self.whole_scores
         )
@@ -102,7 +104,7 @@ class RidgeModel:
     ) -> Self:
         """The regression and its calibration. The settings that are not given are chosen."""
         rows, labels = examples.rows.values, examples.labels
-        weights = ridge.relative_weights(labels, examples.weights)
+        weights = calibration.relative_weights(labels, examples.weights)
         if similarity is None or penalty is None:
             chosen, penalty = choose_similarity(rows, labels, weights, n_jobs)
             similarity = similarity or _compressed_if_large(chosen, examples)
@@ -117,16 +119,26 @@ class RidgeModel:
         )
 
         sample = spread_over_classes(labels[centres], _CALIBRATION)
-        sizes = ridge.class_sizes(labels, weights)
-        loss = ridge.LeaveOneOutLoss(labels[centres[sample]], sizes, weights[centres[sample]])
-        sharpness, biases = ridge.calibrate(left_out[sample], loss)
+        sizes = calibration.class_sizes(labels, weights)
+        loss = calibration.LeaveOneOutLoss(labels[centres[sample]], sizes, weights[centres[sample]])
+        sharpness, biases = calibration.calibrate(left_out[sample], loss)
         oddities = None
         if (values := extra_values(rows)[centres]).size:
             oddities = left_out_oddities(values, joined_groups(copies, len(centres)))
         codes = GrowingArray.with_room([coded.rows]) if similarity.compression else examples.rows
-        compared = similarity, codes, GrowingArray(coded.norms), similarity.own(coded)
         return cls(
-            examples, weights, *compared, penalty, centres, posterior, sharpness, biases, oddities
+            examples=examples,
+            weights=weights,
+            similarity=similarity,
+            codes=codes,
+            norms=GrowingArray(coded.norms),
+            self_similarities=similarity.own(coded),
+            penalty=penalty,
+            centres=centres,
+            posterior=posterior,
+            sharpness=sharpness,
+            biases=biases,
+            oddities=oddities,
         )
 
     def updated(self, given: TrainingImages, weighted: bool, n_jobs: int | None) -> Self:
@@ -186,7 +198,7 @@ class RidgeModel:
         )
         own = kernel.diagonal(len(self.centres)).copy()
         np.fill_diagonal(kernel[:, len(self.centres) :], own + self.similarity.lost_variance(new))
-        weights = ridge.relative_weights(examples.labels, examples.weights)[added]
+        weights = calibration.relative_weights(examples.labels, examples.weights)[added]
         noises = ridge.noise_of(self.penalty, weights)
         for place, (label, noise) in enumerate(zip(examples.labels[added], noises, strict=True)):
             posterior = posterior.extended(

@@ -16,6 +16,7 @@ from fastgabor.recognizers.kernel_ridge.similarity import Similarity
 
 _GAP = 0.65  # Copies are nearer than this share of the distance to the next example.
 _MOST_COPIES = 31
+_DETAIL = 0.25  # So little of a compressed code shows a copy.
 _LEAST_GROUPS = 3  # A group that is more than a third of its class is a variety of it, not copies.
 
 
@@ -23,7 +24,7 @@ def near_copies(
     examples: CodedRows, labels: np.ndarray, similarity: Similarity, n_jobs: int | None
 ) -> Iterator[np.ndarray]:
     """For each example that has copies in its class: its index, and then theirs."""
-    either_way = dataclasses.replace(similarity, mirror=1.0)
+    either_way = dataclasses.replace(similarity, mirror=1.0, detail=_DETAIL)
     for label in np.flatnonzero(np.bincount(labels) >= 2 * _LEAST_GROUPS):
         members = np.flatnonzero(labels == label)
         kernel = either_way.among(examples.take(members), n_jobs)

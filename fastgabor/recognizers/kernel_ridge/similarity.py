@@ -25,7 +25,7 @@ _SHARPNESS = 0.8  # Two typical images have a similarity of exp(−_SHARPNESS).
 _ALONG_A_SIDE = np.array([0.25, 0.5, 0.25])
 _REGION_SHARES = {1: [1.0], REGIONS**2: np.outer(_ALONG_A_SIDE, _ALONG_A_SIDE).ravel().tolist()}
 _SHARES = np.concatenate([_REGION_SHARES[block.regions] for block in BLOCKS])
-_MANY = 16, 256  # From so many queries on, codes are compared in bulk, and so many at once.
+_FEWEST_IN_BULK, _MOST_IN_BULK = 16, 256  # Compressed queries that `sums_for_many` takes.
 _VIEWS = 8  # Queries compared at once. They stay in the L2 cache while the examples pass.
 _LEAST_SHARE = 256  # Examples for one thread. Fewer take no longer than waking it.
 _MIRROR_POWER = 0.75
@@ -89,18 +89,21 @@ class Similarity:
     weights: np.ndarray
     mirror: float
     compression: Compression | None = None
+    detail: float = 1.0  # The share of each compressed code that is compared.
 
     def __post_init__(self) -> None:
         layout = self._layout = self.compression.layout if self.compression else SIGNATURE
         rates = self.rates * self.compression.steps**2 if self.compression else self.rates
-        kept = np.flatnonzero(self.weights[OWNERS])
         columns = range(len(OWNERS)), *layout.runs.T, rates[OWNERS], self.weights[OWNERS] * _SHARES
-        self.regions = np.array(list(zip(*columns, strict=True)), products.REGION)[kept]
-        # Mirror images count less, so the first part of each code is enough for them.
-        steps = np.ceil(self.mirror**_MIRROR_POWER * layout.lengths[kept] / STEP)
-        self._mirror_regions = self.regions.copy()
-        self._mirror_regions["stop"] = self.regions["start"] + STEP * steps
-        self._height = _MANY[1] if self.compression else _VIEWS // (2 if self.mirror else 1)
+        regions = np.array(list(zip(*columns, strict=True)), products.REGION)
+        self.regions = regions[regions["share"] > 0]
+        if self.compression:
+            # Mirror images count less, so the first part of each code is enough for them.
+            self._mirror_regions = _shortened(
+                self.regions, self.detail * self.mirror**_MIRROR_POWER
+            )
+            self.regions = _shortened(self.regions, self.detail)
+        self._height = _MOST_IN_BULK if self.compression else _VIEWS // (2 if self.mirror else 1)
 
     def compressed(self, sample: np.ndarray, work: float) -> "Similarity":
         """The same on codes that suit these descriptions, with about `work` products a pair."""
@@ -167,7 +170,7 @@ class Similarity:
 
     def _tile(self, rows: CodedRows, columns: CodedRows) -> np.ndarray:
         count, (views, norms) = len(rows.chosen), self._layout.views(rows, bool(self.mirror))
-        many = self.compression and count >= _MANY[0]
+        many = self.compression and count >= _FEWEST_IN_BULK
         sums = products.sums_for_many if many else products.sums_for_few
         if not self.mirror:
             return sums(views, norms, columns, self.regions)
@@ -177,6 +180,13 @@ class Similarity:
         else:  # In one pass over the examples, which is all that a single query waits for.
             plain, mirrored = np.vsplit(sums(views, norms, columns, self.regions), 2)
         return plain + np.float32(self.mirror) * mirrored
+
+
+def _shortened(regions: np.ndarray, share: float) -> np.ndarray:
+    """The first part of each region of a code, in whole steps."""
+    shorter, lengths = regions.copy(), regions["stop"] - regions["start"]
+    shorter["stop"] = regions["start"] + STEP * np.ceil(share * lengths / STEP)
+    return shorter
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
 from fastgabor.features.signature import BLOCKS
-from fastgabor.recognizers.kernel_ridge import ridge
+from fastgabor.recognizers.kernel_ridge import calibration, ridge
 from fastgabor.recognizers.kernel_ridge.sampling import spread_over_classes
 from fastgabor.recognizers.kernel_ridge.similarity import (
     Similarity,
@@ -24,7 +24,7 @@ _PENALTY = 0.02
 # The search is over the logs of the weights, the logit of the mirror's weight, and the logs of the
 # penalty and the sharpness; each in units of its prior's deviation.
 _PRIOR_MEANS = np.log([*_WEIGHTS, 1.0, _PENALTY, 1.0])
-_PRIOR_DEVIATIONS = np.array([1.0] * len(BLOCKS) + [2.0, 1.0, ridge.SHARPNESS_PRIOR])
+_PRIOR_DEVIATIONS = np.array([1.0] * len(BLOCKS) + [2.0, 1.0, calibration.SHARPNESS_PRIOR])
 
 _SAMPLE, _LEAST_OF_A_CLASS = 640, 5
 _EVALUATIONS = 15
@@ -41,7 +41,7 @@ def choose_similarity(
     sample = _sample(labels)
     examples, labels = examples[sample], np.unique(labels[sample], return_inverse=True)[1]
     rates, point = kernel_rates(examples), np.zeros(len(_PRIOR_MEANS))
-    if (trial := ridge.LeaveOneOutLoss.of(labels, sample_weights[sample])).informative:
+    if (trial := calibration.LeaveOneOutLoss.of(labels, sample_weights[sample])).informative:
         point = minimize(
             cost,
             point,
@@ -56,7 +56,7 @@ def choose_similarity(
 
 
 def cost(
-    point: np.ndarray, kernels: np.ndarray, trial: ridge.LeaveOneOutLoss
+    point: np.ndarray, kernels: np.ndarray, trial: calibration.LeaveOneOutLoss
 ) -> tuple[float, np.ndarray]:
     """The leave-one-out loss plus the prior's, and its gradient."""
     weights, mirror, penalty, sharpness = _settings(point)

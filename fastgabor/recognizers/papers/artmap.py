@@ -1,7 +1,7 @@
 """Hamilton's pipeline: Gabor features, principal components, Fuzzy ARTMAP."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -77,17 +77,36 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
         """The features that the parameters ask for."""
         return features_of(self)
 
+    def describe(self, images: Images) -> np.ndarray:
+        """One float32 row for each image. It depends on the parameters, not on `fit`.
+
+        But named bands come in the order that the model was fitted with.
+        """
+        features, fitted = self.make_features(), vars(self).get("features_")
+        if fitted is not None and fitted.band_names and features.color == "bands":
+            features = dataclasses.replace(
+                features, bands=fitted.bands, band_names=fitted.band_names
+            )
+        return self._described(images, features)
+
     def fit_with(self, read: Read, X: Images, y: ArrayLike | None = None) -> Self:
         """`fit`, with the batches that `read(items, features)` gives. It may skip bad images."""
         self._new_classifier()  # A wrong parameter should not wait for the images.
         features, inputs, labels = self._training_inputs(X, y, self.make_features())
-        if not (sample := self._sample(inputs.count or 0, features.count)):
-            self.fit_features(*gather(read(inputs, features), labels)[:2])
-            return self._with_band_names(features)
-        # Too many to hold: a sample gives the components, and each batch shrinks as it comes.
-        readable = Extractor(features, None, "skip", self.n_jobs).batches(inputs.take(sample))
-        pca = self._new_pca().fit(gather(readable, None).rows)
-        self._fit_classifier(pca, *gather(read(inputs, features), labels, pca.transform)[:2])
+        if sample := self._sample(inputs.count or 0, features.count):
+            # Too many to hold: a sample gives the components, and each batch shrinks as it comes.
+            readable = Extractor(features, None, "skip", self.n_jobs).batches(inputs.take(sample))
+            pca = self._new_pca().fit(gather(readable, None).rows)
+            self._fit_classifier(pca, *gather(read(inputs, features), labels, pca.transform)[:2])
+        else:
+            self._learn(*gather(read(inputs, features), labels)[:2])
+        self.features_ = features
+        return self
+
+    def fit_features(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """`fit`, for rows from `describe`."""
+        features = self._features_of_rows(X)
+        self._learn(check_rows(X, features), y)
         self.features_ = features
         return self
 
@@ -101,14 +120,17 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
         return self.partial_fit_with(self._read, X, y, classes=classes)
 
     def partial_fit_with(
-        self, read: Read, X: Images, y: ArrayLike | None = None, **options: Any
+        self, read: Read, X: Images, y: ArrayLike | None = None, classes: ArrayLike | None = None
     ) -> Self:
         """`partial_fit`, with the batches that `read` gives."""
-        if "features_" not in vars(self) or self.early_ is not None:
-            return super().partial_fit_with(read, X, y, **options)
-        features, inputs, labels = self._further_inputs(X, y)
-        data = gather(read(inputs, features), labels, self._reduced)
-        return self._update_classifier(data.rows, data.labels, **options)
+        known, fitted = self._present_features(), "features_" in vars(self)
+        settled, inputs, labels = self._training_inputs(X, y, known)
+        batches = read(inputs, known if fitted else settled)  # A fitted model's channels stay.
+        if fitted and self.early_ is None:
+            return self._update_classifier(*gather(batches, labels, self._reduced)[:2], classes)
+        self._learn_afresh(*gather(batches, labels)[:2], classes)
+        self.features_ = self.features_ if fitted else settled
+        return self
 
     def partial_fit_features(
         self, X: ArrayLike, y: ArrayLike | None, classes: ArrayLike | None = None
@@ -117,18 +139,45 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
         fitted = "features_" in vars(self)
         features = self.features_ if fitted else self._features_of_rows(X)
         rows = check_rows(X, features)
-        labels = validation.check_labels(y, len(rows))
         if fitted and self.early_ is None:
-            return self._update_classifier(self._reduced(rows), labels, classes)
-        every: Any = with_declared(self.classes_ if fitted else None, labels, classes)
+            return self._update_classifier(self._reduced(rows), y, classes)
+        self._learn_afresh(rows, y, classes)
+        self.features_ = features
+        return self
+
+    def predict_features(self, X: ArrayLike) -> np.ndarray:
+        """`predict`, for rows from `describe`."""
+        rows = check_rows(X, self._fitted_features(), empty=True)
+        return self._classifier().predict(self._reduced(rows)) if len(rows) else self.classes_[:0]
+
+    def predict_proba_features(self, X: ArrayLike) -> np.ndarray:
+        """`predict_proba`, for rows from `describe`."""
+        if not len(rows := check_rows(X, self._fitted_features(), empty=True)):
+            return np.empty((0, len(self.classes_)))
+        scores = _scores_of(self._classifier(), self._reduced(rows))
+        return spread_scores(scores, self.classifier_.classes_, self.classes_)
+
+    def _features_of_rows(self, X: ArrayLike) -> Features:
+        """The features that `describe` made these rows with: only their length shows the bands."""
+        features, shape = self.make_features(), np.shape(X)
+        may_have_bands = features.color == "bands" or features.channel_axis is not None
+        if may_have_bands and len(shape) == 2 and shape[1] != features.count:
+            one = dataclasses.replace(features, color="bands", bands=1)
+            return dataclasses.replace(one, bands=max(1, shape[1] // one.count))
+        return features
+
+    def _learn_afresh(
+        self, rows: np.ndarray, y: ArrayLike | None, classes: ArrayLike | None
+    ) -> None:
+        """Start again from the early images, if there are any, and these."""
+        labels, fitted = validation.check_labels(y, len(rows)), "features_" in vars(self)
+        every = with_declared(self.classes_ if fitted else None, labels, classes)
         if fitted and self.early_ is not None:
             known, known_labels = self.early_
             known = known if self.pca_ is None else self.pca_.inverse_transform(known)
             rows, labels = np.concatenate([known, rows]), np.concatenate([known_labels, labels])
         announced = classes is not None or not np.isin(every, labels).all()
         self._learn(rows, labels, every if announced else None)
-        self.features_ = features
-        return self
 
     def _learn(self, X: np.ndarray, y: ArrayLike | None, classes: np.ndarray | None = None) -> None:
         labels = validation.check_labels(y, len(X))
@@ -152,9 +201,7 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
         # While there are components to spare, the reduced rows lose nothing of the images. They are
         # kept, so that `partial_fit` can start afresh from them.
         early = len(rows) <= (_EARLY_ROWS if pca is None else pca.n_components)
-        self.early_: tuple[np.ndarray, np.ndarray] | None = (
-            (rows.copy(), labels.copy()) if early else None
-        )
+        self.early_ = (rows.copy(), labels.copy()) if early else None
         self.pca_, self.classifier_ = pca, classifier
         self.classes_ = classifier.classes_ if classes is None else classes
 
@@ -162,19 +209,12 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
         self, rows: np.ndarray, y: ArrayLike | None, classes: ArrayLike | None = None
     ) -> Self:
         labels = validation.check_labels(y, len(rows))
-        every: Any = with_declared(self.classes_, labels, classes)
+        every = with_declared(self.classes_, labels, classes)
         if not hasattr(classifier := self._classifier(), "partial_fit"):
             raise ValueError(f"{type(classifier).__name__} cannot learn further images; call fit")
         classifier.partial_fit(rows, labels)
         self.classes_ = every
         return self
-
-    def _decide(self, X: np.ndarray) -> np.ndarray:
-        return self._classifier().predict(self._reduced(X))
-
-    def _scores(self, X: np.ndarray) -> np.ndarray:
-        scores = _scores_of(self._classifier(), self._reduced(X))
-        return spread_scores(scores, self.classifier_.classes_, self.classes_)
 
     def _new_classifier(self) -> BaseEstimator:
         if self.classifier is not None:
@@ -215,7 +255,9 @@ class ArtmapRecognizer(FeatureOptions, ImageClassifier):
         return self.pca_.transform(X)
 
     def _check_state(self) -> None:
-        super()._check_state()
+        validation.require(
+            isinstance(vars(self).get("features_"), Features), "features_ is missing"
+        )
         columns = self.features_.count
         if self.pca_ is not None:
             validation.require(isinstance(self.pca_, WidePCA), "pca_ is not a PCA")

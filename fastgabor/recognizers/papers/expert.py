@@ -1,7 +1,7 @@
 """Draper's pipeline: cluster by edges, then match pixels in the cluster's own subspace."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from fastgabor.io.items import name_of
 from fastgabor.recognizers.base import ImageClassifier, check_rows, spread_scores, with_declared
 from fastgabor.recognizers.papers.views import TwoViews
 from fastgabor.recognizers.results import joined
-from fastgabor.recognizers.training_data import Read
+from fastgabor.recognizers.training_data import Read, gather
 
 _RIVALS = 32  # The nearest exemplars whose classes get a score.
 _SHARPNESS = 8
@@ -96,7 +96,18 @@ class ExpertRecognizer(ImageClassifier):
         validation.check_count("n_clusters", self.n_clusters)
         validation.check_count("n_components", self.n_components)
         validation.check_option("subspace", self.subspace, ("pca", "ica", "factor"))
-        return super().fit_with(read, X, y)
+        features, inputs, labels = self._training_inputs(X, y, self.make_features())
+        data = gather(read(inputs, features), labels)
+        return self.fit_features(data.rows, data.labels)._with_names(data.names)
+
+    def fit_features(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """`fit`, for rows from `describe`."""
+        names = ("n_clusters", "n_components", "subspace", "random_state", "n_jobs")
+        matcher = NearestSubspaceMatcher(**{name: getattr(self, name) for name in names})
+        edges, pixels = (features := self.make_features()).split(check_rows(X, features))
+        self.matcher_, self.features_ = matcher.fit(pixels, y, routing=edges), features
+        self._note_exemplars([])
+        return self
 
     def partial_fit(
         self, X: Images, y: ArrayLike | None = None, classes: ArrayLike | None = None
@@ -107,18 +118,27 @@ class ExpertRecognizer(ImageClassifier):
         """
         return self.partial_fit_with(self._read, X, y, classes=classes)
 
+    def partial_fit_with(
+        self, read: Read, X: Images, y: ArrayLike | None = None, classes: ArrayLike | None = None
+    ) -> Self:
+        """The same as `fit_with`, for `partial_fit`."""
+        features, inputs, labels = self._training_inputs(X, y, self._present_features())
+        data = gather(read(inputs, features), labels)
+        return self.partial_fit_features(data.rows, data.labels, classes)._with_names(data.names)
+
     def partial_fit_features(
         self, X: ArrayLike, y: ArrayLike | None = None, classes: ArrayLike | None = None
     ) -> Self:
         """`partial_fit`, for rows from `describe`."""
-        every: Any = with_declared(vars(self).get("classes_"), y, classes)
+        labelled = y is not None or classes is not None
+        every = with_declared(vars(self).get("classes_"), y, classes) if labelled else None
         if "features_" in vars(self):
             edges, pixels = self.features_.split(check_rows(X, self.features_))
             self._matcher().add(pixels, y, routing=edges, adapt=True)
             self._note_exemplars(self.exemplar_names_.tolist())
         else:
             self.fit_features(X, y)
-        self.classes_ = every
+        self.classes_ = self.classes_ if every is None else every
         return self
 
     def match(self, X: Images, k: int = 1) -> Matches:
@@ -158,23 +178,13 @@ class ExpertRecognizer(ImageClassifier):
         self._fitted_features()
         if self.classes_ is None:
             raise ValueError("this model was fitted without labels, so it has no class scores")
-        return super().predict_proba_features(X)
-
-    def _learn(self, X: np.ndarray, y: ArrayLike | None) -> None:
-        names = ("n_clusters", "n_components", "subspace", "random_state", "n_jobs")
-        matcher = NearestSubspaceMatcher(**{name: getattr(self, name) for name in names})
-        edges, pixels = self.make_features().split(X)
-        self.matcher_ = matcher.fit(pixels, y, routing=edges)
-        self._note_exemplars([])
-
-    def _scores(self, X: np.ndarray) -> np.ndarray:
-        """A class counts by the distance of its nearest exemplar, relative to the very nearest."""
+        # A class counts by the distance of its nearest exemplar, relative to the very nearest.
         matches = self.match_features(X, _RIVALS)
         distances = matches.distances.astype(np.float64) + 1e-12
         labels = np.asarray(self.matcher_.exemplar_classes_)[matches.exemplars]
         seen = np.asarray(self.matcher_.classes_)
-        scores = np.zeros((len(X), len(seen)))
-        places = (np.arange(len(X))[:, None], labels)
+        scores = np.zeros((len(labels), len(seen)))
+        places = (np.arange(len(labels))[:, None], labels)
         np.maximum.at(scores, places, (distances[:, :1] / distances) ** _SHARPNESS)
         return spread_scores(scores / scores.sum(axis=1, keepdims=True), seen, self.classes_)
 
@@ -187,12 +197,14 @@ class ExpertRecognizer(ImageClassifier):
         self.exemplar_names_ = np.array(names + [name_of(None, index) for index in new])
         self.classes_ = self.matcher_.classes_  # type: ignore[assignment]
 
-    def _note_names(self, names: list[str]) -> None:
+    def _with_names(self, names: list[str]) -> Self:
+        """Keep the names of the images that were just learnt."""
         known = self.exemplar_names_.tolist()
         for index, name in enumerate(names):
             if name != name_of(None, index):  # Nameless images go on counting from earlier calls.
                 known[index - len(names)] = name
         self.exemplar_names_ = np.array(known)
+        return self
 
     def _check_state(self) -> None:
         views, matcher = vars(self).get("features_"), vars(self).get("matcher_")

@@ -170,14 +170,17 @@ class _Responses(blocks.Operation):
             valid = np.moveaxis(block.valid[slices_of(kept)], -1, 0)[:, None]
             np.copyto(maps[0], np.nan, where=~valid)
 
-    def fill_many(self, images: Decoded, bands: bool, out: np.ndarray, threads: int) -> Errors:
-        """Fill `out`, (image, map, H, W), in one call. No image may have a large offset."""
-        planes = prepare(pixels_of(images, bands), contrast=Contrast.UNCHANGED)
-        maps = out.reshape(len(planes.layout), -1, *out.shape[2:])
-        whole = tuple(map(range, out.shape[2:]))
+    def fill_at_once(self, images: Decoded, bands: bool, out: np.ndarray, threads: int) -> bool:
+        """Fill `out`, ([image,] map, H, W), unless an image has a large offset or a fault."""
+        if offsets_of(images, bands, offset_ratio(self.bank, self.border)).any():
+            return False
+        planes = prepare(pixels_of(images, bands), contrast=Contrast.UNCHANGED, threads=threads)
+        if planes.errors():
+            return False
+        maps = out.reshape(len(planes.layout), -1, *out.shape[-2:])
+        whole = tuple(map(range, out.shape[-2:]))
         filter_planes(planes, self.bank, self.border, self.reductions, whole, maps, threads)
-        each = len(planes.layout) // len(images)
-        return {place // each: error for place, error in planes.errors().items()}
+        return True
 
 
 def _one_raster(
@@ -228,35 +231,35 @@ def _convolve_items(
             names = band_names_of(content_of(inputs.images[0]))
             reader = dataclasses.replace(reader, band_names=names)
     responses = _Responses(*options, first.shape[2] * reader.bands)
-    ratio = offset_ratio(responses.bank, responses.border)
     shape, compared = (responses.count, *first.shape[:2]), slice(2 + reader.bands)
-    out = blocks.checked_out(
-        out, shape if inputs.single else (len(inputs), *shape), responses.dtype
-    )
+    leading = () if inputs.single else (len(inputs),)
+    out = blocks.checked_out(out, (*leading, *shape), responses.dtype)
 
     def fill(start: int, images: Decoded, threads: int) -> Errors:
-        if len(images) == 1 or offsets_of(images, reader.bands, ratio).any():
-            for place, image in enumerate(images):
-                raster, index = raster_of(image, reader.bands), (start + place,)
-                try:
-                    blocks.fill_by_blocks(responses, raster, out, threads, index[inputs.single :])
-                except ImageError as error:
-                    return {place: error}
-            return {}
-        span, plain = slice(start, start + len(images)), blocks.is_contiguous(out)
-        results = out[span] if plain else np.empty((len(images), *shape), out.dtype)
-        errors = responses.fill_many(images, reader.bands, results, threads)
-        if not plain:
-            out[span] = results
-        return errors
+        span = slice(None) if inputs.single else slice(start, start + len(images))
+        if blocks.is_contiguous(out):
+            if responses.fill_at_once(images, reader.bands, out[span], threads):
+                return {}
+        elif len(images) > 1:  # They are small, so their results fit in memory.
+            results = np.empty((len(images), *shape), out.dtype)
+            if responses.fill_at_once(images, reader.bands, results, threads):
+                out[span] = results
+                return {}
+        for place, image in enumerate(images):
+            index = () if inputs.single else (start + place,)
+            try:
+                blocks.fill_by_blocks(
+                    responses, raster_of(image, reader.bands), out, threads, index
+                )
+            except ImageError as error:
+                return {place: error}
+        return {}
 
     def fill_run(start: int) -> None:
         stop = min(start + length, len(inputs))
         while start < stop:
-            is_read = (start, stop) == (0, 1)
-            images, errors = (
-                ([first], {}) if is_read else reader.read_some(inputs.images[start:stop])
-            )
+            some = inputs.images[start:stop]
+            images, errors = ([first], {}) if stop == 1 else reader.read_some(some)
             distinct = images[:1] if isinstance(images, np.ndarray) else images  # By shape.
             for place, pixels in enumerate(distinct):
                 if place not in errors and pixels.shape[compared] != first.shape[compared]:

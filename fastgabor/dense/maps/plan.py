@@ -93,7 +93,9 @@ class MapPlan(Operation):
         check_smooth(smooth, self.bank)
         if log and output != "magnitude":
             raise ValueError(f"log=True needs magnitudes, and output={output!r} can be negative")
-        self.spacing, self.stride = raster.spacing(spacing), _strides(stride, rank)
+        is_spaced = spacing is not None or raster.is_medical
+        self.spacing = raster.spacing(spacing) if is_spaced else (1.0,) * rank
+        self.stride = _strides(stride, rank)
         self.border, self.output, self.pool, self.wraps = border, output, pool, border == "wrap"
         self.reductions = tuple(reductions or [Reduction(output, pool)])
         self.is_logged = self.needs_extremes = bool(log)
@@ -104,9 +106,8 @@ class MapPlan(Operation):
         axes = _sliced_across(raster, self.bank, slice_axis)
         coarsest = max(max(_without(axis, self.spacing)) for axis in axes)
         self.unit = 1.0 if bank is not None else coarsest
-        steps = None  # The bank then keeps the spacing that it was sampled for.
-        if spacing is not None or raster.is_medical:
-            steps = tuple(step / self.unit for step in self.spacing)
+        # Without a spacing, the bank keeps the one that it was sampled for.
+        steps = tuple(step / self.unit for step in self.spacing) if is_spaced else None
         self.slicings = [
             _slicing(self.bank, axis, steps, float(smooth), self.reductions) for axis in axes
         ]

@@ -1,35 +1,33 @@
 """Results as a table on screen, as CSV or as JSON Lines, written as they come."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import IO
 
 from fastgabor.io.words import printable
 from fastgabor.storage.tables import Columns, csv_lines
 
+_WIDEST = 72  # One very long name should not push every row apart.
 
-class RecordWriter:
-    """Writes the columns that `widths` names, in its order. Only a table uses the widths."""
 
-    def __init__(self, file: IO[str], form: str, widths: Mapping[str, int]) -> None:
-        self.file, self.form, self._header = file, form, True
-        self.widths = {name: max(width, len(name)) for name, width in widths.items()}
-
-    def write(self, columns: Columns) -> None:
-        cell = _on_screen if self.form == "table" else _rounded
-        columns = {name: list(map(cell, columns[name])) for name in self.widths}
+def write_records(
+    file: IO[str], form: str, parts: Iterable[Columns], possible: Mapping[str, Iterable[object]]
+) -> None:
+    """Write each part as it comes. On screen, a column has room for all its `possible` values."""
+    widths = {name: max(map(len, map(str, own)), default=0) for name, own in possible.items()}
+    cell = _on_screen if form == "table" else _rounded
+    for number, part in enumerate(parts):
+        columns = {name: list(map(cell, values)) for name, values in part.items()}
         rows = list(zip(*columns.values(), strict=True))
-        if self.form == "csv":
-            self.file.writelines(csv_lines(columns, self._header))
-        elif self.form == "jsonl":
-            for row in rows:
-                print(json.dumps(dict(zip(columns, row, strict=True))), file=self.file)
+        if form == "csv":
+            file.writelines(csv_lines(columns, header=not number))
+        elif form == "jsonl":
+            file.writelines(f"{json.dumps(dict(zip(columns, row, strict=True)))}\n" for row in rows)
         else:
-            for row in [tuple(columns), *rows] if self._header else rows:
-                cells = map(str.ljust, map(str, row), self.widths.values())
-                print("  ".join(cells).rstrip(), file=self.file)
-        self._header = False
-        self.file.flush()
+            sizes = [max(min(widths.get(name, 0), _WIDEST), len(name)) for name in columns]
+            for row in rows if number else [tuple(columns), *rows]:
+                print("  ".join(map(str.ljust, map(str, row), sizes)).rstrip(), file=file)
+        file.flush()
 
 
 def _rounded(value: object) -> object:

@@ -1,6 +1,6 @@
 """Features of many images for a command, with progress shown and bad files named."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 
 from fastgabor.cli.arguments import Arguments
 from fastgabor.extraction.extractor import Extractor
@@ -11,7 +11,7 @@ from fastgabor.io.errors import ImageError
 from fastgabor.io.inputs import Images
 from fastgabor.storage.collisions import refuse_collisions
 
-Stream = Callable[[Images, Kind], Iterator[Batch]]
+Stream = Callable[[Images, Kind], Generator[Batch, None, None]]
 
 
 def feature_stream(arguments: Arguments, output: str | None = None) -> Stream:
@@ -21,7 +21,7 @@ def feature_stream(arguments: Arguments, output: str | None = None) -> Stream:
     it names only when it is opened here.
     """
 
-    def stream(images: Images, features: Kind) -> Iterator[Batch]:
+    def stream(images: Images, features: Kind) -> Generator[Batch, None, None]:
         inputs = features.reader.open(images)
         refuse_collisions([output] if output else [], [inputs])
         arguments.total += len(inputs)

@@ -12,14 +12,11 @@ from fastgabor.experiments.comparison import Comparison
 from fastgabor.experiments.feature_cache import Stream, cache_features, streamer
 from fastgabor.experiments.labelled_images import LabelledImages, labelled_images
 from fastgabor.experiments.methods import Entry, Method, chosen_methods, reading_options
-from fastgabor.experiments.split_plan import SplitPlan, check_groups
-from fastgabor.experiments.splits import Split, without_skipped
+from fastgabor.experiments.split_plan import Curves, SplitPlan
 from fastgabor.experiments.trials import compare, fit_progress
 from fastgabor.extraction.results import OnError, check_on_error
-from fastgabor.io.inputs import Images, Inputs
+from fastgabor.io.inputs import Images
 from fastgabor.io.words import counted, listed
-
-Curves = dict[int, list[Split]]  # The splits for each number of shots.
 
 
 def evaluate(
@@ -132,52 +129,34 @@ def evaluate_set(
     learners = {name: method for name, method in methods.items() if not method.trained}
     saved = {name: method.estimator for name, method in methods.items() if method.trained}
     part = plan.scored_part(data.parts, training=bool(learners), saved=bool(saved))
-    used, notes = np.arange(len(data.items)), []
-    if data.parts is not None and part in data.parts:
-        wanted = (data.parts == part) | (data.parts == "train") & bool(learners)
-        others = zip(*np.unique(data.parts[~wanted], return_counts=True), strict=True)
-        notes += [
-            f"The {name} part ({counted(size, 'image')}) was not used." for name, size in others
-        ]
-        data = data.take(used := np.flatnonzero(wanted))
+    used, notes = np.arange(len(data.items)), list[str]()
+    if data.parts is not None and part in ("test", "val"):
+        used, notes = _used_images(data.parts, part, training=bool(learners))
     elif data.parts is not None and not plan.own_splits:
         notes.append("All the images are of the train part.")
-    own = plan.given_splits(data.labels, data.groups) if plan.own_splits else None
-
-    def splits_of(kept: np.ndarray, originals: np.ndarray) -> tuple[list[Split], Curves]:
-        """The splits of the images that are `kept`, given each one's first copy."""
-        left = data.take(kept)
-        if learners:
-            _check_two_classes(left.labels[left.parts == "train"] if part else left.labels)
-        if own is not None:
-            splits = without_skipped(own, kept)
-        elif part is None:
-            splits = plan.random_splits(left.labels, copies.with_copies(left.groups, originals))
-        else:
-            learnt = np.asarray(left.parts == "train") if learners else np.zeros(len(kept), bool)
-            splits = plan.fixed_splits(left.labels, learnt, part)
-        if left.groups is not None:
-            check_groups(splits, left.groups, Inputs(left.items).names())
-        return splits, plan.curve_splits(splits, left.labels)
+    data, everything = data.take(used), np.arange(len(used))
 
     # Splitting once before the images are read shows most mistakes without a long wait.
-    tested = splits_of(everything := np.arange(len(used)), everything)[0][0].test
+    splits, _ = plan.split(data, part, bool(learners), everything, everything)
     for name, model in saved.items():
-        notes += saved_models.unknown_classes(name, model, data.labels[tested])
+        notes += saved_models.unknown_classes(name, model, data.labels[splits[0].test])
     cache = cache_features(
         data.items, data.labels, methods.values(), stream, reading, copies.THUMBNAILS
     )
     originals = copies.originals(cache)
-    splits, curves = splits_of(cache.kept, originals)
+    splits, curves = plan.split(data, part, bool(learners), cache.kept, originals)
+
     fits = len(splits) * len(methods) + sum(map(len, curves.values())) * len(learners)
     with fit_progress(fits, progress) as bar:
         result = compare(cache, methods, splits, plan.seed, n_jobs, bar)
         for shots, drawn in curves.items():
             result.curves[shots] = compare(cache, learners, drawn, plan.seed, n_jobs, bar)
-    groups = None if data.groups is None else data.groups[cache.kept]
-    if groups is not None and learners:
-        notes.append(f"Each of {counted(len(set(groups)), 'group')} stayed on one side.")
-    if part is None and own is None and (count := len(originals) - len(set(originals.tolist()))):
+
+    if data.groups is not None and learners:
+        count = len(set(data.groups[cache.kept]))
+        notes.append(f"Each of {counted(count, 'group')} stayed on one side.")
+    count = len(originals) - len(set(originals.tolist()))
+    if count and part is None and not plan.own_splits:
         notes.append(
             f"Copies or near copies of other images: {count:,}. Each stayed with its original."
         )
@@ -192,10 +171,12 @@ def evaluate_set(
     return result
 
 
-def _check_two_classes(labels: np.ndarray) -> None:
-    if len(classes := np.unique(labels)) < 2:
-        found = f"only {str(classes[0])!r}" if len(classes) else "none"
-        raise ValueError(f"a comparison needs images of two classes or more, and found {found}")
+def _used_images(parts: np.ndarray, scored: str, training: bool) -> tuple[np.ndarray, list[str]]:
+    """The places of the images that are learnt or scored, and a note on each other part."""
+    wanted = np.isin(parts, [scored, "train"] if training else [scored])
+    others = zip(*np.unique(parts[~wanted], return_counts=True), strict=True)
+    notes = [f"The {name} part ({counted(size, 'image')}) was not used." for name, size in others]
+    return np.flatnonzero(wanted), notes
 
 
 def _short_of_shots(curves: Curves, labels: np.ndarray) -> Iterator[str]:

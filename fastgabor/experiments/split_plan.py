@@ -9,10 +9,15 @@ import numpy as np
 
 from artmap_nb.validation import check_count
 from fastgabor.experiments import splits as splitting
+from fastgabor.experiments.copies import with_copies
+from fastgabor.experiments.labelled_images import LabelledImages
 from fastgabor.experiments.splits import Split
+from fastgabor.io.inputs import Inputs
 
 SPLITS, TRAIN_SIZE = 10, 0.8  # Unless the data set has its own split.
 SCORED_PARTS = ("test", "val")
+
+Curves = dict[int, list[Split]]  # The splits for each number of shots.
 
 
 @dataclasses.dataclass
@@ -79,16 +84,33 @@ class SplitPlan:
             )
         return scored
 
+    def split(
+        self,
+        data: LabelledImages,
+        part: str | None,
+        training: bool,
+        kept: np.ndarray,
+        originals: np.ndarray,
+    ) -> tuple[list[Split], Curves]:
+        """Split the images that are `kept`. `originals` gives the first copy of each of those."""
+        _, labels, parts, groups = left = data.take(kept)
+        learnt = np.full(len(kept), training) & (parts == "train" if part else True)
+        if training and len(classes := np.unique(labels[learnt])) < 2:
+            found = f"only {str(classes[0])!r}" if len(classes) else "none"
+            raise ValueError(f"a comparison needs images of two classes or more, and found {found}")
+        if self.own_splits:
+            splits = splitting.without_skipped(self._own_splits_of(data), kept)
+        elif part is None:
+            splits = self.random_splits(labels, with_copies(groups, originals))
+        else:
+            splits = self.fixed_splits(labels, learnt, part)
+        if groups is not None:
+            _check_groups(splits, groups, Inputs(left.items).names())
+        return splits, self.curve_splits(splits, labels)
+
     def random_splits(self, labels: np.ndarray, groups: np.ndarray | None) -> list[Split]:
         size = self.train_size or TRAIN_SIZE
         return splitting.stratified_splits(labels, size, self.count, self.seed, groups)
-
-    def given_splits(self, labels: np.ndarray, groups: np.ndarray | None) -> list[Split]:
-        pairs = self.splits
-        if hasattr(pairs, "split"):
-            grouping = {} if groups is None else {"groups": groups}
-            pairs = pairs.split(np.zeros(len(labels)), labels, **grouping)
-        return splitting.given_splits(pairs, len(labels))
 
     def fixed_splits(self, labels: np.ndarray, learnt: np.ndarray, part: str) -> list[Split]:
         """The data set's own split or, given a training size, draws from its `learnt` images."""
@@ -111,7 +133,7 @@ class SplitPlan:
                 raise ValueError(f"{problem}: too few to train on {self.train_size}")
         return splitting.fewer_examples([split] * self.count, labels, self.train_size, self.seed)
 
-    def curve_splits(self, splits: list[Split], labels: np.ndarray) -> dict[int, list[Split]]:
+    def curve_splits(self, splits: list[Split], labels: np.ndarray) -> Curves:
         """The splits cut down to each number of shots. A single split gives several draws."""
         drawn = splits * self.count if len(splits) == 1 else splits
         curves = {}
@@ -124,8 +146,16 @@ class SplitPlan:
             curves[shots] = splitting.fewer_examples(drawn, labels, shots, self.seed)
         return curves
 
+    def _own_splits_of(self, data: LabelledImages) -> list[Split]:
+        """The user's splits. They are kept, since a splitter or a generator might not repeat."""
+        if hasattr(self.splits, "split"):
+            grouping = {} if data.groups is None else {"groups": data.groups}
+            self.splits = self.splits.split(np.zeros(len(data.labels)), data.labels, **grouping)
+        self.splits = splitting.given_splits(self.splits, len(data.labels))
+        return self.splits
 
-def check_groups(splits: list[Split], groups: np.ndarray, names: list[str]) -> None:
+
+def _check_groups(splits: list[Split], groups: np.ndarray, names: list[str]) -> None:
     """Refuse fixed or given splits that cut a group in two."""
     for split in splits:
         shared, *places = np.intersect1d(*(groups[side] for side in split), return_indices=True)

@@ -135,6 +135,23 @@ def test_shards(paths, capsys):
     assert_array_equal(read_output("out.zarr")[0], fastgabor.extract(paths))
 
 
+def test_help_loads_neither_the_compiler_nor_scikit_learn():
+    line = [sys.executable, "-X", "importtime", "-m", "fastgabor", "--help"]
+    done = subprocess.run(line, text=True, capture_output=True)
+    loaded = {row.split()[-1] for row in done.stderr.splitlines()}
+    assert "segment" in done.stdout and "argparse" in loaded
+    assert not loaded & {"numba", "sklearn", "scipy", "PIL"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="allows no such name")
+def test_a_skipped_name_cannot_steer_the_terminal(paths, capsys):
+    Path("photos/red\x1b[31m.png").write_bytes(b"no image")
+    for line in ("extract photos -o out.npy", "orientation photos -o out.csv"):
+        assert main([*line.split(), "--skip-errors"]) == 3
+        said = capsys.readouterr().err
+        assert "skipped photos/red\\x1b[31m.png" in said and "\x1b" not in said
+
+
 def test_standard_input_and_no_heavy_imports(paths):
     code = (
         "import sys; from fastgabor.cli.main import main; main(sys.argv[1:]);"

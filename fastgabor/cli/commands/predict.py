@@ -19,7 +19,7 @@ import argparse
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -34,9 +34,7 @@ if TYPE_CHECKING:
     from fastgabor.extraction.results import Batch
 
 _SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".txt": "table"}
-_WIDEST = 72  # One very long name should not push every row apart.
 _FAMILIAR = "familiar"
-_SCORE_WIDTH = len("0.000")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: Arguments) -> None:
-    from fastgabor.cli.records import RecordWriter
+    from fastgabor.cli.records import write_records
     from fastgabor.cli.streams import feature_stream
 
     form = _chosen_format(arguments)
@@ -77,12 +75,11 @@ def run(arguments: Arguments) -> None:
     reading = given_options(arguments.given("channel_axis", "alpha"))
     features, images = dataclasses.replace(model.features_, **reading).open(arguments.inputs)
     top = 0 if model.classes_ is None else min(arguments.top, len(model.classes_))
-    widths = _widths(model, images.names() if form == "table" else [], top)
-    with _opened(arguments.output) as file:
-        writer = RecordWriter(file, form, widths)
-        for batch in feature_stream(arguments, arguments.output)(images, features):
-            if batch.names:
-                writer.write(_answers(model, batch, top))
+    batches = feature_stream(arguments, arguments.output)(images, features)
+    answers = (_answers(model, batch, top) for batch in batches if batch.names)
+    possible = _possible_values(model, images.names(), top) if form == "table" else {}
+    with _opened(arguments.output) as file, contextlib.closing(batches):
+        write_records(file, form, answers, possible)
 
 
 def _set_rejection(model: Any, arguments: Arguments) -> None:
@@ -117,22 +114,14 @@ def _opened(output: str | None) -> Iterator[IO[str]]:
         yield file
 
 
-def _widths(model: Any, names: Iterable[str], top: int) -> dict[str, int]:
-    """The names of the columns, in order, with their widths on screen."""
-
-    def widest(texts: Iterable[object]) -> int:
-        return min(_WIDEST, max(map(len, map(str, texts)), default=0))
-
-    widths = {"path": widest(names)}
-    for rank in range(top):
-        label, score = _headings(rank)
-        widths |= {label: widest(model.classes_), score: _SCORE_WIDTH}
+def _possible_values(model: Any, paths: list[str], top: int) -> dict[str, list[object]]:
+    """What the columns of text may hold."""
+    possible = {_headings(rank)[0]: list(model.classes_) for rank in range(top)}
     if hasattr(model, "assess"):
-        width = max(widths.get("label", len(_FAMILIAR)), widest([model.unknown_label]))
-        widths |= {"label": width, "familiarity": 0}
+        possible["label"] = [*possible.get("label", [_FAMILIAR]), model.unknown_label]
     elif hasattr(model, "match_features"):
-        widths |= {"match": widest(model.exemplar_names_), "cluster": 0, "distance": 0}
-    return widths
+        possible["match"] = list(model.exemplar_names_)
+    return possible | {"path": paths}
 
 
 def _answers(model: Any, batch: "Batch", top: int) -> dict[str, list[object]]:

@@ -70,27 +70,16 @@ class Extractor(Generic[AnyKind]):
         self, images: Images, out: np.ndarray | None = None, progress: bool = False
     ) -> np.ndarray:
         """One table of features for all the images. The first bad one raises."""
-        inputs, width = self.features.reader.open(images), self.features.count
-        total, done = inputs.count, 0
+        inputs = images if isinstance(images, Inputs) else self.features.reader.open(images)
+        total, width = inputs.count, self.features.count
         if out is not None:
             check_out(out, (len(out) if total is None else total, width), np.float32)
         rows = np.empty((total or 0, width), np.float32) if out is None else out
         with Progress(total, show=progress, lines=False) as counter:
-            if total is not None:
+            if total is None:
+                self._fill_from_generator(inputs, rows, counter.advance, may_grow=out is None)
+            else:
                 _raise_first(inputs, self._fill_chunk(inputs, np.asarray(rows), counter.advance))
-                return rows
-            chunks = inputs.chunks(batch_rows(self.features))
-            parts = self.fill_each(chunks, counter.advance, ahead=self.n_jobs != 1)
-            with contextlib.closing(parts):
-                for chunk, part, errors in parts:
-                    _raise_first(chunk, errors)
-                    if (stop := done + len(chunk)) > len(rows):
-                        if out is not None:
-                            raise ValueError(f"out has {len(rows)} rows, but there are more images")
-                        rows.resize((stop, width), refcheck=False)  # This makes no copy.
-                    rows[done:stop], done = part, stop
-        if done < len(rows):
-            raise ValueError(f"out has {len(rows)} rows, but there were only {done} images")
         return rows
 
     def batches(
@@ -148,6 +137,21 @@ class Extractor(Generic[AnyKind]):
                 next_turn.set()
 
         return read_ahead(fill_in_turn, in_turns(), 2 if ahead else 1, stop=stop)
+
+    def _fill_from_generator(
+        self, inputs: Inputs, rows: np.ndarray, advance: Advance, may_grow: bool
+    ) -> None:
+        chunks, done = inputs.chunks(batch_rows(self.features)), 0
+        with contextlib.closing(self.fill_each(chunks, advance, self.n_jobs != 1)) as parts:
+            for chunk, part, errors in parts:
+                _raise_first(chunk, errors)
+                if (stop := done + len(chunk)) > len(rows):
+                    if not may_grow:
+                        raise ValueError(f"out has {len(rows)} rows, but there are more images")
+                    rows.resize((stop, rows.shape[1]), refcheck=False)  # This makes no copy.
+                rows[done:stop], done = part, stop
+        if done < len(rows):
+            raise ValueError(f"out has {len(rows)} rows, but there were only {done} images")
 
     def _batches(
         self, inputs: Inputs, size: int, progress: Progress, ahead: bool

@@ -91,8 +91,8 @@ class Features(abc.ABC):
         With `skip_missing`, an image that has no mask of its name fails alone.
         """
         self.check_mask(mask)
-        inputs = self.reader.open(images, mask, skip_missing)
-        bands, names, inputs = (0, (), inputs) if self.bands else self.reader.first_bands(inputs)
+        inputs = (reader := self.reader).open(images, mask, skip_missing)
+        bands, names, inputs = (0, (), inputs) if self.bands else reader.first_bands(inputs)
         if not bands:
             return self, inputs
         try:

@@ -123,7 +123,8 @@ def mixer(dtype: np.dtype, channels: int) -> int:
 
 
 @inlined
-def _lanes(value: float, real: float) -> Any:
+def _lanes(value: float, real: np.floating) -> Any:
+    """LANES copies of `value`, in the type of `real`."""
     return converted(splat(value, LANES), real)
 
 

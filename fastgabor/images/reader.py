@@ -149,9 +149,10 @@ class ImageReader:
 def _stacked_if_tiny(items: Column) -> Column:
     """Tiny arrays of one form are quicker to copy into a stack than to check one by one."""
     first = items[0]
-    if isinstance(items, list) and type(first) is np.ndarray and first.nbytes <= _TINY_BYTES:
+    is_tiny = type(first) is np.ndarray and first.ndim > 1 and first.nbytes <= _TINY_BYTES
+    if is_tiny and first.flags.c_contiguous and isinstance(items, list) and len(items) > 1:
         forms = {type(it) is np.ndarray and (it.shape, it.strides, it.dtype) for it in items}
-        if len(items) > 1 and len(forms) == 1 and first.flags.c_contiguous and first.ndim > 1:
+        if len(forms) == 1:
             return np.array(items)
     return items
 

@@ -21,9 +21,9 @@ class Layout:
     bands: bool = False
 
     def __post_init__(self) -> None:
-        axis = self.channel_axis
-        whole = isinstance(axis, numbers.Integral) and not isinstance(axis, bool)
-        if axis is not None and not (whole and -3 <= axis <= 3):
+        if (axis := self.channel_axis) is None:
+            return
+        if not isinstance(axis, numbers.Integral) or isinstance(axis, bool) or abs(axis) > 3:
             raise ValueError(f"channel_axis must be a whole number from -3 to 3, not {axis!r}")
 
     def is_stack(self, shape: tuple[int, ...]) -> bool:

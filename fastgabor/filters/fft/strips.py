@@ -115,37 +115,24 @@ def _mix_parts(
     second = BATCH * line if group.parts > 2 else 0  # Missing parts weigh 0, but must be finite.
     for y in range(rows):
         row, out = pointer_to(lines, y * line), pointer_to(strip, y * padded(width))
-        squares = low_half(gains)
         for x in range(0, width, LANES):
             a, b = get_samples(row, length, lead + x)
             c, d = get_samples(pointer_to(row, second), length, lead + x)
+            sums = _weighed(of_a, a, of_b, b) + _weighed(of_c, c, of_d, d)
             if alternates:
-                real, imaginary = (
-                    _weighed(low_half(of_a), a, low_half(of_c), c),
-                    _weighed(high_half(of_b), b, high_half(of_d), d),
-                )
-                sums = of_a
+                real = _weighed(low_half(of_a), a, low_half(of_c), c)
+                imaginary = _weighed(high_half(of_b), b, high_half(of_d), d)
             else:
-                sums = _weighed(of_a, a, of_b, b) + _weighed(of_c, c, of_d, d)
                 for index in range(PARTS, group.parts, 2):
                     a, b = get_samples(pointer_to(row, index // 2 * BATCH * line), length, lead + x)
                     sums += _weighed(_weights(group, index), a, _weights(group, index + 1), b)
                 real, imaginary = low_half(sums), high_half(sums)
             if output == MODULUS:
-                # Roots are slow, so those of one step are taken during the next.
-                store_rows(
-                    pointer_to(out, max(x - LANES, 0)), size, low_half(gains) * square_root(squares)
-                )
-                squares = in_order(fma(real, real, imaginary * imaginary))
+                moduli = low_half(gains) * square_root(fma(real, real, imaginary * imaginary))
+                store_rows(pointer_to(out, x), size, in_order(moduli))
             else:
                 sums = absolute(sums) if output == ABSOLUTE else sums
                 store_rows(pointer_to(out, x), size, gains * in_order(sums))
-        if output == MODULUS:
-            store_rows(
-                pointer_to(out, padded(width, LANES) - LANES),
-                size,
-                low_half(gains) * square_root(squares),
-            )
 
 
 @inlined

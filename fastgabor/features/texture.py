@@ -13,7 +13,6 @@ from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.engine import Engine, job_of, plane_of
 from fastgabor.filters.fft.filtering import Filtering
 from fastgabor.filters.fft.responses import respond, row_of, steps_in
-from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.images.pixel_table import Pixels, pixels_of
 from fastgabor.images.prepare import Contrast, prepare
 from fastgabor.images.resize import Shape
@@ -113,25 +112,17 @@ def _sum_moments(
                     column = select(first_lanes(width - x), constant(1), zero)
                     # Each column is summed on its own, so that it need not wait for the last.
                     plain = squares = zero
-                    if plane.mask < 0 and strip.rows == STRIP:
-                        for y in range(STRIP):
-                            gaps = load(row_of(strip, slot, y), x, LANES) - constant(origin)
-                            plain, squares = plain + gaps, fma(gaps, gaps, squares)
-                        counts = fma(column, constant(STRIP), counts)
-                    else:
-                        for y in range(strip.rows):
-                            inside = column
-                            if plane.mask >= 0:
-                                inside *= converted(
-                                    load(masks, corner + y * plane.width + x, LANES), origin
-                                )
-                            gaps = (
-                                load(row_of(strip, slot, y), x, LANES) - constant(origin)
-                            ) * inside
-                            counts, plain = counts + inside, plain + gaps
-                            squares = fma(gaps, gaps, squares)
+                    for y in range(strip.rows):
+                        gaps = load(row_of(strip, slot, y), x, LANES) - constant(origin)
+                        if plane.mask >= 0:
+                            inside = converted(
+                                load(masks, corner + y * plane.width + x, LANES), origin
+                            )
+                            gaps, counts = gaps * inside, fma(column, inside, counts)
+                        plain, squares = plain + gaps, fma(gaps, gaps, squares)
                     firsts, seconds = fma(column, plain, firsts), fma(column, squares, seconds)
-                count, gap, at = float(total(counts)), float(total(firsts)), strip.maps[slot]
+                count = float(total(counts)) if plane.mask >= 0 else float(width * strip.rows)
+                gap, at = float(total(firsts)), strip.maps[slot]
                 sums[index, at, 0] += count
                 sums[index, at, 1] += gap + count * origin
                 sums[index, at, 2] += total(seconds) + (2 * gap + count * origin) * origin

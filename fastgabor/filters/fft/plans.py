@@ -112,7 +112,7 @@ def _most_parts(bank: GaborBank) -> int:
 
 
 def _needs(height: int, width: int, radius: int, length: int, depth: int, parts: int) -> Work:
-    rows = depth or padded(height, STRIP) + 2 * radius
+    rows = depth or padded(height, BATCH) + 2 * radius
     lines = BATCH * line_pitch(max(length, depth))
     return Work(
         spectrum=spectrum_size(length) * spectrum_pitch(rows),

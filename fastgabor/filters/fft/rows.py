@@ -7,7 +7,6 @@ from artmap_nb.runtime.vectors import LANES, load, padded, pointer_to, store
 from fastgabor.filters.fft.borders import source_of
 from fastgabor.filters.fft.cosines import get_spectra, put_samples, spectrum_pitch, spectrum_size
 from fastgabor.filters.fft.engine import Work, plane_of
-from fastgabor.filters.fft.tiling import STRIP
 from fastgabor.filters.fft.transforms import BATCH, execute, line_pitch
 from fastgabor.numerics.lanes import backwards, constant, gathered
 from fastgabor.numerics.pointers import Pointer, pointer_at
@@ -16,7 +15,7 @@ from fastgabor.numerics.pointers import Pointer, pointer_at
 @inlined
 def spectrum_rows(tile: np.record) -> int:
     """The rows of a tile's spectrum, which start `lead_down` above its window."""
-    return tile.depth or padded(tile.bottom - tile.top, STRIP) + 2 * tile.radius_down
+    return tile.depth or padded(tile.bottom - tile.top, BATCH) + 2 * tile.radius_down
 
 
 @routine

@@ -15,7 +15,7 @@ from fastgabor.filters.fft.cosines import BINS, spectrum_size
 from fastgabor.filters.fft.groups import PARTS
 from fastgabor.numerics.pointers import integer_record
 
-STRIP = 8  # Rows that a reducer is handed at once.
+STRIP = 16  # Rows that a reducer is handed at once.
 
 # Lengths that FFTW plans well without measuring, and the nanoseconds that it takes for a value.
 _TRANSFORMS = (
@@ -134,7 +134,7 @@ def _choose_lengths(stage: np.record, parts: int, down: _Axis, along: _Axis) -> 
         row = (parts / 2 + 0.25) * (length * each + 0.2 * bins + 15) + 0.7 * width / across
         taps = 0.022 * bins * padded(parts, PARTS) * (down.radius + 2)
         uncached = 1 + max(0.0, math.log2(length / 512)) / 8
-        cost = across * padded(height, STRIP) * (row + taps) * uncached
+        cost = across * height * (row + taps) * uncached
         if cost < least:
             least, stage.length, stage.depth, stage.cost = cost, length, 0, cost
         for other in range(len(_LENGTHS) + 1 if down.radius > _SHORT else 0):

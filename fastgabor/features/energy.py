@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import kernel
 from fastgabor.features.base import Axes, Features, as_shape, grid_axes, wavelength_runs
 from fastgabor.features.normalising import centre_rows, divide_by_contrast
 from fastgabor.features.pooling import pool_to_grid
@@ -29,17 +28,7 @@ class Energy(Features):
         planes = prepare(pixels, self.size, color=self.opponent, threads=threads)
         maps = rows.reshape(len(planes.layout), len(self.bank), *as_shape(self.grid))
         pool_to_grid(planes, self.bank, "mirror", True, maps, threads)
-        ends = np.array([0, *(scale.stop for scale in wavelength_runs(self.bank))])
         by_image = rows.reshape(len(rows), planes.channels, len(self.bank), -1)
-        _normalise(by_image, ends, np.empty(by_image.shape[3], np.float32))
+        divide_by_contrast(by_image, wavelength_runs(self.bank), 1e-30)
         centre_rows(rows, rows.shape[1])
         return planes.errors()
-
-
-@kernel
-def _normalise(maps: np.ndarray, ends: np.ndarray, contrast: np.ndarray) -> None:
-    """`maps` is (image, channel, filter, place), and each scale lies between two `ends`."""
-    for image in range(len(maps)):
-        for scale in range(len(ends) - 1):
-            # The channels are divided together, so that faint colour stays faint.
-            divide_by_contrast(maps[image], (ends[scale], ends[scale + 1]), 1e-30, contrast)

@@ -25,14 +25,27 @@ def centre_rows(rows: np.ndarray, length: int) -> None:
             values[index] = (values[index] - mean) * gain
 
 
+def divide_by_contrast(maps: np.ndarray, scales: list[slice], least: float) -> None:
+    """Bring each scale of (image, channel, filter, place) to nearly unit length at each place.
+
+    The channels are divided together, so that faint colour stays faint. `least` is added to every
+    divisor.
+    """
+    ends = np.array([0, *(scale.stop for scale in scales)])
+    _divide_scales(maps, ends, least, np.empty(maps.shape[3], np.float32))
+
+
+@kernel
+def _divide_scales(maps: np.ndarray, ends: np.ndarray, least: float, contrast: np.ndarray) -> None:
+    for image in range(len(maps)):
+        for scale in range(len(ends) - 1):
+            _divide_scale(maps[image], (ends[scale], ends[scale + 1]), least, contrast)
+
+
 @routine
-def divide_by_contrast(
+def _divide_scale(
     maps: np.ndarray, filters: tuple[int, int], least: float, contrast: np.ndarray
 ) -> None:
-    """Bring a range of `filters` of (channel, filter, place) to nearly unit length at each place.
-
-    `contrast`, (place,), is working memory.
-    """
     for place in range(len(contrast)):
         contrast[place] = 0
     for channel in range(len(maps)):

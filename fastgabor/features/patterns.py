@@ -29,7 +29,7 @@ _AT_ONCE = 2 if LANES == 16 else 1  # Places whose sums fit the registers.
 _PRODUCTS = 6 * SLOTS  # Rows of second moments: for each two thirds of a pattern, each slot.
 
 
-class Tables(NamedTuple):
+class PatternTables(NamedTuple):
     """`Patterns` for maps of one side, as kernels want it."""
 
     maps: int
@@ -64,7 +64,7 @@ class Patterns:
         """The features of one region."""
         return self.side * (self.side + 1) // 2
 
-    def tables(self, side: int) -> Tables:
+    def tables(self, side: int) -> PatternTables:
         cosine, sine = math.cos(math.tau / _STEPS), math.sin(math.tau / _STEPS)
         slopes = np.array([[1, 0, 0], [0, cosine, -sine], [0, sine, cosine]])
         step = np.kron(slopes, np.eye(len(self.turn))[:, self.turn])
@@ -74,7 +74,7 @@ class Patterns:
         weights = np.full((REGIONS + 1, _PLACES), 1 / _PLACES, np.float32)
         weights[:REGIONS] = gaussian_pooling(_PLACES, REGIONS, _REGION_BLUR)
         smooth, slope = map(_as_banded, _smooth_and_slope(side, self.blur))
-        return Tables(len(self.mirror), side, smooth, slope, weights, sources, shares)
+        return PatternTables(len(self.mirror), side, smooth, slope, weights, sources, shares)
 
     def mirrored(self) -> tuple[np.ndarray, np.ndarray]:
         """A region's features in the mirror are `features[order] * signs`."""
@@ -117,7 +117,7 @@ def working_memory(side: int) -> int:
 
 
 @routine
-def second_moments(maps: Pointer, tables: Tables, memory: Pointer, out: Pointer) -> None:
+def second_moments(maps: Pointer, tables: PatternTables, memory: Pointer, out: Pointer) -> None:
     """`out`, (POOLINGS, entries): upper triangles of the second moments of patterns.
 
     `maps` is (SLOTS, side, side), with zeros in the unused slots.
@@ -201,7 +201,7 @@ def _divide_by_contrast(patterns: Pointer, contrast: Pointer) -> None:
 
 
 @routine
-def _pool_products(patterns: Pointer, tables: Tables, memory: Pointer, out: Pointer) -> None:
+def _pool_products(patterns: Pointer, tables: PatternTables, memory: Pointer, out: Pointer) -> None:
     """`out`, (region or whole, pair of thirds, slot, slot): weighted sums of outer products.
 
     A region's weights are a row's times a column's, so each row of places is summed only once for
@@ -242,7 +242,7 @@ def _pool_products(patterns: Pointer, tables: Tables, memory: Pointer, out: Poin
 
 
 @routine
-def _average_turns(whole: Pointer, tables: Tables, memory: Pointer, out: Pointer) -> None:
+def _average_turns(whole: Pointer, tables: PatternTables, memory: Pointer, out: Pointer) -> None:
     """The upper triangle `out`: the mean of the upper triangle `whole` over all turns."""
     count, sources, shares = 3 * tables.maps, tables.sources, tables.shares
     before, after = memory, pointer_to(memory, count * count)

@@ -23,12 +23,12 @@ from artmap_nb.runtime.vectors import (
     total,
 )
 from fastgabor.features.base import Axes, Features
-from fastgabor.features.normalising import CONTRAST_FLOOR
+from fastgabor.features.normalising import divide_by_contrast
 from fastgabor.features.patterns import (
     REGIONS,
     SLOTS,
     Patterns,
-    Tables,
+    PatternTables,
     gaussian_pooling,
     second_moments,
     working_memory,
@@ -192,7 +192,7 @@ class Signature(Features):
 
 
 @functools.cache
-def _tables() -> tuple[Tables, ...]:
+def _tables() -> tuple[PatternTables, ...]:
     sides = {"edges": _EDGE_MAP}
     return tuple(patterns.tables(sides.get(name, _MAP)) for name, patterns in _SOURCES.items())
 
@@ -217,7 +217,7 @@ def _matrices(rows: int, threads: int) -> list[tuple[np.ndarray, np.ndarray, int
 @kernel
 def _describe(
     source: int,
-    tables: Tables,
+    tables: PatternTables,
     start: int,
     energy: np.ndarray,
     edges: np.ndarray,
@@ -256,9 +256,8 @@ def _describe(
 def _describe_layout(energy: np.ndarray, rows: np.ndarray) -> None:
     """The last block of `rows`: `energy` on a coarser grid, with each scale normalised."""
     pooling = gaussian_pooling(_MAP, _GRID, 0.4)
-    grids = (pooling @ energy @ pooling.T).reshape(len(rows), _SCALES, _ANGLES, -1)
-    contrast = np.sqrt(np.square(grids).sum(axis=2, keepdims=True))
-    grids /= contrast + CONTRAST_FLOOR * contrast.mean(axis=3, keepdims=True) + 1e-6
+    grids = (pooling @ energy @ pooling.T).reshape(len(rows), 1, _SCALES * _ANGLES, -1)
+    divide_by_contrast(grids, runs(_SCALES * _ANGLES, _ANGLES), 1e-6)
     rows[:, BLOCKS[-1].columns] = grids.reshape(len(rows), -1)
 
 

@@ -23,7 +23,7 @@ from fastgabor.numerics.table_cache import cached_table
 _TILE_FIELDS, _TILE_BYTES = TILE.itemsize // 8, TILE.itemsize
 
 
-class Tables:
+class StageTables:
     """Arrays whose addresses stand in a plan, and those addresses."""
 
     def __init__(self, addresses: list[int], held: Any) -> None:
@@ -33,7 +33,7 @@ class Tables:
 class TilePlan(NamedTuple):
     tiles: np.ndarray  # int64 (tile, field of TILE), for plane 0.
     summary: tuple[int, ...]  # Their address and number, and then the sizes of their `Work`.
-    tables: list[Tables]
+    tables: list[StageTables]
 
 
 @cached_table
@@ -128,7 +128,7 @@ def _needs(height: int, width: int, radius: int, length: int, depth: int, parts:
 @cached_table
 def _tables_for(
     bank: GaborBank, first: int, count: int, extent: spectra.Extent, length: int, depth: int
-) -> Tables:
+) -> StageTables:
     radii = group_table(bank, False)["radius_down"][first : first + count]
     if extent.height:
         radii = radii.clip(max=farthest_tap(extent.height, extent.border))
@@ -144,6 +144,6 @@ def _tables_for(
     ]
     functions = fill_strip(), convolve_by_fft() if depth else 0, transforms[0].function
     plans = [*functions, *(member.plan for member in transforms)]
-    return Tables(
+    return StageTables(
         plans + [array.ctypes.data for array in (*angles, by_group)], (arrays, angles, by_group)
     )

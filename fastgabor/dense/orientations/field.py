@@ -119,7 +119,7 @@ def orientation(  # type: ignore[misc]
     smooth
         The deviation of the Gaussian over which power is averaged, in wavelengths. More is
         steadier in noise, and less follows tighter curves. In 2-D the default adapts to each pixel,
-        from 1.1 in noise and on steady ridges to 0 where fibres cross. In 3-D it is 0.45.
+        from 1.1 in noise and on steady ridges to 0 where fibres cross. In 3-D it is 0.38.
     slice_axis
         Makes the image a volume, whose slices across this axis each get their own 2-D fields.
     volume

@@ -27,6 +27,7 @@ from fastgabor.numerics.table_cache import cached_table
 Vector = tuple[float, float, float]
 Tensor = tuple[float, float, float, float, float, float]  # zz, yy, xx, zy, zx, yx
 
+_SMOOTH = 0.38  # In wavelengths. More mixes neighbouring fibres, and less lets noise through.
 _ROWS, _COLUMNS = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)
 
 
@@ -116,7 +117,7 @@ class VolumePlan(Operation):
             volume=True,
             spacing=spacing,
             border=border,
-            smooth=0.45 if smooth is None else smooth,
+            smooth=_SMOOTH if smooth is None else smooth,
             reductions=[Reduction("power", weights)],
         )
         parts = tensors.slicings[0].parts

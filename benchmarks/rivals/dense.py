@@ -1,4 +1,4 @@
-"""Feature maps, region tables and segmentation."""
+"""Feature maps, region tables and segmentation; and `convolve` where it gains least."""
 
 import functools
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ import fastgabor
 from benchmarks import datasets, mosaics
 from benchmarks.rivals.contest import Contest, Race
 from benchmarks.rivals.dense_peers import Bank, trainable_segmentation
-from benchmarks.rivals.linear import FILTERERS
+from benchmarks.rivals.linear import FILTERERS, convolve_race
 from fastgabor import GaborBank
 
 _RIVALS = ("OpenCV", "cached torch.fft")  # They filter; OpenCV smooths, and NumPy sums regions.
@@ -55,6 +55,11 @@ def _maps(side: int, wavelengths: tuple[int, ...], smooth: float, rival: str) ->
         lambda: _peer(bank, rival).maps(image, smooth),
         maps_agree,
     )
+
+
+def _tiny_convolution(side: int, size: int, rival: str) -> Race:
+    (image,) = datasets.photographs_of_shape(1, side, side)
+    return convolve_race(image, GaborBank(4, orientations=8, phase=0, size=size), rival)
 
 
 def _orientation(height: int, width: int, rival: str) -> Race:
@@ -138,11 +143,21 @@ CONTESTS = [
     Contest("PixelClassifier, membranes, 512×512", "scikit-image", _membranes),
     *(
         Contest(
+            f"convolve, {side}×{side}, eight kernels of {size}×{size}",
+            rival,
+            functools.partial(_tiny_convolution, side, size, rival),
+        )
+        for side, size in ((64, 9), (512, 5))
+        for rival in _RIVALS
+    ),
+    *(
+        Contest(
             f"feature_maps, {4 * len(wavelengths)} smoothed over {smooth} λ, {side}×{side}",
             rival,
             functools.partial(_maps, side, wavelengths, smooth, rival),
         )
         for side, wavelengths, smooth in (
+            (64, (5,), 1),
             (512, (4, 8, 16), 0.5),
             (512, (4, 8, 16, 32), 1.5),
             (4096, (4, 8, 16), 1),

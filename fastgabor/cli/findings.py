@@ -34,6 +34,8 @@ class Search:
             arguments.misuse("give the images to look at, or only --save")
         self.arguments, self._given = arguments, lessons
         self.model: Any = load_fitted(arguments, kind, "threshold_") if arguments.model else kind()
+        if arguments.model and arguments.bands and self.model.color != "bands":
+            arguments.misuse(f"{arguments.model} was learnt without --bands")
         arguments.bands = arguments.bands or self.model.color == "bands"
         self._reading = {
             "channel_axis": arguments.channel_axis,

@@ -87,14 +87,16 @@ def chosen_bank(arguments: Arguments) -> "GaborBank | None":
     if arguments.volume:
         for name in arguments.given("bank", *_FLAT_PARAMETERS):
             reason = "those of --volume are round, in --directions"
-            arguments.misuse(f"{flag(name)} is for 2-D filters; {reason}")
+            arguments.misuse(f"{_flag(name)} is for 2-D filters; {reason}")
     elif arguments.directions is not None:
         arguments.misuse("--directions goes with --volume; in 2-D, use --orientations")
     given = arguments.given(*_BANK_PARAMETERS, *_FLAT_PARAMETERS, "directions")
     if arguments.bank and given:
-        arguments.misuse(f"--bank does not go with {flag(next(iter(given)))}")
+        arguments.misuse(f"--bank does not go with {_flag(next(iter(given)))}")
     if arguments.bank:
         return getattr(GaborBank, arguments.bank)()
+    if given and not given.keys() & {"wavelength", "frequency"}:
+        arguments.misuse(f"{_flag(next(iter(given)))} needs --wavelength or --frequency")
     make = GaborBank.volume if arguments.volume else GaborBank
     with arguments.as_misuse():
         return make(**given, zero_mean=True, normalize="l2") if given else None
@@ -175,7 +177,7 @@ def add_findings(parser: argparse.ArgumentParser) -> None:
     add_rasters(parser)
 
 
-def flag(name: str) -> str:
+def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 

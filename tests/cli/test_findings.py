@@ -92,6 +92,9 @@ def test_detect(capsys):
     for option in ("--threshold 99", "--scales 3,4"):
         assert run(f"detect scenes --model m.model {option} -q") == 0
         assert capsys.readouterr().out.endswith("image,top,left,bottom,right,score\n")
+    with pytest.raises(SystemExit, match="2"):
+        run("detect scenes --model m.model --bands")
+    assert "learnt without --bands" in capsys.readouterr().err
     assert run("inspect scenes --model m.model") == 1
     assert "no fitted Inspector" in capsys.readouterr().err
 

@@ -117,3 +117,9 @@ def test_a_mistake_is_one_line_and_writes_nothing(capsys, command, message):
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+def test_a_filter_option_without_a_scale_names_what_is_missing(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["show", "bank", "--orientations", "6"])
+    assert "--orientations needs --wavelength or --frequency" in capsys.readouterr().err

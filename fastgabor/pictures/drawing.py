@@ -2,17 +2,18 @@
 
 import functools
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from fastgabor.images.reader import read_pixels
+from fastgabor.io.items import Item
 
 BACKGROUND, INK, FAINT = "#14151a", "#eceef2", "#9aa0ad"
 
 
-def photograph(item: Any, side: int) -> Image.Image:
+def photograph(item: Item, side: int) -> Image.Image:
     """Whatever `extract` takes as one image, as RGB with this longest side."""
     return viewable(read_pixels(item), side)
 
@@ -40,6 +41,13 @@ def coloured(values: np.ndarray, colormap: str) -> Image.Image:
     import matplotlib  # Slow to import, and an overlay does without it.
 
     return Image.fromarray(matplotlib.colormaps[colormap](values, bytes=True)[..., :3])
+
+
+def from_hsv(hue: ArrayLike, saturation: ArrayLike, brightness: ArrayLike) -> Image.Image:
+    """A picture from values that run from 0 to 1. The hue wraps around, and NaN counts as 0."""
+    channels = np.nan_to_num(np.broadcast_arrays(np.mod(hue, 1), saturation, brightness))
+    bands = [Image.fromarray(np.rint(255 * own).astype(np.uint8)) for own in channels]
+    return Image.merge("HSV", bands).convert("RGB")
 
 
 def fitted(image: Image.Image, side: int) -> Image.Image:

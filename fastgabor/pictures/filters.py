@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from matplotlib.colors import hsv_to_rgb
 from PIL import Image
 
 from fastgabor.features.base import wavelength_runs
@@ -11,7 +10,7 @@ from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.convolution import convolve
 from fastgabor.images.prepare import prepared
 from fastgabor.images.resize import fitted_shape
-from fastgabor.pictures.drawing import INK, Sheet, coloured, fitted, viewable
+from fastgabor.pictures.drawing import INK, Sheet, coloured, fitted, from_hsv, viewable
 
 MAX_FILTERS = 1024
 _MAX_VALUES = 1 << 28
@@ -123,6 +122,4 @@ def _orientation_picture(maps: np.ndarray, bank: GaborBank) -> Image.Image:
     turns = np.exp(2j * bank.parameters.orientation) / np.sqrt(bank.parameters.wavelength)
     mean = np.tensordot(turns.astype(np.complex64), np.abs(maps), 1)
     strength = np.minimum(1, np.abs(mean) / (np.quantile(np.abs(mean), 0.98) or 1))
-    hue = (np.angle(mean) / (2 * np.pi) + 0.04) % 1
-    rgb = hsv_to_rgb(np.stack([hue, np.full_like(hue, 0.72), strength**0.8], axis=-1))
-    return Image.fromarray(np.rint(255 * rgb).astype(np.uint8))
+    return from_hsv(np.angle(mean) / (2 * np.pi) + 0.04, 0.72, strength**0.8)

@@ -1,10 +1,11 @@
 """Fibres coloured by their direction, with a key and a histogram; and enhanced ridges."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 
 from fastgabor.dense.orientations.histograms import Summary
-from fastgabor.pictures.drawing import FAINT, INK, Sheet, fitted
+from fastgabor.pictures.drawing import FAINT, INK, Sheet, fitted, from_hsv
 
 _GAP, _PANEL, _BARS = 20, 360, 170
 
@@ -29,7 +30,7 @@ def draw_angles(sample: np.ndarray, summary: Summary, title: str) -> Image.Image
     y, x = np.mgrid[270:-1:-1, -270:271]
     turn, radius = np.arctan2(y, x), np.hypot(y, x)
     spokes = (np.cos(24 * turn) > -0.2) & (radius > 70) & (radius < 270)
-    key = _hues(turn, np.ones(turn.shape), np.where(spokes, 1, 0))
+    key = _hues(turn, 1, spokes)
     key.putalpha(Image.fromarray(spokes).convert("L"))
     key = key.reduce(2)
     sheet.image.paste(key, (left + 44, 125), key)
@@ -38,7 +39,7 @@ def draw_angles(sample: np.ndarray, summary: Summary, title: str) -> Image.Image
 
     shares, bottom, pen = summary.shares[0, ::-1], 520, ImageDraw.Draw(sheet.image)
     middles = (np.arange(len(shares))[None] + 0.5) * np.pi / len(shares) - np.pi / 2
-    colours, width = _hues(middles, *np.ones((2, *middles.shape))), _PANEL / len(shares)
+    colours, width = _hues(middles, 1, 1), _PANEL / len(shares)
     for at, share in enumerate(shares / (shares.max() or 1)):
         corners = left + at * width, bottom - share * _BARS, left + (at + 0.85) * width, bottom
         pen.rectangle(corners, colours.getpixel((at, 0)))
@@ -58,8 +59,6 @@ def draw_ridges(ridges: np.ndarray) -> Image.Image:
     return Image.fromarray((128 + np.sign(ridges) * steps).astype(np.uint8))
 
 
-def _hues(directions: np.ndarray, saturation: np.ndarray, brightness: np.ndarray) -> Image.Image:
+def _hues(directions: np.ndarray, saturation: ArrayLike, brightness: ArrayLike) -> Image.Image:
     """Red for upright fibres, and cyan for level ones."""
-    channels = np.nan_to_num([(directions / np.pi + 0.5) % 1, saturation, brightness])
-    bands = [Image.fromarray(np.rint(255 * own).astype(np.uint8)) for own in channels]
-    return Image.merge("HSV", bands).convert("RGB")
+    return from_hsv(directions / np.pi + 0.5, saturation, brightness)

@@ -119,6 +119,7 @@ def _picture(
             return tiff_stacks.read(
                 image.file, path, image.page, volume=volume, bands=bands, mask=mask
             )
+        image.file.seek(0)
     pixels = image.pixels(mask, bands)
     return Described(pixels[None] if volume else pixels, bands)
 

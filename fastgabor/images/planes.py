@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from artmap_nb.runtime.compiler import routine
 from artmap_nb.runtime.vectors import padded
-from fastgabor.images.resize import Shape
 from fastgabor.images.views import FAULTS
 from fastgabor.io.errors import Errors, ImageError
 from fastgabor.numerics.pointers import integer_record
@@ -44,10 +42,3 @@ def distinct_shapes(layout: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     columns = layout["height"].tolist(), layout["width"].tolist(), layout["turned"].tolist()
     which = [places.setdefault(shape, len(places)) for shape in zip(*columns, strict=True)]
     return np.array(list(places), np.int64), np.array(which, np.int64)
-
-
-@routine
-def part_of(length: int, unit: int, share: Shape) -> Shape:
-    """The start and stop of part `share[0]` of `share[1]`, cut at multiples of `unit`."""
-    (part, parts), units = share, -(-length // unit)
-    return units * part // parts * unit, min(length, units * (part + 1) // parts * unit)

@@ -11,7 +11,7 @@ import numpy as np
 from artmap_nb.runtime.compiler import kernel, routine
 from artmap_nb.runtime.vectors import pointer_to, prefetch
 from fastgabor.images.contrast import standardise
-from fastgabor.images.planes import BAND, part_of
+from fastgabor.images.planes import BAND
 from fastgabor.images.resampling_plans import PART_SPACE
 from fastgabor.images.resize import Shape
 from fastgabor.images.views import OUT_OF_RANGE, PART, float_levels, typical_value
@@ -58,7 +58,7 @@ def resample(
     for index in range(len(images)):
         plan, first_plane = plans[images[index, 1]], index * channels
         part.address = images[index, 0] + plan.given_offset
-        part.start, part.stop = part_of(plan.whole_height, 1, share)
+        part.start, part.stop = _part_of(plan.whole_height, 1, share)
         part.origin, part.gain, part.white = 0.0, 1.0, 255.0 if plan.itemsize == 1 else 65535.0
         if plan.pack:
             if first_step == PACK:
@@ -66,12 +66,8 @@ def resample(
             part.address = address_of(packed)
         # The margin is measured too, since a part of an image may not show alpha's scale.
         if plan.measure and first_step <= MEASURE <= last_step:
-            call_at(
-                plan.measure,
-                address_of(plan),
-                address_of(part),
-                address_of(pointer_to(extremes, 4 * share[0])),
-            )
+            found = pointer_to(extremes, 4 * share[0])
+            call_at(plan.measure, address_of(plan), address_of(part), address_of(found))
         if last_step < MIX:
             continue
         if plan.measure:
@@ -84,7 +80,7 @@ def resample(
             if fault:
                 continue
         part.address += plan.margin_offset
-        part.start, part.stop = part_of(plan.width, WIDTH, share)
+        part.start, part.stop = _part_of(plan.width, WIDTH, share)
         if contrast == _STANDARD:
             part.origin = typical_value(plan, part.address)
         for channel in range(channels):
@@ -112,7 +108,7 @@ def _resize_rows(
     """Resize the rows of the plane `source` into `out`, which is transposed if the plan flips."""
     along = banded_at(plan.along, plan.along_spans, plan.along_blocks, plan.along_depth)
     columns, resized = (buffer, BAND), (pointer_to(buffer, plan.half_pitch * BAND), BAND)
-    first, last = part_of(plan.rows, BAND, share)
+    first, last = _part_of(plan.rows, BAND, share)
     for top in range(first, last, BAND):
         height = min(BAND, last - top)
         band = pointer_to(source[0], top * source[1]), source[1]
@@ -132,3 +128,10 @@ def _fetch(plane: tuple[Pointer, int], shape: Shape) -> None:
     for y in range(shape[0]):
         for x in range(0, shape[1], _CACHE_LINE):
             prefetch(plane[0], y * plane[1] + x)
+
+
+@routine
+def _part_of(length: int, unit: int, share: Shape) -> Shape:
+    """The start and stop of part `share[0]` of `share[1]`, cut at multiples of `unit`."""
+    (part, parts), units = share, -(-length // unit)
+    return units * part // parts * unit, min(length, units * (part + 1) // parts * unit)

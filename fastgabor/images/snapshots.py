@@ -40,7 +40,7 @@ def _snapshots(items: Iterator[Item], read: Read) -> Iterator[Item]:
     for index, item in enumerate(items):
         try:
             if isinstance(item, Source):
-                item = item.fetch() if isinstance(item, Element) else item
+                item = item.fetch() if isinstance(item, Element) and item.sequential else item
             elif isinstance(item, bytes | bytearray):
                 item = bytes(item)
             elif not is_encoded(item):

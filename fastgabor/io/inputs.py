@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastgabor.io.arrays import as_array, is_array
-from fastgabor.io.items import Indexed, Item, Remote, Snapshot, Source, is_sequential, name_of
+from fastgabor.io.items import Element, Item, Remote, Snapshot, Source, is_sequential, name_of
 from fastgabor.io.read_ahead import read_ahead
 from fastgabor.io.stores import CONNECTIONS
 
@@ -134,7 +134,7 @@ def _downloads(items: Column) -> Generator[Snapshot, None, None]:
 def _fetched(items: Column, downloads: Iterator[Snapshot]) -> Column:
     if not isinstance(items, list) or not items:
         return items
-    if isinstance(first := items[0], Indexed) and is_array(stack := first.images):
+    if isinstance(first := items[0], Element) and is_array(stack := first.images):
         indices = [item.index for item in items if getattr(item, "images", None) is stack]
         if indices == list(range(first.index, stop := first.index + len(items))):
             # One read serves them all. Zarr and HDF5 would unpack a whole block for each image.

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import sys
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Source:
     __slots__ = ()
     name: str
     # Whether such images must be read in order, by one thread, in the process that listed them.
-    sequential: ClassVar[bool] = False
+    sequential: bool = False
 
     def content(self) -> Item:
         """Its encoded bytes, or an array with the channels last."""
@@ -70,7 +70,7 @@ class Snapshot(Source):
 
 
 @dataclasses.dataclass(slots=True)
-class Indexed(Source):
+class Element(Source):
     """`images[index]`, where `images` is a dataset or a stack that is not in memory."""
 
     name: str
@@ -78,6 +78,7 @@ class Indexed(Source):
     index: int
     layout: Layout
     usual_shape: tuple[int, ...] = ()
+    sequential: bool = True  # A user's own dataset or stack need not be safe for threads.
 
     def likely_shape(self) -> tuple[int, ...]:
         return self.usual_shape
@@ -86,13 +87,6 @@ class Indexed(Source):
         image = without_label(self.images[self.index])
         # Arrays are copied, because a dataset may reuse its buffer for the next image.
         return image if is_encoded(image) else self.layout.channels_last(as_array(image).copy())
-
-
-class Element(Indexed):
-    """An image in the user's own dataset or stack, which need not be safe for threads."""
-
-    __slots__ = ()
-    sequential = True
 
 
 def without_label(example: Item) -> Item:

@@ -377,3 +377,8 @@ def test_an_ome_tiff_opens_no_other_file(tmp_path):
     )
     with pytest.raises(ImageError, match="has 2 pages"):
         decode(tmp_path / "a.tif", bands=True)
+
+
+def test_maps_of_colours_that_only_pillow_converts(tmp_path):
+    Image.fromarray(photograph(40, 50)).convert("YCbCr").save(path := tmp_path / "video.tif")
+    same(feature_maps(path), feature_maps(decode(path)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastgabor.io.arrays import Layout
 from fastgabor.io.containers.base import Container, reporting_damage
-from fastgabor.io.items import Indexed
+from fastgabor.io.items import Element
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +25,7 @@ class _Stack:
         return np.memmap(self.file.path, self.dtype, "r", self.offset, self.shape, self.order)[part]
 
 
-class Layer(Indexed):
+class Layer(Element):
     """One image of a .npy file."""
 
     __slots__ = ()
@@ -47,4 +47,4 @@ def list_stack(name: str, layout: Layout) -> list[Layer]:
     stack = _Stack(file, array.dtype, shape, array.offset, "F" if np.isfortran(array) else "C")
     names = [f"{name}[{index}]" for index in range(len(array))] if stacked else [name]
     sides = tuple(sorted(shape[1:])[-2:])
-    return [Layer(layer, stack, index, layout, sides) for index, layer in enumerate(names)]
+    return [Layer(own, stack, at, layout, sides, sequential=False) for at, own in enumerate(names)]

@@ -21,7 +21,7 @@ def list_tar(name: str) -> list[Source]:
     archive = Container.at(name)
     with reporting_damage(name, "tar archive"), tarfile.open(name) as tar:
         file = cast(IO[bytes], tar.fileobj)
-        kind = _TarMember if isinstance(file, io.BufferedReader) else _CompressedTarMember
+        compressed = not isinstance(file, io.BufferedReader)
         images = [entry for entry in tar if _is_image(tar, entry)]
         entries = tar.getmembers()
         _check_end(file, tar.offset)
@@ -32,7 +32,9 @@ def list_tar(name: str) -> list[Source]:
     for entry in images:
         target = _target(entry, by_name)
         version = archive.stamp[1] if timeless and archive.stamp else int(target.mtime)
-        member = kind(archive, entry.name, target.size, version, target.offset_data)
+        member = _TarMember(
+            archive, entry.name, target.size, version, target.offset_data, compressed
+        )
         if target.isreg() and not target.issparse():
             members.append(member)
         else:
@@ -73,19 +75,14 @@ def _target(entry: tarfile.TarInfo, by_name: dict[str, tarfile.TarInfo]) -> tarf
 @dataclasses.dataclass(slots=True)
 class _TarMember(Member):
     offset: int
+    sequential: bool = False  # Going back in a compressed stream means starting again.
 
     def unpack(self) -> bytes:
+        if self.sequential:
+            return _read_compressed(self.archive, self.offset, self.size)
         with self.archive.path.open("rb") as file:
             file.seek(self.offset)
             return file.read(self.size)
-
-
-class _CompressedTarMember(_TarMember):
-    __slots__ = ()
-    sequential = True  # Going back in a compressed stream means starting again.
-
-    def unpack(self) -> bytes:
-        return _read_compressed(self.archive, self.offset, self.size)
 
 
 @functools.lru_cache(1)  # A link comes right after its target, and reads the same bytes again.

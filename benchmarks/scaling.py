@@ -25,7 +25,9 @@ from benchmarks import datasets
 KINDS = ("linear", "energy", "c1", "texture", "edges", "describe")
 INPUTS = ("photographs", "JPEG files", "tiles", "list of tiles", "PNG tiles", "6 megapixels")
 
-_SECONDS = 0.15  # Of one thread's work in each turn, or all the images if that is less.
+# One thread's work in each turn, or all the images if that is less. glibc recycles results of up to
+# 32 MB, so with less work the processes' halves alone would be spared fresh pages.
+_SECONDS = 0.4
 _TURNS = 15
 _SAMPLES = 500  # A second.
 
@@ -33,13 +35,7 @@ _SAMPLES = 500  # A second.
 def features_of(kind: str, images: Any, n_jobs: int | None) -> np.ndarray:
     if kind == "describe":
         return fastgabor.Recognizer(n_jobs=n_jobs).describe(images)
-    return fastgabor.extract(images, kind=kind, n_jobs=n_jobs, out=_rows(kind, len(images)))
-
-
-@functools.lru_cache(2)
-def _rows(kind: str, count: int) -> np.ndarray:
-    """Memory to reuse. glibc recycles arrays of up to 32 MB, which would favour the halves."""
-    return np.empty((count, len(fastgabor.feature_index(kind))), np.float32)
+    return fastgabor.extract(images, kind=kind, n_jobs=n_jobs)
 
 
 @functools.cache

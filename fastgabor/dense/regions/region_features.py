@@ -25,9 +25,7 @@ from fastgabor.numerics.scratch import Scratch
 
 # Blocks of an image in memory stay in the cache; those of a stored one hold several chunks.
 _BLOCK_BYTES, _STORED_BLOCK_BYTES = 14 << 20, 96 << 20
-# A block's halo is filtered too. In 3-D, with smoothing, or beyond _SHORT_HALO pixels, blocks
-# are _SHORTEST_SIDE halos long at least, so that little is filtered twice.
-_SHORT_HALO, _SHORTEST_SIDE = 32, 8
+_SHORTEST_SIDE = 8  # In halos. A halo is filtered too, so shorter blocks would waste much work.
 
 _maps = Scratch()
 
@@ -144,14 +142,9 @@ def _block_sides(plan: MapPlan, raster: Raster) -> list[int]:
     """The blocks' sides. They do not depend on the threads, so neither do the sums."""
     if not isinstance(raster.values, np.ndarray):
         return blocks.block_sides(plan, raster.shape, _STORED_BLOCK_BYTES)
-    small, large = (
-        blocks.block_sides(plan, raster.shape, n) for n in (_BLOCK_BYTES, blocks.BLOCK_BYTES)
-    )
-    if plan.is_smoothed or plan.bank.ndim == 3 or max(plan.halo) > _SHORT_HALO:
-        return np.maximum(small, np.minimum(np.multiply(plan.halo, _SHORTEST_SIDE), large)).tolist()
-    width = raster.shape[-1]  # The engine wastes least on long rows.
-    width = max(small[-1], -(-width // -(-width // (4 * small[-1]))))
-    return [*small[:-2], -(-small[-2] * small[-1] // width), width]
+    small = blocks.block_sides(plan, raster.shape, _BLOCK_BYTES)
+    large = blocks.block_sides(plan, raster.shape, blocks.BLOCK_BYTES)
+    return np.maximum(small, np.minimum(np.multiply(plan.halo, _SHORTEST_SIDE), large)).tolist()
 
 
 def _measure(

@@ -46,12 +46,11 @@ class Edges(Features):
         """Fill the start of each row, which may be longer than the edges."""
         shapes, channels = self._shapes(), 3 if self.opponent else 1
         each = len(self.bank) * sum(map(math.prod, shapes))
-        starts = np.add.outer(np.arange(0, rows.size, rows.shape[1]), each * np.arange(channels))
         values = rows.reshape(-1)
         for height, width in shapes:
             planes = prepare(pixels, (height, width), color=channels > 1, threads=threads)
             filtering = Filtering(planes, self.bank, "mirror", magnitude=True, threads=threads)
-            filtering.run(_write_maps, values, starts.ravel())
+            filtering.run(_write_maps, values, channels, (rows.shape[1], each))
             values = values[len(self.bank) * height * width :]
         centre_rows(rows, channels * each)
         return planes.errors()
@@ -63,12 +62,22 @@ class Edges(Features):
 
 @kernel
 def _write_maps(
-    engine: Engine, first: int, last: int, spare: np.ndarray, out: np.ndarray, starts: np.ndarray
+    engine: Engine,
+    first: int,
+    last: int,
+    spare: np.ndarray,
+    out: np.ndarray,
+    channels: int,
+    steps: tuple[int, int],
 ) -> None:
-    """The reducer that writes each plane's (map, row, column) to `out`, from its `starts` on."""
+    """The reducer that writes each plane's (map, row, column) to the flat `out`.
+
+    `steps` lead from one image to the next, and from one of its `channels` to the next.
+    """
     for index in range(first, last):
         tile = engine.tiles[index]
         plane, width = plane_of(job_of(engine), tile), tile.right - tile.left
+        first_map = tile.plane // channels * steps[0] + tile.plane % channels * steps[1]
         for step in range(steps_in(tile)):
             strip = respond(engine, tile, step)
             for slot in range(strip.count):
@@ -77,7 +86,7 @@ def _write_maps(
                         row_of(strip, slot, y),
                         strip.maps[slot] * plane.height + strip.top + y,
                     )
-                    target = pointer_to(out, starts[tile.plane] + line * plane.width + tile.left)
+                    target = pointer_to(out, first_map + line * plane.width + tile.left)
                     for x in range(width if width < LANES else 0):
                         target[x] = row[x]
                     for start in range(0, width if width >= LANES else 0, LANES):

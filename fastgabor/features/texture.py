@@ -79,9 +79,9 @@ class Texture(Features):
         sums = np.zeros((len(filtering.tiles), len(self.bank), 3))
         filtering.run(_sum_moments, planes.masks, sums)
         first_tiles = filtering.tiles["plane"].searchsorted(np.arange(len(planes.layout)))
-        count, first, second = np.add.reduceat(sums, first_tiles).transpose(2, 0, 1)
-        mean = first / count
-        statistics = np.stack([mean, np.sqrt((second / count - mean**2).clip(0))], axis=-1)
+        sums = np.add.reduceat(sums, first_tiles)
+        statistics = sums[..., 1:] / sums[..., :1]  # The mean, and for now the mean square.
+        statistics[..., 1] = np.sqrt(np.maximum(statistics[..., 1] - statistics[..., 0] ** 2, 0))
         if self.rotation_invariant:
             # Turning the image shifts the orientations round, which changes only the phases.
             turns = filters_per_scale(self.bank, "rotation_invariant")

@@ -53,8 +53,8 @@ class Inputs:
 
     def fetched(self) -> "Inputs":
         """The same images, ready for threads to decode in any order."""
-        ((_, whole),) = self.fetch_runs([slice(0, len(self))])
-        return whole
+        images = _fetched(self.images, _downloads(self.images))
+        return Inputs(images, _fetched(self.masks, _downloads(self.masks)), start=self.start)
 
     def fetch_runs(self, runs: Iterable[slice]) -> Generator[tuple[slice, "Inputs"], None, None]:
         """Each run with its `fetched` images. The runs must follow each other from the start.

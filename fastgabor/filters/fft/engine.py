@@ -50,8 +50,9 @@ class Work(NamedTuple):
     indices: Any  # int32: where a tile's columns and rows come from.
 
 
-# The addresses of the planes' values and layout, of the groups, and of each field of `Work`.
-JOB = integer_record("values layout groups border output", *Work._fields)
+# The addresses of a thread's memory, of the planes' values and layout, and of the groups; and at
+# the end, how many bytes into that memory each field of `Work` starts.
+JOB = integer_record("memory values layout groups border output", *Work._fields)
 
 
 class Engine(NamedTuple):
@@ -80,11 +81,11 @@ def group_of(job: np.record, tile: np.record, number: int) -> np.record:
 def work_of(job: np.record) -> Work:
     """The fields follow each other, so what is read just before one is part of the last."""
     return Work(
-        pointer_at(job.spectrum, np.float32),
-        pointer_at(job.sums, np.float32),
-        pointer_at(job.columns, np.float32),
-        pointer_at(job.source, np.float32),
-        pointer_at(job.result, np.float32),
-        pointer_at(job.strip, np.float32),
-        pointer_at(job.indices, np.int32),
+        pointer_at(job.memory + job.spectrum, np.float32),
+        pointer_at(job.memory + job.sums, np.float32),
+        pointer_at(job.memory + job.columns, np.float32),
+        pointer_at(job.memory + job.source, np.float32),
+        pointer_at(job.memory + job.result, np.float32),
+        pointer_at(job.memory + job.strip, np.float32),
+        pointer_at(job.memory + job.indices, np.int32),
     )

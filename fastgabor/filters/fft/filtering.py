@@ -10,7 +10,7 @@ from artmap_nb.runtime.threads import thread_map
 from artmap_nb.runtime.vectors import LANES
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import BORDERS, Border
-from fastgabor.filters.fft.engine import ABSOLUTE, MODULUS, RESPONSE, Engine
+from fastgabor.filters.fft.engine import ABSOLUTE, MODULUS, RESPONSE, Engine, Work
 from fastgabor.filters.fft.groups import group_table
 from fastgabor.filters.fft.plans import joined, one_group_each, plan_for
 from fastgabor.filters.fft.tiling import Window
@@ -53,8 +53,11 @@ class Filtering:
             plan_for(bank, (height, width), window or Window(0, height, 0, width), code, together)
             for height, width, _ in self.shapes
         ]
-        tiles, cost, sizes = joined(np.array([plan.summary for plan in self._plans]), which)
-        self._size = sum(sizes)
+        self._planes, self.groups = planes, group_table(bank, modulus)
+        self._job = np.array([0, 0, 0, 0, code, output, *[0] * len(Work._fields)], np.int64)
+        summaries = np.array([plan.summary for plan in self._plans])
+        arrays = planes.values, planes.layout, self.groups
+        tiles, cost, self._size = joined(summaries, which, arrays, self._job)
         if row_step > 1:
             heights = tiles["bottom"] - tiles["top"]
             tiles["skipped_rows"] = np.minimum((row_origin - tiles["top"]) % row_step, heights)
@@ -69,10 +72,7 @@ class Filtering:
         if self._threads > 1:
             self._call = min(max(cost // (16 * self._threads), _SHORTEST_CALL), _LONGEST_CALL)
         self._short = cost <= self._call
-        self.tiles, self.groups = tiles, group_table(bank, modulus)
-        self._planes, self._starts = planes, list(itertools.accumulate(sizes[:-1], initial=0))
-        arrays = planes.values, planes.layout, self.groups
-        self._job = *(array.ctypes.data for array in arrays), code, output
+        self.tiles = tiles
 
     def run(self, reducer: Callable[..., None], *arguments: Any, spare: int = 0) -> None:
         """Call the kernel `reducer(engine, first, last, spare, *arguments)` for runs of tiles.
@@ -81,9 +81,8 @@ class Filtering:
         """
 
         def call(span: tuple[int, int]) -> None:
-            memory = _memory(self._size)
-            address = memory.ctypes.data
-            job = np.array([*self._job, *(address + 4 * start for start in self._starts)], np.int64)
+            memory, job = _memory(self._size), self._job.copy()
+            job[0] = memory.ctypes.data
             reducer(Engine(self.tiles, job), *span, _spare(spare), *arguments)
 
         if self._short:

@@ -20,7 +20,7 @@ from fastgabor.numerics.block import WIDTH
 from fastgabor.numerics.pointers import address_of, pointer_at
 from fastgabor.numerics.table_cache import cached_table
 
-_TILE_FIELDS, _TILE_BYTES = TILE.itemsize // 8, TILE.itemsize
+_TILE_FIELDS, _TILE_BYTES, _WORK_FIELDS = TILE.itemsize // 8, TILE.itemsize, len(Work._fields)
 
 
 class StageTables:
@@ -67,8 +67,16 @@ def plan_for(
 
 
 @kernel
-def joined(summaries: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, int, Work]:
-    """For planes with the plans `which` of `summaries`: records of TILE, their cost, and `Work`."""
+def joined(
+    summaries: np.ndarray,
+    which: np.ndarray,
+    arrays: tuple[np.ndarray, np.ndarray, np.ndarray],
+    job: np.ndarray,
+) -> tuple[np.ndarray, int, int]:
+    """For planes with the plans `which` of `summaries`: records of TILE, their cost and memory.
+
+    This also enters the addresses of `arrays` and the places of `Work` in the integers of a JOB.
+    """
     count = cost = 0
     for plan in which:
         count += summaries[plan, 1]
@@ -80,11 +88,14 @@ def joined(summaries: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, int, W
             for field in range(_TILE_FIELDS):
                 target[field] = source[index * _TILE_FIELDS + field]
             tiles[count].plane, cost, count = plane, cost + tiles[count].cost, count + 1
-    most = summaries[0, 2:]
-    for plan in range(len(summaries)):
-        for field in range(len(most)):
-            most[field] = max(most[field], summaries[plan, 2 + field])
-    return tiles, cost, Work(most[0], most[1], most[2], most[3], most[4], most[5], most[6])
+    job[1], job[2], job[3] = address_of(arrays[0]), address_of(arrays[1]), address_of(arrays[2])
+    size = 0
+    for field in range(-_WORK_FIELDS, 0):
+        job[field], most = 4 * size, 0
+        for plan in range(len(summaries)):
+            most = max(most, summaries[plan, field])
+        size += most
+    return tiles, cost, size
 
 
 @cached_table

@@ -24,7 +24,8 @@ GROUP = np.dtype(
         ("odd_along", np.int64, 2 * PARTS),
         # (part, channel). For moduli, the real parts come first and then the imaginary ones.
         ("weights", np.float32, 2 * PARTS * MAPS),
-        ("gains", np.float32, MAPS),  # Channels are near unit norm, so that squares stay in range.
+        # Of the moduli. Their channels are near unit norm, so that the squares stay in range.
+        ("gains", np.float32, MAPS),
     ]
 )
 
@@ -83,7 +84,8 @@ def group_table(bank: GaborBank, modulus: bool) -> np.ndarray:
         record["count"], record["maps"][: len(maps)] = len(maps), maps
         for place, member in zip((0, 2, 1, 3) if modulus else range(MAPS), members, strict=False):
             first = member - member % share
-            record["gains"][place] = gain = sum(own.norm for own in channels[first : first + share])
+            norm = sum(own.norm for own in channels[first : first + share])
+            record["gains"][place] = gain = norm if modulus else 1
             for part, weight in channels[member].weights.items():
                 record["weights"][indices.index(part) * MAPS + place] = weight / gain
         weights = record["weights"].reshape(2 * PARTS, 2, -1)

@@ -105,11 +105,8 @@ def _mix_parts(
 ) -> None:
     """Some `rows` of a strip, at most BATCH, out of `lines`: (pair of parts, BATCH, line)."""
     length, lead, width = tile.length, tile.lead_along, tile.right - tile.left
-    line, size, gains = (
-        line_pitch(length),
-        STRIP * padded(width),
-        spread(load(group.gains, 0, MAPS)),
-    )
+    line, size = line_pitch(length), STRIP * padded(width)
+    gains = low_half(spread(load(group.gains, 0, MAPS)))
     of_a, of_b = _weights(group, 0), _weights(group, 1)
     of_c, of_d = _weights(group, 2), _weights(group, 3)
     second = BATCH * line if group.parts > 2 else 0  # Missing parts weigh 0, but must be finite.
@@ -128,11 +125,11 @@ def _mix_parts(
                     sums += _weighed(_weights(group, index), a, _weights(group, index + 1), b)
                 real, imaginary = low_half(sums), high_half(sums)
             if output == MODULUS:
-                moduli = low_half(gains) * square_root(fma(real, real, imaginary * imaginary))
+                moduli = gains * square_root(fma(real, real, imaginary * imaginary))
                 store_rows(pointer_to(out, x), size, in_order(moduli))
             else:
                 sums = absolute(sums) if output == ABSOLUTE else sums
-                store_rows(pointer_to(out, x), size, gains * in_order(sums))
+                store_rows(pointer_to(out, x), size, in_order(sums))
 
 
 @inlined

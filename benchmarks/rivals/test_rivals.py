@@ -38,6 +38,8 @@ def limited_to(threads):
 def test_contest(contest, benchmark):
     if "torch" in contest.rival:
         pytest.importorskip("torch").set_num_threads(contest.threads)
+    if contest.rival == "fingerprint-enhancer":
+        pytest.importorskip("fingerprint_enhancer")
     with limited_to(contest.threads):
         race = contest.prepare()
         ours = race.ours()

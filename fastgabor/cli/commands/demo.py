@@ -10,10 +10,15 @@ import argparse
 import time
 from pathlib import Path
 
+import numpy as np
+
+import fastgabor
+from artmap_nb.runtime.cores import thread_count
 from fastgabor.cli import options
 from fastgabor.cli.arguments import Arguments
 from fastgabor.cli.outputs import check_outputs, is_our_picture, save_picture
 from fastgabor.io.words import counted
+from fastgabor.recognizers import RECOGNIZERS, make_recognizer
 
 PICTURE, SEGMENTS = "fastgabor-demo.png", "fastgabor-segments.png"
 _CROPS, _CROP_SHAPE = 256, (200, 300)
@@ -61,11 +66,7 @@ def run(arguments: Arguments) -> None:
 
 
 def _extract(n_jobs: int | None) -> None:
-    import numpy as np
     from sklearn.datasets import load_sample_images
-
-    import fastgabor
-    from artmap_nb.runtime.cores import thread_count
 
     photographs, (height, width) = load_sample_images().images, _CROP_SHAPE
     room = np.subtract(photographs[0].shape[:2], _CROP_SHAPE)
@@ -77,9 +78,7 @@ def _extract(n_jobs: int | None) -> None:
     started = time.perf_counter()
     fastgabor.extract(crops, n_jobs=n_jobs, out=features)
     rate, threads = len(crops) / (time.perf_counter() - started), thread_count(n_jobs)
-    _say(
-        f"{len(crops)} colour crops of two photographs, {height}x{width}, through 64 Gabor filters"
-    )
+    _say(f"{_CROPS} colour crops of two photographs, {height}x{width}, through 64 Gabor filters")
     _say(f"fastgabor.extract(images) -> shape {features.shape}, {features.dtype}")
     _say(f"{rate:,.0f} images a second on {counted(threads, 'thread')}")
 
@@ -87,22 +86,33 @@ def _extract(n_jobs: int | None) -> None:
 def _draw() -> None:
     from sklearn.datasets import load_sample_image
 
-    from fastgabor.filters.bank import GaborBank
     from fastgabor.pictures.filters import draw_responses
 
-    bank = GaborBank([3, 6, 12], bandwidth=1.6, zero_mean=True, normalize="l2")
+    bank = fastgabor.GaborBank([3, 6, 12], bandwidth=1.6, zero_mean=True, normalize="l2")
     save_picture(draw_responses(load_sample_image("china.jpg"), bank, 640), PICTURE)
     _say(f"wrote {Path(PICTURE).resolve()}")
     _say("(photograph by danielbuechele on Flickr, CC BY 2.0)")
 
 
 def _segment(n_jobs: int | None) -> None:
-    import numpy as np
     from PIL import Image
 
-    import fastgabor
     from fastgabor.pictures.segments import draw_segments
 
+    (image, truth), count = _mosaic(), len(_TEXTURES)
+    labels = fastgabor.segment(image, count, n_jobs=n_jobs)
+    right = sum(np.bincount(truth[labels == label]).max() for label in np.unique(labels))
+    share = 100 * right / truth.size
+    overlay = draw_segments(image, labels, range(1, count + 1), _MOSAIC_SIDE)
+    side_by_side = np.hstack([np.dstack([image] * 3), np.asarray(overlay)])
+    save_picture(Image.fromarray(side_by_side), SEGMENTS)
+    _say(f"{count} made-up textures of equal brightness and contrast, most of them in two places")
+    _say(f"fastgabor.segment(image, {count}) -> {share:.1f} % of the pixels right")
+    _say(f"wrote {Path(SEGMENTS).resolve()}")
+
+
+def _mosaic() -> tuple[np.ndarray, np.ndarray]:
+    """A spiral of filtered noises around a wavy disc, and the texture of each pixel."""
     rng, count, side = np.random.default_rng(1), len(_TEXTURES), _MOSAIC_SIDE
     y, x = np.indices((side, side)) - side / 2
     angle, radius = np.arctan2(y, x), np.hypot(y, x)
@@ -113,27 +123,14 @@ def _segment(n_jobs: int | None) -> None:
         band = np.exp(-((abs(frequencies - frequency * np.exp(1j * direction)) / spread) ** 2))
         noise = np.fft.ifft2(np.fft.fft2(rng.normal(size=(side, side))) * band).real
         textures.append(128 + 40 * noise / noise.std())
-    image = np.choose(truth, textures).clip(0, 255).astype(np.uint8)
-
-    labels = fastgabor.segment(image, count, n_jobs=n_jobs)
-    right = sum(np.bincount(truth[labels == label]).max() for label in np.unique(labels))
-    overlay = draw_segments(image, labels, range(1, count + 1), side)
-    side_by_side = np.hstack([np.dstack([image] * 3), np.asarray(overlay)])
-    save_picture(Image.fromarray(side_by_side), SEGMENTS)
-    _say(f"{count} made-up textures of equal brightness and contrast, most of them in two places")
-    _say(
-        f"fastgabor.segment(image, {count}) -> {100 * right / truth.size:.1f} % of the pixels right"
-    )
-    _say(f"wrote {Path(SEGMENTS).resolve()}")
+    return np.choose(truth, textures).clip(0, 255).astype(np.uint8), truth
 
 
 def _recognise(n_jobs: int | None) -> None:
-    import numpy as np
     from sklearn.datasets import load_digits
 
     from fastgabor.experiments.descriptors import GreySquare
     from fastgabor.experiments.splits import draw_splits
-    from fastgabor.recognizers import RECOGNIZERS, make_recognizer
 
     digits = load_digits()
     labels = digits.target

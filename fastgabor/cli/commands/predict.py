@@ -23,6 +23,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+import numpy as np
+
 from fastgabor.cli import options
 from fastgabor.cli.arguments import Arguments
 from fastgabor.cli.models import UNKNOWN, load_recognizer
@@ -114,7 +116,7 @@ def _opened(output: str | None) -> Iterator[IO[str]]:
         yield file
 
 
-def _possible_values(model: Any, paths: list[str], top: int) -> dict[str, list[object]]:
+def _possible_values(model: Any, paths: list[str], top: int) -> dict[str, list[Any]]:
     """What the columns of text may hold."""
     possible = {_headings(rank)[0]: list(model.classes_) for rank in range(top)}
     if hasattr(model, "assess"):
@@ -124,9 +126,7 @@ def _possible_values(model: Any, paths: list[str], top: int) -> dict[str, list[o
     return possible | {"path": paths}
 
 
-def _answers(model: Any, batch: "Batch", top: int) -> dict[str, list[object]]:
-    import numpy as np
-
+def _answers(model: Any, batch: "Batch", top: int) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {"path": batch.names}
     assessed = model.assess_features(batch.features) if hasattr(model, "assess") else None
     if top:

@@ -39,12 +39,6 @@ def run(arguments: Arguments) -> None:
     with arguments.as_misuse():
         check_seed(arguments.seed)
     check_outputs([arguments.report], [arguments.data], overwrite=arguments.overwrite)
-    setup = Setup(
-        arguments.data,
-        feature_stream(arguments, arguments.report),
-        seed=arguments.seed,
-        runs=arguments.runs,
-        n_jobs=arguments.jobs,
-        progress=not arguments.quiet,
-    )
+    stream, runs = feature_stream(arguments, arguments.report), arguments.runs or experiment.RUNS
+    setup = Setup(arguments.data, stream, runs, arguments.seed, arguments.jobs, not arguments.quiet)
     reports.deliver(experiment.reproduce(setup), arguments)

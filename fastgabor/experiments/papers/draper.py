@@ -80,8 +80,9 @@ def reproduce(setup: Setup) -> Document:
         ),
         heading("Other local subspaces"),
         further(list(_SUBSPACES)),
+        heading("Beyond the paper"),
+        further([NOT_IN_PAPER]),
     ]
-    elements += [heading("Beyond the paper"), further([NOT_IN_PAPER])]
     shares = {"cats and dogs": {name: result.accuracy(name) for name in result.predictions}}
     marks = {"cats and dogs": {name: share for name, (share, _) in _PAPER.items()}}
     pictures: list[Element] = [
@@ -103,7 +104,7 @@ def reproduce(setup: Setup) -> Document:
 
 def _run(setup: Setup) -> Comparison:
     """Every method on the same splits."""
-    methods, runs = _methods(), setup.runs or RUNS
+    methods, runs = _methods(), setup.runs
     cache = setup.read(DATA, dict.fromkeys(("cat", "dog"), _FEWEST), methods.values())
     fewest = np.unique(cache.labels, return_counts=True)[1].min()
     trained = min(TRAINED, math.ceil(0.8 * fewest))  # The paper's share, for a partial copy.

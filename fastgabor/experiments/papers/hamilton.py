@@ -40,7 +40,7 @@ _PAPER_SVM = ((48.0, 5.01), (49.8, 4.64), (48.6, 3.66))
 
 def reproduce(setup: Setup) -> Document:
     """Run the experiment, and report our figures beside the paper's."""
-    results, runs = _run(setup), setup.runs or RUNS
+    results, runs = _run(setup), setup.runs
     elements: list[Element] = [
         paragraph(
             f"Each of {counted(runs, 'run')} (seed {setup.seed}) trains on {POSITIVES} images of a "
@@ -60,8 +60,9 @@ def reproduce(setup: Setup) -> Document:
             "The paper calls its SVM linear and finds it at chance. The last row has LIBSVM's "
             "defaults instead, an RBF kernel with gamma 1/50, on the unscaled components."
         ),
+        heading("Beyond the paper"),
+        _table(results, None, [NOT_IN_PAPER]),
     ]
-    elements += [heading("Beyond the paper"), _table(results, None, [NOT_IN_PAPER])]
     pictures: list[Element] = [
         heading("Every run"),
         figure(partial(_chart, results), "Dots are runs, bars their means, diamonds the paper's."),
@@ -73,14 +74,13 @@ def reproduce(setup: Setup) -> Document:
 
 def _run(setup: Setup) -> dict[str, Comparison]:
     """Every variant on the same splits, for each category."""
-    methods, runs = _artmaps() | _svms(), setup.runs or RUNS
-    methods[NOT_IN_PAPER] = standard_method("best")
+    methods = _artmaps() | _svms() | {NOT_IN_PAPER: standard_method("best")}
     needs = dict.fromkeys(CATEGORIES.values(), POSITIVES + TESTED)
     cache = setup.read(DATA, needs | {BACKGROUND: NEGATIVES + TESTED}, methods.values())
     results = {}
-    with fit_progress(len(CATEGORIES) * runs * len(methods), setup.progress) as bar:
+    with fit_progress(len(CATEGORIES) * setup.runs * len(methods), setup.progress) as bar:
         for category in CATEGORIES:
-            splits = category_splits(cache.labels, category, runs, setup.seed)
+            splits = category_splits(cache.labels, category, setup.runs, setup.seed)
             results[category] = setup.compare(cache, methods, splits, bar)
     return results
 

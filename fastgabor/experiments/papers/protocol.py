@@ -18,14 +18,14 @@ NOT_IN_PAPER = "Recognizer (ours, not the paper's)"
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    """The data's folder, how to read it, and a user's options. `runs` defaults to the paper's."""
+    """The data's folder, how to read it, and a user's options."""
 
     folder: str
     stream: Stream
-    seed: int = 0
-    runs: int | None = None
-    n_jobs: int | None = None
-    progress: bool = False
+    runs: int
+    seed: int
+    n_jobs: int | None
+    progress: bool
 
     def read(
         self,

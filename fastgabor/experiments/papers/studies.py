@@ -41,7 +41,7 @@ _BANDS = "Bands are one standard error over the runs."
 
 def reproduce(setup: Setup) -> Document:
     """Run the three studies, and report them as tables and plots."""
-    scores, runs = _run(setup), setup.runs or RUNS
+    scores, runs = _run(setup), setup.runs
     by_examples, by_negatives = (_joined(scores, points) for points in _series())
     negatives = list(map(str, BACKGROUNDS))
     shares = ", ".join(f"{100 * count / (POSITIVES + count):.0f}" for count in BACKGROUNDS)
@@ -79,7 +79,7 @@ def reproduce(setup: Setup) -> Document:
 
 def _run(setup: Setup) -> Scores:
     """Accuracies for each kind of pooling and training size that the studies need."""
-    runs = setup.runs or RUNS
+    runs = setup.runs
     views = {name: make_features(kind, bank=GaborBank.hamilton()) for name, kind in _KINDS.items()}
     methods = {pooling: _classifiers(view) for pooling, view in views.items()}
     methods[UNPOOLED][NOT_IN_PAPER] = standard_method("best")

@@ -2,8 +2,8 @@
 
     FASTGABOR_DATA=... python -m benchmarks.scribbles [JOB ...] [--rivals]
 
-The defaults were chosen on DRIVE's training images, on the micrographs 0 and 10, and on other
-strokes and polygons in the Landsat scene and the MRI. None of those is scored here.
+The defaults were chosen on DRIVE's training images, on the micrographs 0 and 10, on other cracks,
+and on other strokes and polygons in the Landsat scene and the MRI. None of those is scored here.
 """
 
 import argparse
@@ -120,6 +120,17 @@ def membranes(kind: type) -> list:
     return [rounds(kind(), mosaics.membranes(n), seed) for n in (20, 29) for seed in range(3)]
 
 
+def cracks(kind: type) -> list:
+    folder, scores = data_folder("flaws") / "commutators", []
+    images, masks = (
+        sorted((folder / part / "flawed").iterdir()) for part in ("test", "ground_truth")
+    )
+    for number in range(1, len(images), 4):
+        image, mask = (np.asarray(Image.open(own[number]).convert("L")) for own in (images, masks))
+        scores.append(rounds(kind(), mosaics.Mosaic(image, 1 + (mask > 0)), number))
+    return scores
+
+
 def land_cover(kind: type) -> list:
     """Accuracy and mean recall, with half of each class's polygons held out."""
     scene, truth = (
@@ -165,6 +176,7 @@ JOBS = {
     "labelled-vessels": labelled_vessels,
     "vessels": scribbled_vessels,
     "membranes": membranes,
+    "cracks": cracks,
     "land": land_cover,
     "tumour-strokes": functools.partial(tumour, whole_slices=False),
     "tumour-slices": functools.partial(tumour, whole_slices=True),

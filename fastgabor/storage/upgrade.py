@@ -105,6 +105,8 @@ def _pixel_classifier(state: State) -> State:
     Its network's features are all among those of today, given its own bank and no square roots.
     """
     state = {"class_weight": None, "volume": False, "spacing": None} | state
+    if "rooted_" in state:  # Before strokes were kept.
+        state |= {"takes_roots_": state.pop("rooted_"), "strokes_": {}}
     if "peak_" not in state:
         return state
     from fastgabor.dense.maps.scales import gain_of
@@ -113,7 +115,7 @@ def _pixel_classifier(state: State) -> State:
     peak, bands, (centre, matrix, _) = state.pop("peak_"), state["bands_"], state["mixing_"]
     centre = centre[: bands or 1].astype(float)
     state |= {"offsets_": np.zeros(bands or 1), "spacing_": np.ones(2), "band_names_": []}
-    state |= {"medical_": False, "rooted_": False}
+    state |= {"medical_": False, "takes_roots_": False, "strokes_": {}}
     state |= {"range_": np.array([0 * centre - peak, 0 * centre + peak, abs(centre)])}
     state["range_"][0, centre > peak / 100] = 0  # Such values were hardly negative.
     if state["smooth_"] == "regions":

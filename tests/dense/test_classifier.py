@@ -263,12 +263,37 @@ def test_auto_keeps_its_own_strokes_on_small_things_among_textures():
     assert (found[truth == 3] == 3).mean() > 0.9
 
 
-def test_auto_leaves_pixels_that_fail_on_their_own_strokes():
-    grass, truth = skimage.data.grass(), tiles([[1, 2]], (192, 256))
-    image = np.where(truth == 1, grass[:192, :256], grass.T[:192, :256])
-    scribbles = strokes(truth, 50)
-    found = PixelClassifier().fit(image, scribbles).predict(image)
-    assert (found == scribbles)[scribbles > 0].mean() > 0.97
+@pytest.mark.parametrize("material", [skimage.data.grass, skimage.data.gravel])
+def test_auto_takes_regions_where_only_they_fit_the_strokes(material):
+    sample, truth = material(), tiles([[1, 2]], (192, 256))
+    image = np.where(truth == 1, sample[:192, :256], sample.T[:192, :256])
+    assert (PixelClassifier().fit(image, strokes(truth, 50)).predict(image) == truth).mean() > 0.8
+
+
+@pytest.mark.parametrize("smooth", ["regions", 0])
+def test_strokes_keep_their_classes_on_their_own_image_only(smooth, tmp_path):
+    image, truth, scribbles = cracks(0, deviation=80)
+    image, marked = image.astype("i2"), scribbles > 0
+    fastgabor.save(PixelClassifier(smooth=smooth).fit(image, scribbles), tmp_path / "a.model")
+    model = fastgabor.load(tmp_path / "a.model")
+    found, shares = model.predict(zarr.array(image.astype("f4"))), model.predict_proba(image)
+    np.testing.assert_array_equal(found[marked], scribbles[marked])
+    np.testing.assert_array_equal(shares[marked], np.eye(2)[scribbles[marked] - 1])
+    brighter = model.predict(image + 1)
+    assert (brighter != scribbles)[marked].mean() > 0.01
+    assert (brighter == found)[~marked].mean() > 0.98
+    assert (model.fit(image, truth).predict(image) != truth).any()  # These are no strokes.
+
+
+def test_a_sampled_bank_keeps_its_spacing():
+    image, bank = mosaic(TRUTH), GaborBank([2.5, 5], zero_mean=True)
+    for find in (
+        lambda own, **given: fastgabor.segment(image, 4, own, **given),
+        lambda own, **given: (
+            PixelClassifier(own, **given).fit(image, strokes(TRUTH)).predict(image)
+        ),
+    ):
+        np.testing.assert_array_equal(find(bank.sampled(0.5)), find(bank, spacing=0.5))
 
 
 @pytest.mark.parametrize("classes", [[1, 2], [1, 3, 2]])
@@ -320,6 +345,15 @@ def test_strokes_on_a_few_slices_segment_a_volume_in_3d(tmp_path, monkeypatch):
         model.predict(other[0])
     with pytest.raises(ValueError, match="needs 2-D filters"):
         model.set_params(smooth="regions").fit(volume, scribbles)
+
+
+def test_a_volume_gives_a_scarce_class_nothing_that_is_only_a_little_like_it():
+    z, y, x = np.indices((24, 72, 72))
+    ball = np.hypot(np.hypot(y - 30, x - 30), 2 * z - 12) < 7
+    volume = 60.0 * ball + 45 * (z > 19) + np.random.default_rng(0).normal(0, 8, z.shape)
+    scribbles = (1 + ball) * np.isin(z, [5, 7]) * (y % 10 == 0)
+    found = PixelClassifier(volume=True, spacing=(2, 1, 1)).fit(volume, scribbles).predict(volume)
+    assert 2 * np.sum((found == 2) & ball) / np.sum([found == 2, ball]) > 0.7
 
 
 def test_lengths_follow_the_spacing():

@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from artmap_nb.runtime.threads import thread_map, threads_across
 from artmap_nb.validation import require, stored_array, stored_integer
 from fastgabor.dense.inputs import RasterInputs
 from fastgabor.dense.maps.plan import Spacing
-from fastgabor.dense.segmentation import cells, reading, textures, value_ranges
+from fastgabor.dense.segmentation import cells, kept_strokes, reading, textures, value_ranges
 from fastgabor.dense.segmentation.channels import FilledImage, Mixing, read_planes
 from fastgabor.dense.segmentation.examples import Example
 from fastgabor.dense.segmentation.model_choice import Learner, Smoothing, is_one_scale
@@ -131,16 +131,17 @@ class PixelClassifier(BaseEstimator):
         """Each pixel's class, in the image's shape; for several images, a list or stack of such.
 
         Masked and missing pixels are 0. An image whose values lie far from those that were learnt
-        is refused, and bands that have names are matched by them.
+        is refused, and bands that have names are matched by them. On a scribbled image the strokes
+        keep their classes, unless they cover half of it or more.
         """
-        return self._for_each(images, mask, self.predict_raster)
+        return self._for_each(images, mask, winners=True)
 
     def predict_proba(self, images: Images, mask: Images | None = None) -> Any:
         """Each pixel's probabilities, as float32 with the classes last; NaN where it is masked.
 
         With "regions" they are shares of a vote, which are 0 and 1 away from boundaries.
         """
-        return self._for_each(images, mask, self._probabilities)
+        return self._for_each(images, mask, winners=False)
 
     def fit_inputs(self, inputs: RasterInputs) -> Self:
         """`fit` for images that are paired with their scribbles. It is for the commands.
@@ -153,12 +154,14 @@ class PixelClassifier(BaseEstimator):
                 f"smooth must be 'auto', 'regions' or 0 to {_WIDEST} pixels, not {self.smooth!r}"
             )
         rasters, marks = reading.scribbled_images(inputs)
-        examples = reading.read_examples(rasters, marks, self.bank, self.spacing, rank, threads)
+        spacing = reading.spacing_for(self.spacing, self.bank, rasters)
+        examples = reading.read_examples(rasters, marks, self.bank, spacing, rank, threads)
         classes, counts = reading.classes_in([example.labels for example in examples])
         examples = [own._replace(labels=reading.numbered(own.labels, classes)) for own in examples]
         weights = reading.class_weights(self.class_weight, classes, counts)
         biases = np.ones(len(classes)) if self.class_weight == "balanced" else weights
-        first, values = rasters[0], reading.range_of_images(rasters)
+        samples = list(map(value_ranges.sampled_values, rasters))
+        first, values = rasters[0], reading.range_of_images(rasters, samples)
         with serial_libraries():
             learner = Learner(
                 examples, first.bands > 0, self.bank, counts, weights, biases, threads
@@ -167,11 +170,13 @@ class PixelClassifier(BaseEstimator):
         is_small = described is not None and examples[0].labels.size <= _MOST_KEPT
         self._kept = _Kept(examples[0], described) if is_small else None
         self.classes_, self.arrays_, self.mixing_ = classes, list(arrays), list(mixing)
-        self.cell_, self.rooted_ = learner.side, True
+        self.cell_, self.takes_roots_ = learner.side, True
         self.spacing_, self.medical_ = np.min(learner.spacings, axis=0), first.is_medical
         self.bands_, self.band_names_ = first.bands, list(first.band_names)
         self.dtype_, self.range_ = np.dtype(first.values.dtype).name, np.array(values)
         self.offsets_ = examples[0].image.offsets
+        strokes = (reading.numbered(own, classes) for own in marks)
+        self.strokes_ = kept_strokes.keep(strokes, samples, weights)
         return self
 
     def predict_raster(self, raster: Raster, threads: int) -> np.ndarray:
@@ -179,12 +184,7 @@ class PixelClassifier(BaseEstimator):
 
         :meta private:
         """
-        out = np.empty(raster.shape, self.classes_.dtype)
-        for target, inside, best in self._blocks(raster, out, True, threads):
-            target[:] = self.classes_.take(best)
-            if inside is not None:
-                target *= inside
-        return out
+        return self._answer(raster, threads, winners=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: item for name, item in super().__getstate__().items() if name != "_kept"}
@@ -192,44 +192,49 @@ class PixelClassifier(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(upgraded("PixelClassifier", state))
 
-    def _probabilities(self, raster: Raster, threads: int) -> np.ndarray:
-        out = np.empty((*raster.shape, len(self.classes_)), np.float32)
-        for target, inside, shares in self._blocks(raster, out, False, threads):
-            target[:] = np.moveaxis(shares, 0, -1)
-            if inside is not None:
-                target[~inside] = np.nan
-        return out.clip(0, 1, out=out)
-
-    def _for_each(
-        self, images: Images, mask: Images | None, answer: Callable[[Raster, int], np.ndarray]
-    ) -> Any:
+    def _for_each(self, images: Images, mask: Images | None, winners: bool) -> Any:
         check_is_fitted(self)
         color, threads = self.bands_ > 0 and "bands", thread_count(self.n_jobs)
         inputs = RasterInputs(images, self.channel_axis, color, self.bank_.ndim == 3, mask=mask)
         across = threads_across(len(inputs), threads)
         answers = thread_map(
-            lambda place: answer(inputs.open(place), threads // across), range(len(inputs)), across
+            lambda at: self._answer(inputs.open(at), threads // across, winners),
+            range(len(inputs)),
+            across,
         )
         return answers[0] if inputs.single else np.array(answers) if is_array(images) else answers
 
-    def _blocks(
-        self, raster: Raster, out: np.ndarray, winners: bool, threads: int
-    ) -> Iterator[tuple[np.ndarray, np.ndarray | None, np.ndarray]]:
-        """Each block's part of `out`, its valid pixels, and its probabilities or winners."""
+    def _answer(self, raster: Raster, threads: int, winners: bool) -> np.ndarray:
+        """Each pixel's class if `winners` are wanted, and otherwise its probabilities."""
+        # What the answer is at a pixel that surely has each class, and at one that is masked.
+        certain = self.classes_ if winners else np.eye(len(self.classes_), dtype=np.float32)
+        out, blank = (
+            np.empty(raster.shape + certain.shape[1:], certain.dtype),
+            0 if winners else np.nan,
+        )
         raster = raster.in_band_order(self.band_names_)
         blocks = self._region_blocks if self.smooth_ == "regions" else self._pixel_blocks
         with serial_libraries(), naming(raster.name):
             raster = dataclasses.replace(raster, name="")  # Or its own errors would name it twice.
             if raster.bands != self.bands_:
                 reading.require_alike(raster.bands, 1, self.bands_, len(self.mixing_[0]))
-            value_ranges.require_near(raster, ValueRange(*self.range_), self.dtype_)
+            values = value_ranges.sampled_values(raster)
+            value_ranges.require_near(raster, values, ValueRange(*self.range_), self.dtype_)
             # Millimetres cannot be compared with pixels, so unless both sides state the size of
             # their pixels, it is taken to be the same.
             is_stated = self.spacing is not None or (self.medical_ and raster.is_medical)
             for part, stated, place in reading.parts_of(raster, self.spacing, self.bank_.ndim):
                 spacing = stated if is_stated else tuple(self.spacing_.tolist())
                 for box, inside, answer in blocks(part, spacing, winners, threads):
-                    yield out[place][slices_of(box)], inside, answer
+                    target = out[place][slices_of(box)]
+                    target[:] = (
+                        certain.take(answer) if winners else np.moveaxis(answer.clip(0, 1), 0, -1)
+                    )
+                    if inside is not None:
+                        target[~inside] = blank
+        if (runs := self.strokes_.get(kept_strokes.fingerprint(raster.shape, values))) is not None:
+            kept_strokes.draw(runs, certain, out)
+        return out
 
     def _pixel_blocks(
         self, raster: Raster, spacing: tuple[float, ...], winners: bool, threads: int
@@ -285,7 +290,7 @@ class PixelClassifier(BaseEstimator):
 
     @property
     def _features(self) -> PixelFeatures:
-        return PixelFeatures(self.bank_, float(self.spacing_.min()), self.rooted_)
+        return PixelFeatures(self.bank_, float(self.spacing_.min()), self.takes_roots_)
 
     def _check_state(self) -> None:
         count = len(stored_array(self, "classes_", None, None))
@@ -308,8 +313,9 @@ class PixelClassifier(BaseEstimator):
         require(offsets in (1, planes) and len(self.band_names_) in (0, bands), "its bands differ")
         forms = ("f8", 3, bands or 1), ("f8", offsets), ("f8", self.bank_.ndim)
         _require_arrays([self.range_, self.offsets_, self.spacing_], *forms)
+        kept_strokes.check_strokes(self.strokes_, count)
         require(self.spacing_.min() > 0, "spacing_ is no spacing")
-        require({type(self.rooted_), type(self.medical_)} == {bool}, "a flag is no boolean")
+        require({type(self.takes_roots_), type(self.medical_)} == {bool}, "a flag is no boolean")
         if self.smooth_ != "regions":
             size, units = self._features.count(channels), len(self.arrays_[-1]) - 1
             shapes = (2, size), (size + 1, units), (units + 1, count)

@@ -12,7 +12,6 @@ import numpy as np
 from artmap_nb.runtime.compiler import kernel
 from artmap_nb.runtime.threads import thread_map
 from artmap_nb.runtime.vectors import LANES, fma, load, padded, pointer_to, store
-from fastgabor.dense.segmentation.logarithm import logarithm
 from fastgabor.numerics.banded import ROWS
 from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.lanes import constant
@@ -20,7 +19,7 @@ from fastgabor.numerics.lanes import constant
 _SAMPLES_PER_TASK = 8192
 
 
-class Moments(NamedTuple):
+class ClassMoments(NamedTuple):
     counts: np.ndarray  # (class,)
     means: np.ndarray  # (class, feature)
     scatters: np.ndarray  # (class, feature, feature), about the means.
@@ -33,7 +32,7 @@ class Moments(NamedTuple):
 
 def moments_of(
     images: Sequence[np.ndarray], labels: Sequence[np.ndarray], weights: Sequence[np.ndarray]
-) -> Moments:
+) -> ClassMoments:
     """The moments of each class, from each image's samples with their labels and weights."""
     flat = [samples.reshape(len(samples), -1) for samples in images]
     values = flat[0] if len(flat) == 1 else np.hstack(flat)
@@ -50,10 +49,10 @@ def moments_of(
     sums = np.array([part @ part.T for part in parts])
     means = sums[:, 0, 1:] / np.maximum(sums[:, :1, 0], 1e-9)
     scatters = sums[:, 1:, 1:] - means[:, :, None] * sums[:, :1, 1:]
-    return Moments(counts, means.astype(float), scatters)
+    return ClassMoments(counts, means.astype(float), scatters)
 
 
-def fit_gaussians(moments: Moments, prior: float, ridge: float) -> np.ndarray:
+def fit_gaussians(moments: ClassMoments, prior: float, ridge: float) -> np.ndarray:
     """(class, feature, 1 + feature): `[-W @ mean, W]`, where the triangular W whitens a class.
 
     Each class also gets `prior` samples of the pooled covariance, and `ridge` on its diagonal.
@@ -72,24 +71,24 @@ def costs(samples: np.ndarray, gaussians: np.ndarray, tails: float, threads: int
     classes, features, size = gaussians.shape
     weights = np.zeros((classes, size, padded(features, ROWS)), np.float32)
     weights[:, :, :features] = gaussians.transpose(0, 2, 1)
-    offsets = -np.log(gaussians.diagonal(1, 1, 2)).sum(axis=1)
     values, out = samples.reshape(features, -1), np.empty((classes, samples[0].size), np.float32)
 
     def run(start: int) -> None:
         span = start, min(start + _SAMPLES_PER_TASK, out.shape[1])
-        _costs(values, span, weights, offsets, tails, np.ones((ROWS + size, WIDTH), "f4"), out)
+        _squared_distances(values, span, weights, np.ones((ROWS + size, WIDTH), "f4"), out)
 
     thread_map(run, range(0, out.shape[1], _SAMPLES_PER_TASK), threads)
+    np.log(np.add(out, tails, out=out), out=out)
+    out *= (tails + features) / 2
+    out -= np.log(gaussians.diagonal(1, 1, 2)).sum(axis=1, keepdims=True)
     return out.reshape(classes, *samples.shape[1:])
 
 
 @kernel
-def _costs(
+def _squared_distances(
     values: np.ndarray,
     span: tuple[int, int],
     weights: np.ndarray,
-    offsets: np.ndarray,
-    tails: float,
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -107,7 +106,7 @@ def _costs(
             for at in range(count):
                 target[at] = source[at]
         for label in range(classes):
-            low = high = constant(tails)
+            low = high = constant(0)
             for row in range(0, outputs, ROWS):
                 left = weights, label * size * outputs + row, outputs
                 right, depth = (work, ROWS * WIDTH, WIDTH), min(row + ROWS + 1, size)
@@ -115,9 +114,8 @@ def _costs(
                 for at in range(0, ROWS * WIDTH, WIDTH):
                     a, b = load(work, at, LANES), load(work, at + LANES, LANES)
                     low, high = fma(a, a, low), fma(b, b, high)
-            power, offset = constant((tails + size - 1) / 2), constant(offsets[label])
-            store(work, 0, fma(logarithm(low), power, offset))
-            store(work, LANES, fma(logarithm(high), power, offset))
+            store(work, 0, low)
+            store(work, LANES, high)
             source, target = pointer_to(work, 0), pointer_to(out, label * out.shape[1] + start)
             for at in range(count):
                 target[at] = source[at]

@@ -9,27 +9,29 @@ from fastgabor.dense.segmentation import cells, growing, pixel_model, textures
 from fastgabor.dense.segmentation.channels import Mixing, fit_mixing, fit_pixel_mixing
 from fastgabor.dense.segmentation.examples import (
     Example,
-    Pixels,
+    LabelledPixels,
     labelled_pixels,
     values_around,
 )
-from fastgabor.dense.segmentation.pixel_features import features_for
+from fastgabor.dense.segmentation.perceptron import PLENTY
+from fastgabor.dense.segmentation.pixel_features import Favoured, PixelFeatures, features_for
 from fastgabor.filters.bank import GaborBank
 
 Smoothing = Literal["regions"] | float
 
 _ORIENTATIONS = 6
 _FEW_SAMPLES, _SOME_SAMPLES = 400, 4000
-_RING = 4  # A pixel's surroundings lie this far from it.
 
 # Each of these is a share of the scribbles that is wrong, with all classes counting equally.
 _PLAIN = 0.02  # If brightness and colour do this well on held-out strokes, they are enough.
 _HOPELESS = 0.12  # Textures that do worse on held-out strokes must at least beat the levels.
-_SLIGHT = 0.03  # Strokes that end on a boundary make any model get about this much wrong.
-_FAILING = 0.15  # A model that gets more of its own strokes wrong has not learnt them.
+_SLIGHT = 0.05  # Strokes that end on a boundary make any model get about this much wrong.
 
 _TELLING = 0.6  # If levels make fewer than this share of chance's errors, pixels are tried first.
 _WIDE = 4  # A smoothing of this many pixels removes small things, as regions do.
+
+# Values of `Learner._prominence`.
+_FLUSH, _PROMINENT = 0.25, 0.55
 
 
 class Learnt(NamedTuple):
@@ -58,10 +60,10 @@ class Learner:
         threads: int,
     ) -> None:
         self.examples, self.bands, self.bank, self.threads = examples, bands, bank, threads
-        self.shares, self.biases = counts * weights / (counts @ weights), biases
+        self.counts, self.weights, self.biases = counts, weights, biases
         self.pixels = labelled_pixels(examples, counts)
         self.some, self.few = (
-            self.pixels.take(self.pixels.thinned(max(most // len(counts), 20)))
+            self.pixels.thinned(max(most // len(counts), 20))
             for most in (_SOME_SAMPLES, _FEW_SAMPLES)
         )
         self.images = [example.image for example in examples]
@@ -76,35 +78,52 @@ class Learner:
             raise ValueError(
                 "smooth='regions' needs 2-D filters and images of one pixel size; leave it out"
             )
-        if smooth == "regions" or (has_regions and (self._regions_win() or self._pixels_fail())):
+        if smooth == "regions" or (has_regions and self._regions_win()):
             described = self._cells[0] if len(self.examples) == 1 else None
             return Learnt("regions", self._mixing, self._texture_bank, self._textures, described)
         return self._pixel_model
 
     def _regions_win(self) -> bool:
-        """Regions lose what is thin or small, so they must be clearly the better model."""
-        levels = self._error_of_levels
-        if levels < _TELLING * (1 - 1 / len(self.shares)):
-            fit = self._pixel_fit
-            if fit.is_fine or max(levels, fit.held_out_error) <= _PLAIN:
-                return False
-        held_out = self._error_of_textures()
-        is_textured = held_out < levels / 2
-        if held_out > _HOPELESS and not is_textured:
-            return False
-        own = self._own_error_of_textures
-        if own > _SLIGHT and own > self._pixel_fit.own_error + _SLIGHT:
-            return False
-        if is_textured:
-            return True
-        return self._pixel_fit.smoothing >= _WIDE and held_out <= self._pixel_fit.held_out_error
+        """Regions lose what is thin or small, so they must be clearly the better model.
 
-    def _pixels_fail(self) -> bool:
-        """Whether single pixels get many of their own strokes wrong, and regions do not."""
-        fit = self._pixel_fit
-        if fit.is_fine or fit.own_error <= _FAILING:
+        The tests come in an order that mostly spares the fitting of the model that loses.
+        """
+        levels = self._error_of_levels
+        levels_tell = levels < _TELLING * (1 - 1 / len(self.counts))
+        # A few short strokes may be prominent by luck.
+        prominence = self._prominence - (len(self.counts) / self.pixels.neighbourhoods) ** 0.5
+        if prominence > _PROMINENT * (1 if levels_tell else 2) and self._pixel_fit.is_fine:
             return False
-        return self._own_error_of_textures <= fit.own_error / 4
+        if levels <= _PLAIN and self._pixel_fit.held_out_error <= _PLAIN:
+            return False
+        held_out, is_flush = self._error_of_textures(), self._prominence <= _FLUSH
+        if held_out >= levels / 2 and held_out > _HOPELESS and not is_flush:
+            return False
+
+        # Textures that beat the levels win if their regions fit the strokes, or nearly so.
+        own = self._own_error_of_textures
+        if held_out < levels / 2 and own <= _SLIGHT:
+            return True
+        fit = self._pixel_fit
+        if held_out < levels / 3 and prominence <= _PROMINENT:
+            return own <= max(fit.own_error, _SLIGHT * (1 if levels_tell else 2))
+        # Otherwise they need single pixels to fail, or to do no better with as wide a smoothing.
+        if fit.is_fine:
+            return False
+        if is_flush and fit.own_error > max(_SLIGHT, 3 * own):
+            return True
+        is_as_good = own <= _SLIGHT and held_out <= min(_HOPELESS, fit.held_out_error)
+        return is_as_good and fit.smoothing >= _WIDE
+
+    @functools.cached_property
+    def _prominence(self) -> float:
+        """How steadily some class is brighter or darker than its surroundings, in deviations.
+
+        It is near 0 for strokes within regions, and about 1 for strokes on vessels or cracks.
+        """
+        contrasts = self._mixing.matrix[0] @ self._contrasts(8)
+        classes = [contrasts[self.some.labels == label] for label in range(len(self.counts))]
+        return max(float(abs(own.mean()) / (own.std() + 1e-6)) for own in classes)
 
     @functools.cached_property
     def _error_of_levels(self) -> float:
@@ -124,35 +143,47 @@ class Learner:
         found = values_around(votes, some, np.zeros((1, 2), int))[..., 0].argmax(axis=0)
         return some.mean(found != some.labels)
 
-    def _local_means(self, pixels: Pixels, side: int, step: int) -> np.ndarray:
+    def _local_means(self, pixels: LabelledPixels, side: int, step: int) -> np.ndarray:
         """(plane, pixel): means over `side` × `side` points, which in a volume lie in a slice."""
         offsets = step * (np.indices((side, side)).reshape(2, -1).T - side // 2)
         if len(spacing := self.spacings[0]) == 3:
             offsets = np.insert(offsets, np.argmax(spacing), 0, axis=1)
         return values_around([own.values for own in self.images], pixels, offsets).mean(axis=2)
 
-    @functools.cached_property
-    def _pixel_mixing(self) -> Mixing:
-        contrasts = self._local_means(self.some, 3, 1) - self._local_means(self.some, 3, _RING)
-        evidence = self.pixels.evidence()
-        return fit_pixel_mixing(self.images, self.bands, contrasts, self.some.labels, evidence)
+    def _contrasts(self, distance: int) -> np.ndarray:
+        """(plane, pixel): how much some labelled pixels differ from those at this distance."""
+        return self._local_means(self.some, 3, 1) - self._local_means(self.some, 3, distance)
 
     @functools.cached_property
-    def _pixel_fit(self) -> pixel_model.Fit:
-        features, plain = features_for(self.bank, self.spacings), self._error_of_levels <= _PLAIN
+    def _pixel_mixing(self) -> Mixing:
+        labels, evidence = self.some.labels, self.pixels.evidence
+        return fit_pixel_mixing(self.images, self.bands, self._contrasts(4), labels, evidence)
+
+    @functools.cached_property
+    def _pixel_features(self) -> PixelFeatures:
+        return features_for(self.bank, self.spacings, rich=self.pixels.evidence >= PLENTY)
+
+    @functools.cached_property
+    def _pixel_fit(self) -> pixel_model.PixelFit:
+        favoured: Favoured = None
+        if self._error_of_levels <= _PLAIN:
+            favoured = "levels"
+        elif self._prominence > _PROMINENT and len(self.counts) <= 3:  # More need their colours.
+            favoured = "shapes"
         return pixel_model.fit(
             self.examples,
             self.pixels,
-            self.shares,
+            self.counts,
+            self.weights,
             self._pixel_mixing,
-            features,
-            plain,
+            self._pixel_features,
+            favoured,
             self.threads,
         )
 
     @property
     def _pixel_model(self) -> Learnt:
-        fit, bank = self._pixel_fit, features_for(self.bank, self.spacings).bank
+        fit, bank = self._pixel_fit, self._pixel_features.bank
         return Learnt(fit.smoothing, self._pixel_mixing, bank, fit.network, fit.features)
 
     @functools.cached_property
@@ -184,7 +215,7 @@ def is_one_scale(spacings: list[tuple[float, ...]]) -> bool:
     return bool((np.max(spacings, axis=0) < 1.2 * np.min(spacings, axis=0)).all())
 
 
-def _nearest_error(values: np.ndarray, pixels: Pixels) -> float:
+def _nearest_error(values: np.ndarray, pixels: LabelledPixels) -> float:
     """How often the most similar pixel on another stroke has another label."""
     distances = (values * values).sum(axis=0) - 2 * values.T @ values
     distances[pixels.folds == pixels.folds[:, None]] = np.inf

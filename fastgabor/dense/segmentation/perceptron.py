@@ -26,12 +26,14 @@ from artmap_nb.runtime.vectors import (
 from fastgabor.numerics.block import WIDTH, multiply_block
 from fastgabor.numerics.lanes import constant, larger
 
-# These hold for two classes and little evidence.
-_DECAY, _NOISE, _SELF_TRAINING, _CLIPPED = 0.02, 0.7, 2.5, 0.02
-_STEPS, _BATCH, _RATE, _UNITS = 110, 96, 0.03, 24
+PLENTY = 10  # With this much evidence, batches and the hidden layer are three times as large.
 
-_MOST_STEPS = 6000
-_PLENTY = 10  # With this much evidence, batches and the hidden layer are three times as large.
+# These hold for two classes and little evidence.
+_DECAY, _NOISE, _SELF_TRAINING, _CLIPPED = 0.025, 0.9, 2.5, 0.02
+_STEPS, _BATCH, _RATE, _UNITS = 90, 96, 0.025, 24
+
+_MOST_STEPS = 8000
+_RARE = 0.25  # A class is rare if it has less than this part of an equal share.
 _NOISE_ROWS = 2048
 _UNIT_ROWS, _CLASS_ROWS = 6, 2  # The units, and the classes, that are summed in registers at once.
 _RUN = 17 * WIDTH  # Samples that stay in the cache together. A power of two would thrash it.
@@ -47,121 +49,72 @@ class Lesson(NamedTuple):
     """What a network learns from."""
 
     samples: np.ndarray  # (sample, feature)
-    labels: np.ndarray  # They rise from 0.
+    labels: np.ndarray  # From 0, with none unused.
+    weights: np.ndarray  # Each sample's share of the loss.
     unlabelled: np.ndarray  # (sample, feature)
-    shares: np.ndarray  # Each class's share of the loss.
     doubts: np.ndarray  # Each feature is divided by this, so that it needs more evidence to count.
-    evidence: float  # As `Pixels.evidence` counts it.
-
-    @property
-    def steps(self) -> int:
-        """How long it is worth training."""
-        return round(min(_STEPS * self.evidence**0.6, _MOST_STEPS))
+    evidence: float  # As `LabelledPixels.evidence` counts it.
 
 
-def train(
-    lesson: Lesson, subsets: np.ndarray, steps: int, background: float = 0
-) -> list[Perceptron]:
-    """One network for each boolean row of `subsets`, all trained at once by Adam.
-
-    With a `background` weight, unlabelled pixels are at first taught as the commonest class, so
-    that what is unlike any stroke ends up in it.
-    """
-    rng, classes, evidence = np.random.RandomState(0), len(lesson.shares), lesson.evidence
-    batch, width = (size * (3 if evidence >= _PLENTY else 1) for size in (_BATCH, _UNITS))
-    caution = (2 / classes) ** 4 / evidence  # Among many classes, a rare one is easily lost.
-    extra = batch // 2 if evidence < _PLENTY and classes <= 4 else 0
+def train(lesson: Lesson, effort: float = 1) -> Perceptron:
+    """Train a network by Adam, for this share of the steps that the evidence is worth."""
+    rng, evidence = np.random.RandomState(0), lesson.evidence
+    classes = len(shares := np.bincount(lesson.labels, lesson.weights))
+    # A rare class would be lost among the others. So it is learnt as if it were commoner, with more
+    # steps and less caution, and it gets its true share back at the end.
+    lifts = np.maximum(1, _RARE / classes / np.where(shares > 0, shares, 1))
+    weights, shares = lesson.weights * lifts[lesson.labels], shares * lifts
+    caution = (2 / classes) ** 4 / lifts.max() / evidence
+    steps = round(effort * min(_STEPS * min(lifts.max(), 2) * evidence**0.7, _MOST_STEPS))
+    batch, width = (size * (3 if evidence >= PLENTY else 1) for size in (_BATCH, _UNITS))
+    extra = batch // 2 if evidence < PLENTY and classes <= 4 else 0
+    self_training = float(_SELF_TRAINING * caution)
     limits, mean, scale = _input_scaling(lesson)
     rows = np.ones((len(lesson.samples) + len(lesson.unlabelled), len(mean) + 1), np.float32)
     rows[:, :-1] = (np.vstack([lesson.samples, lesson.unlabelled]).clip(*limits) - mean) * scale
     noise = np.zeros((_NOISE_ROWS, rows.shape[1]), np.float32)
     noise[:, :-1] = _NOISE / math.sqrt(evidence) * rng.standard_normal((_NOISE_ROWS, len(mean)))
 
+    # Rare classes are drawn more often than their share, and weigh less in return.
+    boosts = 1 / np.sqrt(np.maximum(shares, 1e-9))[lesson.labels]
+    boosts /= weights @ boosts
+    places = (np.arange(batch) + rng.random_sample((steps, batch))) / batch
+    picks = np.searchsorted((weights * boosts).cumsum()[:-1], places, "right")
+    pulls, truths = (1 / (batch * boosts)).astype(np.float32), np.eye(classes, dtype=np.float32)
     # A batch holds labelled rows, then `extra` unlabelled ones, and then those again without noise.
-    drawn, picks, pulls = _draw(lesson, subsets, (steps, batch), rng)
-    free = rng.randint(len(lesson.samples), len(rows), (steps, 1, extra)).repeat(len(subsets), 1)
-    noisy = batch + extra
-    expected = np.zeros((len(subsets), classes))  # A running count of their classes.
+    free, noisy = rng.randint(len(lesson.samples), len(rows), (steps, extra)), batch + extra
 
-    # Both layers are views of one array, so that one call updates them.
+    # The rows of `state` are the weights, their gradient and decay, and Adam's two moments. Both
+    # layers are views of it, so that one call updates them.
     cut = rows.shape[1] * width
-    # The rows of `state` are the weights, their gradient and decay, and Adam's two moments.
-    state = np.zeros((5, len(subsets), cut + classes * (width + 1)), np.float32)
-    hidden, hidden_gradient, hidden_decay = state[:3, :, :cut].reshape(3, len(subsets), -1, width)
-    output, output_gradient, output_decay = state[:3, :, cut:].reshape(3, len(subsets), classes, -1)
-    hidden[:, :-1] = rng.standard_normal((len(mean), width)) / math.sqrt(len(mean))
-    output[..., -1] = np.log(lesson.shares + 1e-9)
-    hidden_decay[:, :-1] = output_decay[..., :-1] = _DECAY * caution
-    zeros = np.zeros((len(subsets), noisy + extra, width), np.float32)  # Quicker than a plain 0.
+    state = np.zeros((5, cut + classes * (width + 1)), np.float32)
+    hidden, hidden_gradient, hidden_decay = state[:3, :cut].reshape(3, -1, width)
+    output, output_gradient, output_decay = state[:3, cut:].reshape(3, classes, -1)
+    hidden[:-1] = rng.standard_normal((len(mean), width)) / math.sqrt(len(mean))
+    output[:, -1] = np.log(shares + 1e-9)
+    hidden_decay[:-1] = output_decay[:, :-1] = _DECAY * caution
+    zeros = np.zeros((noisy + extra, width), np.float32)  # Quicker than a plain 0.
     starts = rng.randint(_NOISE_ROWS - noisy, size=steps).tolist()
-    for step, chosen in enumerate(np.concatenate([picks, free, free], axis=2)):
+    for step, chosen in enumerate(np.hstack([picks, free, free])):
         inputs = rows.take(chosen, axis=0)
-        inputs[:, :noisy] += noise[starts[step] : starts[step] + noisy]
+        inputs[:noisy] += noise[starts[step] : starts[step] + noisy]
         units = np.maximum(inputs @ hidden, zeros)
-        errors = _softmax(output[..., :-1] @ units.mT + output[..., -1:])
-        trust, share = min(1, 2 * step / steps), caution / max(extra, 1)
-        guesses = share * trust * _SELF_TRAINING, share * (1 - trust) * background
-        _to_errors(errors, drawn[step], pulls[step], guesses, expected)
-        inputs, units, errors = inputs[:, :noisy], units[:, :noisy], errors[..., :noisy]
-        output_gradient[..., :-1], output_gradient[..., -1] = errors @ units, errors.sum(axis=2)
-        np.matmul(inputs.mT, errors.mT @ output[..., :-1] * (units > 0), out=hidden_gradient)
+        errors = _softmax(output[:, :-1] @ units.T + output[:, -1:])
+        errors[:, :batch] -= truths.take(lesson.labels[picks[step]], axis=1)
+        errors[:, :batch] *= pulls[picks[step]]
+        if extra:
+            surer = errors[:, noisy:] ** 2
+            errors[:, batch:noisy] -= surer / surer.sum(axis=0)
+            errors[:, batch:noisy] *= self_training * min(1, 2 * step / steps) / extra
+        inputs, units, errors = inputs[:noisy], units[:noisy], errors[:, :noisy]
+        output_gradient[:, :-1], output_gradient[:, -1] = errors @ units, errors.sum(axis=1)
+        np.matmul(inputs.T, errors.T @ output[:, :-1] * (units > 0), out=hidden_gradient)
         correction = math.sqrt(1 - 0.99 ** (step + 1)) / (1 - 0.9 ** (step + 1))
-        _adam(state.reshape(5, -1), _RATE * _UNITS / width * (1 - step / steps) * correction)
-    hidden[:, :-1] *= scale[:, None]
-    hidden[:, -1] -= mean @ hidden[:, :-1]
-    return [Perceptron(limits, a.copy(), b.T.copy()) for a, b in zip(hidden, output, strict=True)]
-
-
-def calibrated(network: Perceptron, lesson: Lesson, chosen: np.ndarray) -> Perceptron:
-    """The network, with its logits refitted to the lesson's shares on the `chosen` samples."""
-    from sklearn.linear_model import LogisticRegression  # It is slow to import, and seldom needed.
-
-    labels, logits = lesson.labels[chosen], logits_of(network, lesson.samples[chosen].T).T
-    mean, deviation = logits.mean(axis=0), logits.std(axis=0) + 1e-6
-    weights = (lesson.shares * len(lesson.labels) / np.bincount(labels))[labels]
-    fit = LogisticRegression(max_iter=1000).fit((logits - mean) / deviation, labels, weights)
-    output = network.output.copy()
-    output[-1] -= mean
-    output = output / deviation @ fit.coef_.T
-    output[-1] += fit.intercept_
-    output = np.hstack([0 * output, output]) if len(lesson.shares) == 2 else output
-    return network._replace(output=output.astype(np.float32))
-
-
-@kernel
-def _to_errors(
-    answers: np.ndarray,
-    labels: np.ndarray,
-    pulls: np.ndarray,
-    guesses: tuple[float, float],
-    expected: np.ndarray,
-) -> None:
-    """Turn a batch's probabilities, (network, class, row), into the gradient of its loss.
-
-    Labelled rows are pulled to their `labels`. Unlabelled ones are pulled to a surer version of
-    their clean copy's answer and to the commonest class, with the two weights in `guesses`.
-    """
-    (networks, classes, rows), batch = answers.shape, len(labels)
-    extra = (rows - batch) // 2
-    for net in range(networks):
-        commonest = 0
-        for label in range(classes):
-            for row in range(batch):
-                answers[net, label, row] -= label == labels[row]
-                answers[net, label, row] *= pulls[row]
-            count = 0.9 * expected[net, label]
-            for row in range(batch + extra, rows):
-                count += answers[net, label, row]
-            expected[net, label] = count
-            commonest = label if count > expected[net, commonest] else commonest
-        for row in range(batch, batch + extra):
-            squares = 0.0
-            for label in range(classes):
-                squares += answers[net, label, row + extra] * answers[net, label, row + extra]
-            for label in range(classes):
-                found, clean = answers[net, label, row], answers[net, label, row + extra]
-                pull = guesses[0] * (found - clean * clean / squares)
-                answers[net, label, row] = pull + guesses[1] * (found - (label == commonest))
+        _adam(state, _RATE * _UNITS / width * (1 - step / steps) * correction)
+    output[:, -1] -= np.log(lifts)
+    hidden[:-1] *= scale[:, None]
+    hidden[-1] -= mean @ hidden[:-1]
+    return Perceptron(limits, hidden.copy(), output.T.copy())
 
 
 @kernel
@@ -243,7 +196,7 @@ def _forward(
 
 def _input_scaling(lesson: Lesson) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each feature's limits, its mean, and a factor that is larger the better it splits classes."""
-    classes = np.split(lesson.samples, np.bincount(lesson.labels).cumsum()[:-1])
+    classes = [lesson.samples[lesson.labels == label] for label in range(lesson.labels.max() + 1)]
     classes = [own[:: 1 + len(own) // 10_000] for own in classes]
     limits = []
     for own in (np.sort(own, axis=0) for own in classes):  # A rare class keeps its own range.
@@ -254,35 +207,18 @@ def _input_scaling(lesson: Lesson) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     means = np.array([own.mean(axis=0, dtype=float) for own in classes])
     between = means.var(axis=0)
     variance = between + np.mean([own.var(axis=0, dtype=float) for own in classes], axis=0) + 1e-6
-    relevance = ((between / variance + 0.05) ** 0.8 / lesson.doubts) ** (lesson.evidence**-0.25)
+    # A feature that varies more across the image than across the strokes, as uneven lighting does,
+    # has values that the strokes say nothing about.
+    unseen = (1.5 * lesson.unlabelled.var(axis=0) / variance).clip(1, 4)
+    relevance = np.sqrt(between / variance + 0.05) / (lesson.doubts * unseen)
+    relevance **= lesson.evidence**-0.25
     scale = relevance / np.sqrt(variance * np.mean(relevance**2))
     return np.array([low, high]), means.mean(axis=0).astype("f4"), scale.astype("f4")
 
 
-def _draw(
-    lesson: Lesson, subsets: np.ndarray, shape: tuple[int, int], rng: np.random.RandomState
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The batches' classes, their samples for each subset, and the weights of their errors.
-
-    Rare classes are drawn more often than their share, and weigh less in return.
-    """
-    chances = np.sqrt(lesson.shares) / np.sqrt(lesson.shares).sum()
-    places = (np.arange(shape[1]) + rng.random_sample((shape[0], 1))) / shape[1]
-    drawn, within = (
-        np.searchsorted(chances.cumsum()[:-1], places, "right"),
-        rng.random_sample(shape),
-    )
-    picks = []
-    for used in map(np.flatnonzero, subsets):
-        sizes = np.bincount(lesson.labels[used])
-        picks.append(used[(within * sizes[drawn]).astype(int) + (sizes.cumsum() - sizes)[drawn]])
-    pulls = lesson.shares / np.maximum(chances, 1e-9) / shape[1]
-    return drawn, np.stack(picks, axis=1), pulls.astype("f4")[drawn]
-
-
 def _softmax(logits: np.ndarray) -> np.ndarray:
-    """In place, for (..., class, sample)."""
-    logits -= logits.max(axis=-2, keepdims=True)
-    np.exp(np.maximum(logits, np.full(logits.shape[-1], -30, np.float32), out=logits), out=logits)
-    logits /= logits.sum(axis=-2, keepdims=True)
+    """In place, for (class, sample). It avoids denormal numbers, which are slow."""
+    logits -= logits.max(axis=0)
+    np.exp(np.maximum(logits, np.full(logits.shape[1], -30, np.float32), out=logits), out=logits)
+    logits /= logits.sum(axis=0)
     return logits

@@ -6,7 +6,8 @@ No feature depends on the angle, so a few strokes teach all angles.
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from fastgabor.filters.blocks import grown, within
 from fastgabor.filters.reductions import Reduction
 from fastgabor.images.raster import Box, Raster, cut, slices_of
 
+Favoured = Literal["levels", "shapes"] | None  # Levels are brightness and colour.
+
 SIGMAS = (0, 1, 2, 4, 8, 16)
 # Over each wavelength's angles: the brightest and the darkest ridge, blobs, edges, and any of them.
 REDUCTIONS = (
@@ -30,6 +33,15 @@ REDUCTIONS = (
     Reduction("magnitude", "max"),
 )
 
+# Each scale's wavelength, σ, aspect ratio and number of angles. A filter spans one ridge and its
+# two flanks. The finest are long, so that a crack or a capillary stands out from rough ground.
+_SCALES = ((4, 1.4, 0.25, 12), (7, 2.4, 0.5, 6), (12, 4.1, 0.5, 6), (20, 7, 0.5, 6))
+_RICH_SCALES = (
+    *((4, 1.4, 0.25, 12), (7, 2.4, 0.25, 12), (12, 4.1, 0.5, 12), (20, 7, 0.5, 12)),
+    *((3.5, 1, 0.5, 8), (5.4, 1.2, 0.12, 24), (11, 2.4, 0.5, 8)),
+)
+_ANGLES = 24  # Each scale takes its angles from among these.
+
 # A wide blur barely changes along a stroke, so a few strokes easily mislead about it.
 _DOUBTS = (1, 1, 1, 1.5, 2, 2)
 _MINOR_DOUBT = 2.5  # For texture, and for the details of channels other than the first.
@@ -37,7 +49,8 @@ _TEXTURE_SIGMA, _TEXTURE_SCALES = 4, 2
 _BLOCK_VALUES = 1 << 26
 
 
-class PixelFeatures(NamedTuple):
+@dataclass(frozen=True)
+class PixelFeatures:
     """The features come in this order:
 
     1. Each channel's blurs.
@@ -52,21 +65,23 @@ class PixelFeatures(NamedTuple):
     rooted: bool = True  # All but the blurs are under a signed square root.
 
     def count(self, channels: int) -> int:
-        return len(self.doubts(channels, False))
+        return 2 * len(SIGMAS) * channels + self._pooled_count + len(self._ridges)
 
-    def doubts(self, channels: int, plain: bool) -> np.ndarray:
+    def doubts(self, channels: int, favoured: Favoured) -> np.ndarray:
         """For each feature, how much evidence it needs before it counts.
 
-        If brightness and colour alone explain the strokes, they are `plain`. Shapes then count for
-        little, so that strokes on a large thing also find a small one of its colour.
+        With "levels" favoured, strokes on a large thing also find a small one of its colour. With
+        "shapes", strokes on a thin thing also find it where the lighting differs.
         """
         details = np.repeat([1] + [_MINOR_DOUBT] * (channels - 1), len(SIGMAS) - 1)
         texture = np.full(len(self._ridges) + channels, _MINOR_DOUBT)
-        # Where there are more bands than colours, they mostly say more than any shape does.
-        pooled = np.full(self._pooled_count, 2 if channels > 4 else 1)
-        doubts = np.r_[np.tile(_DOUBTS, channels), details, pooled, texture]
-        is_level = np.r_[np.tile(np.equal(_DOUBTS, 1), channels), np.zeros(len(doubts), bool)]
-        return np.where(is_level[: len(doubts)] | (not plain), doubts, 4 * doubts)
+        has_bands = channels > 4  # Bands mostly say more than any shape does.
+        levels = np.tile(_DOUBTS, channels) * (2 if favoured == "shapes" and not has_bands else 1)
+        doubts = np.r_[levels, details, np.full(self._pooled_count, 2 if has_bands else 1), texture]
+        if favoured == "levels":
+            doubts *= 4
+            doubts[: len(levels)][levels == 1] = 1
+        return doubts
 
     def steps(self, spacing: Sequence[float]) -> np.ndarray:
         """The pixels in one unit along each axis."""
@@ -119,33 +134,45 @@ class PixelFeatures(NamedTuple):
             thread_map(_take_signed_root, [own.ravel() for own in out[len(levels) :]], threads)
         return np.ascontiguousarray(out[:, *slices_of(within(box, wide))])
 
-    @property
+    @functools.cached_property
     def _pooled_count(self) -> int:
         return len(REDUCTIONS) * scales_of(self.bank, True)[-1].maps.stop
 
-    @property
+    @functools.cached_property
     def _ridges(self) -> list[int]:
         """Among the pooled maps, the bright and the dark ridges of the first wavelengths."""
         scales = [scale.maps for scale in scales_of(self.bank, True)[:_TEXTURE_SCALES]]
         return [len(REDUCTIONS) * own.start + at for own in scales for at in (0, len(own))]
 
 
-def features_for(bank: GaborBank | None, spacings: Sequence[Sequence[float]]) -> PixelFeatures:
-    """The features for images of these spacings, with the user's bank or the default."""
+def features_for(
+    bank: GaborBank | None, spacings: Sequence[Sequence[float]], rich: bool = False
+) -> PixelFeatures:
+    """The features for images of these spacings, with the user's bank or a default one.
+
+    A `rich` default has more filters, which pay only if there are many labels.
+    """
     unit = float(np.min(spacings))
     if bank is None:  # Its shortest wave must span more than two of the coarsest voxels.
-        bank = _default_bank(max(unit, 0.6 * float(np.max(spacings))), len(spacings[0]))
+        bank = _default_bank(max(unit, 0.6 * float(np.max(spacings))), len(spacings[0]), rich)
     return PixelFeatures(bank, unit)
 
 
 @functools.lru_cache(8)
-def _default_bank(unit: float, rank: int) -> GaborBank:
-    """Filters of one ridge and its two flanks."""
-    sigmas = unit * np.array([1.4, 2.4, 4.1, 7.0])
+def _default_bank(unit: float, rank: int, rich: bool) -> GaborBank:
     if rank == 3:
-        sigmas = sigmas[:3]
+        sigmas = unit * np.array([1.4, 2.4, 4.1])
         return GaborBank.volume(2.9 * sigmas, sigma=sigmas, zero_mean=True, normalize="area")
-    return GaborBank(2.9 * sigmas, sigma=sigmas, orientations=8, zero_mean=True, normalize="area")
+    wavelengths, sigmas, ratios, counts = np.transpose(_RICH_SCALES if rich else _SCALES)
+    bank = GaborBank(
+        unit * wavelengths,
+        sigma=unit * sigmas,
+        aspect_ratio=ratios,
+        orientations=_ANGLES,
+        zero_mean=True,
+        normalize="area",
+    )
+    return bank.subset(np.flatnonzero(np.arange(_ANGLES) * counts[:, None] % _ANGLES == 0).tolist())
 
 
 @kernel

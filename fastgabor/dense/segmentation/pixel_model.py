@@ -11,9 +11,9 @@ from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.dense.maps.smoothing import REACH, smoothed
 from fastgabor.dense.segmentation import perceptron
 from fastgabor.dense.segmentation.channels import Mixing
-from fastgabor.dense.segmentation.examples import Example, Pixels, values_at
+from fastgabor.dense.segmentation.examples import Example, LabelledPixels, values_at
 from fastgabor.dense.segmentation.perceptron import Lesson, Perceptron
-from fastgabor.dense.segmentation.pixel_features import PixelFeatures
+from fastgabor.dense.segmentation.pixel_features import Favoured, PixelFeatures
 from fastgabor.filters.blocks import grown, within
 from fastgabor.images.raster import Box, slices_of
 
@@ -21,15 +21,15 @@ _SMOOTHINGS = (0.0, 1.0, 2.0, 4.0)
 # Strokes mostly lie well inside things, which flatters wide smoothing. So its loss is multiplied.
 _HANDICAPS, _NEGLIGIBLE_LOSS = (1, 1.06, 1.35, 1.5), 0.02
 _HARMFUL = 1.35  # The widest smoothing does harm if its loss is so many times the least.
-_BACKGROUND, _TOLERATED = 0.3, 0.03  # A weight, and the share of the strokes that it may cost.
-_UNLABELLED = 2000
+_UNLABELLED, _UNLABELLED_VOXELS = 2000, 60_000  # Of each block.
 _TESTED = 600  # Pixels on which the smoothing is chosen.
-_CALIBRATED = 2000  # The most pixels of a class on which a network's answers are calibrated.
-_BRIEF = 300  # Steps of training that are enough for choosing it.
+_TRIAL = 0.5  # The effort that goes into a network that only serves that choice.
+_TIGHTENINGS, _SUSPICION = 3, 0.3  # Each time, suspect voxels weigh this share of the strokes.
+_TOLERATED = 0.15  # The share of a class's strokes that tightening may cost.
 _SHARED_PIXELS = 1 << 15
 
 
-class Fit(NamedTuple):
+class PixelFit(NamedTuple):
     network: Perceptron
     smoothing: float  # In the features' units.
     own_error: float  # On the strokes that it learnt from, with all classes counting equally.
@@ -95,43 +95,40 @@ def _winners(shares: np.ndarray) -> np.ndarray:
 
 def fit(
     examples: Sequence[Example],
-    pixels: Pixels,
-    shares: np.ndarray,
+    pixels: LabelledPixels,
+    counts: np.ndarray,
+    weights: np.ndarray,
     mixing: Mixing,
     features: PixelFeatures,
-    plain: bool,
+    favoured: Favoured,
     threads: int,
-) -> Fit:
-    """Train a network, and find how widely its answers should be smoothed."""
-    tested = pixels.thinned(max(_TESTED // len(shares), 50))
-    test, (offsets, stencils) = pixels.take(tested), _stencils(pixels.places.shape[1])
+) -> PixelFit:
+    """Train a network, and find how widely its answers should be smoothed.
+
+    `counts` are the labelled pixels of each class, and `weights` what each pixel of it weighs.
+    """
+    shares, evidence = counts * weights / (counts @ weights), pixels.evidence
+    test = pixels.thinned(max(_TESTED // len(shares), 50))
+    offsets, stencils = _stencils(pixels.places.shape[1])
     samples, unlabelled, around, whole = _sample(
         examples, pixels, test, offsets, mixing, features, threads
     )
-    doubts = features.doubts(len(mixing.matrix), plain)
-    lesson = Lesson(samples, pixels.labels, unlabelled, shares, doubts, pixels.evidence())
+    doubts = features.doubts(len(mixing.matrix), favoured)
+
+    def lesson_of(chosen: np.ndarray | slice) -> Lesson:
+        # The pixels of a dab repeat each other, so within a class they count for less than those
+        # of a long stroke.
+        labels, each = pixels.labels[chosen], pixels.crowds[chosen] ** (-0.5 / evidence)
+        each *= (shares / np.bincount(labels, each))[labels]
+        return Lesson(samples[chosen], labels, each, unlabelled, doubts, evidence)
+
+    network = perceptron.train(lesson := lesson_of(slice(None)))
+    if pixels.places.shape[1] == 3:
+        network = _tightened(network, lesson, counts)
     # A trial network leaves out the first fold, unless that is all that a class has.
     kept = pixels.folds > 0
     kept |= (np.bincount(pixels.labels[kept], minlength=len(shares)) == 0)[pixels.labels]
-    subsets = np.array([kept, np.ones_like(kept)])
-    trial, network = perceptron.train(lesson, subsets, min(lesson.steps, _BRIEF))
-    if lesson.steps > _BRIEF:
-        (network,) = perceptron.train(lesson, subsets[1:], lesson.steps)
-    elif pixels.places.shape[1] == 3:
-        # Strokes on a few slices miss much of what a volume holds, and most of that is background.
-        # But this guess can swallow a common, faint class, which its own strokes then reveal.
-        (wary,) = perceptron.train(lesson, subsets[1:], lesson.steps, _BACKGROUND)
-        found = (perceptron.probabilities(own, samples[tested].T) for own in (network, wary))
-        before, after = (test.mean(own.argmax(axis=0) != test.labels) for own in found)
-        network = wary if after <= before + _TOLERATED else network
-
-    # Beside a large filled area, a small dab weighs too little against the decay to be learnt at
-    # all. The classes are then learnt as equals, and are given their true shares afterwards.
-    right = perceptron.probabilities(network, samples[tested].T).argmax(axis=0) == test.labels
-    if shares[np.bincount(test.labels, right) < np.bincount(test.labels) / 2].any():
-        even = lesson._replace(shares=np.full(len(shares), 1 / len(shares)))
-        equals, some = perceptron.train(even, subsets, lesson.steps), pixels.thinned(_CALIBRATED)
-        trial, network = (perceptron.calibrated(own, lesson, some) for own in equals)
+    trial = perceptron.train(lesson_of(kept), _TRIAL / evidence**0.3)
 
     # Smoothing always helps answers that are no better than chance, so the strokes that the network
     # has seen count too: it must not lose those.
@@ -145,7 +142,43 @@ def fit(
         errors.append([own.mean(found != own.labels) for found in answers.argmax(axis=0).T])
     losses += _NEGLIGIBLE_LOSS
     best, is_fine = int(np.argmin(losses * _HANDICAPS)), losses[-1] > _HARMFUL * losses.min()
-    return Fit(network, _SMOOTHINGS[best], errors[0][best], errors[1][best], is_fine, whole)
+    return PixelFit(network, _SMOOTHINGS[best], errors[0][best], errors[1][best], is_fine, whole)
+
+
+def _tightened(network: Perceptron, lesson: Lesson, counts: np.ndarray) -> Perceptron:
+    """The network, trained again so that it finds scarce classes only where they are like strokes.
+
+    Strokes on a few slices miss most of what a volume holds, and whatever is a little like a scarce
+    class would be given to it. So the unlabelled voxels that were given to one are taught as the
+    commonest class. Together they weigh less than its strokes, which win where the two look alike.
+    """
+    shares, more = np.bincount(lesson.labels, lesson.weights), lesson
+    unlabelled, before = np.ascontiguousarray(lesson.unlabelled.T), _recalls(network, lesson)
+    found = _winners(perceptron.logits_of(network, unlabelled))
+    for attempt in range(_TIGHTENINGS):
+        areas = np.bincount(found, minlength=len(counts))
+        common, scarcity = areas.argmax(), 1 - areas / areas.max()
+        totals = _SUSPICION * scarcity * counts * shares[common] / counts[common]
+        suspects = np.flatnonzero(totals[found] > 0)
+        more = more._replace(
+            samples=np.vstack([more.samples, lesson.unlabelled[suspects]]),
+            labels=np.r_[more.labels, np.full(len(suspects), common)],
+            weights=np.r_[more.weights, totals[found[suspects]] / areas[found[suspects]]],
+        )
+        tighter = perceptron.train(more)
+        found = _winners(perceptron.logits_of(tighter, unlabelled))
+        lost = (before - _recalls(tighter, lesson)).max()
+        stayed = np.count_nonzero(found[suspects] != common) / max(len(suspects), 1)
+        # If the first suspects are hard to tell from the strokes, they truly belong with them.
+        if lost > _TOLERATED or (attempt == 0 and stayed + 2 * lost > 0.5):
+            break
+        network = tighter
+    return network
+
+
+def _recalls(network: Perceptron, lesson: Lesson) -> np.ndarray:
+    right = _winners(perceptron.logits_of(network, lesson.samples.T)) == lesson.labels
+    return np.bincount(lesson.labels, right) / np.bincount(lesson.labels)
 
 
 def _stencils(rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -162,8 +195,8 @@ def _stencils(rank: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _sample(
     examples: Sequence[Example],
-    pixels: Pixels,
-    test: Pixels,
+    pixels: LabelledPixels,
+    test: LabelledPixels,
     offsets: np.ndarray,
     mixing: Mixing,
     features: PixelFeatures,
@@ -172,7 +205,7 @@ def _sample(
     """The features of the labelled pixels, of some unlabelled ones, and around those of `test`.
 
     The first two are (pixel, feature), and the third is (feature, pixel, offset). The last result
-    is `Fit.features`. Only the blocks that hold strokes are filtered.
+    is `PixelFit.features`. Only the blocks that hold strokes are filtered.
     """
     rng, count = np.random.RandomState(0), features.count(len(mixing.matrix))
     samples, unlabelled, whole = np.empty((len(pixels.labels), count), np.float32), [], None
@@ -190,14 +223,15 @@ def _sample(
             samples[here] = values_at(values, pixels.places[here] - corner).T
             around[:, tested] = values_at(values, test.places[tested, None] + steps - corner)
             valid = None if inside is None else np.flatnonzero(inside[slices_of(wide)])
-            some = rng.choice(values[0].size if valid is None else valid, _UNLABELLED)
+            wanted = _UNLABELLED if labels.ndim == 2 else _UNLABELLED_VOXELS
+            some = rng.choice(values[0].size if valid is None else valid, wanted)
             unlabelled.append(values.reshape(count, -1).take(some, axis=1).T)
             if len(examples) == 1 and values[0].size == labels.size:
                 whole = values
     return samples, np.vstack(unlabelled), around, whole
 
 
-def _within(pixels: Pixels, image: int, box: Box) -> np.ndarray:
+def _within(pixels: LabelledPixels, image: int, box: Box) -> np.ndarray:
     starts, stops = np.transpose([(span.start, span.stop) for span in box])
     inside = ((pixels.places >= starts) & (pixels.places < stops)).all(axis=1)
     return np.asarray(inside & (pixels.images == image))

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
@@ -15,19 +14,11 @@ from fastgabor.dense.segmentation.examples import Example
 from fastgabor.dense.segmentation.pixel_features import features_for
 from fastgabor.dense.segmentation.scribbles import read_scribbles
 from fastgabor.dense.segmentation.value_ranges import ValueRange
-from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.bank import GaborBank, spacing_of
 from fastgabor.images.raster import Raster, raster_of
 from fastgabor.io.errors import ImageError, naming
 
 MOST_CLASSES = 64
-
-
-class Part(NamedTuple):
-    """What one set of filters runs over: an image, a volume, or one slice of a volume."""
-
-    raster: Raster
-    spacing: tuple[float, ...]
-    place: tuple[slice | int, ...]  # The index that takes it from the whole.
 
 
 def scribbled_images(inputs: RasterInputs) -> tuple[list[Raster], list[np.ndarray]]:
@@ -41,6 +32,14 @@ def scribbled_images(inputs: RasterInputs) -> tuple[list[Raster], list[np.ndarra
             rasters.append(raster.in_band_order(rasters[0].band_names) if rasters else raster)
             marks.append(own)
     return rasters, marks
+
+
+def spacing_for(given: Spacing, bank: GaborBank | None, rasters: list[Raster]) -> Spacing:
+    """Unless the user or a file states a spacing, a bank that was `sampled` keeps its own."""
+    if given is not None or bank is None:
+        return given
+    is_unstated = all(len(own.shape) == bank.ndim and not own.is_medical for own in rasters)
+    return spacing_of(bank) if is_unstated else None
 
 
 def read_examples(
@@ -73,11 +72,14 @@ def read_examples(
 
 def parts_of(
     raster: Raster, spacing: Spacing, rank: int, labels: np.ndarray | None = None
-) -> Iterator[Part]:
-    """The whole image, or for 2-D filters a volume's slices; with `labels`, those with strokes."""
+) -> Iterator[tuple[Raster, tuple[float, ...], tuple[slice | int, ...]]]:
+    """The whole image, or for 2-D filters a volume's slices; with `labels`, those with strokes.
+
+    Each comes with its spacing, and with the index that takes it from the whole.
+    """
     steps = raster.spacing(spacing)
     if len(raster.shape) == rank:
-        yield Part(raster, steps, (slice(None),))
+        yield raster, steps, (slice(None),)
         return
     if rank == 3:
         raise ImageError("it is a 2-D image, but 3-D filters need a volume; leave out volume=True")
@@ -87,22 +89,23 @@ def parts_of(
         if labels is None or labels[place].any():
             box[axis] = range(at, at + 1)
             part = raster_of(raster.read(tuple(box)).squeeze(axis), raster.bands > 0)
-            yield Part(part, steps[:axis] + steps[axis + 1 :], place)
+            yield part, steps[:axis] + steps[axis + 1 :], place
 
 
-def range_of_images(rasters: list[Raster]) -> ValueRange:
-    """The range of the scribbled images' values, which must all be in the first one's units."""
-    samples = list(map(value_ranges.sampled_values, rasters))
+def range_of_images(rasters: list[Raster], samples: list[np.ndarray]) -> ValueRange:
+    """The range of the scribbled images' sampled values, which must all be in the same units."""
     ranges = [value_ranges.range_of([own]) for own in samples]
     dtypes = [np.dtype(raster.values.dtype).name for raster in rasters]
     for raster, own, dtype in zip(rasters, ranges, dtypes, strict=True):
         with naming(raster.name):
             value_ranges.require_units(own, dtype, ranges[0], dtypes[0])
-    return value_ranges.range_of(samples)
+    return value_ranges.range_of(samples) if len(samples) > 1 else ranges[0]
 
 
 def class_weights(class_weight: object, classes: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """What a pixel of each class weighs."""
+    if class_weight is None:
+        return np.ones(len(classes))
     if class_weight == "balanced":
         return counts.mean() / counts
     weights = compute_class_weight(class_weight, classes=classes, y=classes)
@@ -112,9 +115,10 @@ def class_weights(class_weight: object, classes: np.ndarray, counts: np.ndarray)
 
 
 def numbered(marks: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each pixel's place among the classes, or −1 if it is unlabelled."""
+    """Each pixel's place among the classes, or −1 if it has none of them."""
     labels, marked = np.full(marks.shape, -1, np.int8), marks != 0
-    labels[marked] = np.searchsorted(classes, marks[marked])
+    matches = marks[marked]
+    labels[marked] = np.where(np.isin(matches, classes), np.searchsorted(classes, matches), -1)
     return labels
 
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from artmap_nb.runtime.compiler import kernel
 from fastgabor.dense.maps.smoothing import smoothed
 from fastgabor.dense.segmentation.cells import Cells
 from fastgabor.dense.segmentation.gaussians import costs, fit_gaussians, moments_of
@@ -23,6 +23,7 @@ _PATCH_PRIOR, _PATCH_RIDGE, _PATCH_TAILS = 10, 1e-3, 6.0
 _LEEWAY = 2  # Cells by which patches may move a boundary.
 _PATCH_CLIP, _CELL_SHARE, _DOUBT = 6.0, 0.3, 1.5
 _VOTE_SIGMA = 2.25  # In quarters.
+_DOWN, _ALONG = np.indices((2, 2)).reshape(2, 4, 1)  # Where a cell's quarters lie.
 
 
 class Textures(NamedTuple):
@@ -78,9 +79,7 @@ def votes(
     fine = by_class(costs(cells.patches, textures.patches, _PATCH_TAILS, threads), textures.classes)
     coarse -= textures.biases[:, None, None]
     labels = relabel(coarse, STIFFNESS) if labels is None else labels
-    shares, alone = np.zeros_like(fine), interior(labels, _LEEWAY)
-    _vote(labels, alone, coarse, fine, np.zeros((2, len(fine)), int), np.empty(len(fine)), shares)
-    return smoothed(shares, _VOTE_SIGMA, threads)
+    return smoothed(_shared_votes(labels, coarse, fine), _VOTE_SIGMA, threads)
 
 
 def enlarged(shares: np.ndarray, side: int, shape: tuple[int, ...]) -> np.ndarray:
@@ -132,40 +131,23 @@ def _blend(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> np.ndarr
     return second
 
 
-@kernel
-def _vote(
-    labels: np.ndarray,
-    alone: np.ndarray,
-    coarse: np.ndarray,
-    fine: np.ndarray,
-    work: np.ndarray,
-    totals: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Share each quarter's vote among the classes of the cells nearby, by their costs."""
-    (height, width), seen, nearby = labels.shape, work[0], work[1]
-    for y in range(height):
-        for x in range(width):
-            count, reach, visit = 0, 0 if alone[y, x] else _LEEWAY, y * width + x + 1
-            for row in range(max(y - reach, 0), min(y + reach + 1, height)):
-                for column in range(max(x - reach, 0), min(x + reach + 1, width)):
-                    label = labels[row, column]
-                    if seen[label] < visit:
-                        seen[label], nearby[count] = visit, label
-                        count += 1
-            for quarter in range(4):
-                row, column = 2 * y + quarter // 2, 2 * x + quarter % 2
-                least_fine = least_coarse = least = np.inf
-                for at in range(count):
-                    least_fine = min(least_fine, fine[nearby[at], row, column])
-                    least_coarse = min(least_coarse, coarse[nearby[at], y, x])
-                for at in range(count):
-                    totals[at] = min(fine[nearby[at], row, column] - least_fine, _PATCH_CLIP)
-                    totals[at] += _CELL_SHARE * min(coarse[nearby[at], y, x] - least_coarse, CLIP)
-                    least = min(least, totals[at])
-                whole = 0.0
-                for at in range(count):
-                    totals[at] = max(_DOUBT + least - totals[at], 0.0)
-                    whole += totals[at]
-                for at in range(count):
-                    out[nearby[at], row, column] = totals[at] / whole
+def _shared_votes(labels: np.ndarray, coarse: np.ndarray, fine: np.ndarray) -> np.ndarray:
+    """(class, 2 × rows, 2 × columns): each quarter's vote, given the costs of cells and patches.
+
+    Near a boundary it is shared among the classes of the cells nearby, by their costs.
+    """
+    shares = (_quarters(labels) == np.arange(len(fine))[:, None, None]).astype(np.float32)
+    y, x = np.nonzero(~interior(labels, _LEEWAY))
+    windows = sliding_window_view(np.pad(labels, _LEEWAY, "edge"), (2 * _LEEWAY + 1,) * 2)
+    absent = np.full((len(fine), 1, len(y)), np.inf, np.float32)
+    absent[windows[y, x], 0, np.arange(len(y))[:, None, None]] = 0
+
+    def excess(values: np.ndarray, most: float) -> np.ndarray:
+        return np.minimum(values - (values + absent).min(axis=0), most)
+
+    quarters = np.ravel_multi_index((2 * y + _DOWN, 2 * x + _ALONG), fine.shape[1:])
+    totals = excess(fine.reshape(len(fine), -1).take(quarters, axis=1), _PATCH_CLIP)
+    totals += _CELL_SHARE * excess(coarse[:, None, y, x], CLIP) + absent
+    merits = _DOUBT - excess(totals, _DOUBT)
+    shares.reshape(len(fine), -1)[:, quarters] = merits / merits.sum(axis=0)
+    return shares

@@ -25,7 +25,7 @@ from fastgabor.dense.segmentation.merging import compacted, merged
 from fastgabor.dense.segmentation.plain_shapes import plain_regions
 from fastgabor.dense.segmentation.potts import interior, relabel
 from fastgabor.dense.segmentation.superpixels import superpixels
-from fastgabor.filters.bank import GaborBank
+from fastgabor.filters.bank import GaborBank, check_bank, spacing_of
 from fastgabor.images.raster import Raster, open_raster
 from fastgabor.io.arrays import COLOURS, is_array
 from fastgabor.io.errors import ImageError
@@ -109,6 +109,8 @@ def segment_raster(
     if len(raster.shape) == 3:
         raise raster.error(f"is a volume, but {_FOR_VOLUMES}")
     _check_count(n, math.prod(raster.shape), f"an image of {raster.shape}")
+    if spacing is None and bank is not None and not raster.is_medical:
+        spacing = spacing_of(check_bank(bank))
     steps, reach = raster.spacing(spacing), HALO * cell_side(raster.shape)
     image = read_planes(raster, raster.whole, (reach, reach), None, threads)
     if image.inside is None:

@@ -61,9 +61,9 @@ def require_units(found: ValueRange, dtype: str, learnt: ValueRange, learnt_dtyp
         )
 
 
-def require_near(raster: Raster, learnt: ValueRange, learnt_dtype: str) -> None:
-    """Refuse an image if its values are shifted or scaled far from the learnt ones."""
-    if not (values := sampled_values(raster)).size:
+def require_near(raster: Raster, values: np.ndarray, learnt: ValueRange, learnt_dtype: str) -> None:
+    """Refuse an image if its sampled `values` are shifted or scaled far from the learnt ones."""
+    if not values.size:
         return
     found, dtype = range_of([values]), np.dtype(raster.values.dtype).name
     require_units(found, dtype, learnt, learnt_dtype)
@@ -74,9 +74,9 @@ def require_near(raster: Raster, learnt: ValueRange, learnt_dtype: str) -> None:
     larger = found.peak > _OTHER_SCALE * learnt.peak
     larger &= found.typical >= _OTHER_SCALE * learnt.typical
     smaller = (_OTHER_SCALE * found.peak < learnt.peak) & (median < learnt.low)
-    black = (found.peak == 0) | ("float" in dtype) & (found.peak < _BLACK * learnt.peak) & (
-        learnt.peak <= 1
-    )
+    black = found.peak == 0
+    if "float" in dtype:
+        black |= (learnt.peak <= 1) & (found.peak < _BLACK * learnt.peak)
     for band in np.flatnonzero((shifted | larger | smaller) & (span > 0) & ~black):
         whose = f"the values of band {band}" if raster.bands else "its values"
         raise ImageError(

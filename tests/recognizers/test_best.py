@@ -52,6 +52,7 @@ def test_exact_answers_for_examples_left_out():
 @pytest.mark.parametrize("noise", [np.full(23, 0.05), np.geomspace(0.01, 1, 23)])
 def test_nystroem_answers_for_examples_left_out(monkeypatch, noise):
     monkeypatch.setattr(ridge, "_CHUNK", 7)
+    monkeypatch.setattr(ridge, "_AXES", 3)
     (kernel, targets), centres = small_problem(), np.array([0, 3, 6, 7, 8, 13, 14, 22])
     tall = kernel[:, centres]
     found = ridge.solve_with_centres(tall[centres], tall.__getitem__, centres, targets, noise)
@@ -68,6 +69,21 @@ def test_nystroem_answers_for_examples_left_out(monkeypatch, noise):
         others = centres[centres != index]
         expected = kernel[index, others] @ solve(np.delete(range(23), index), others)
         assert_allclose(found.left_out[place], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("dimensions", [2, 8, 60])
+@pytest.mark.parametrize(("noise", "tolerance"), [(1e-4, 0.05), (0.02, 0.005)])
+def test_nystroem_in_float32_answers_as_in_float64(dimensions, noise, tolerance):
+    points, centres = np.random.default_rng(0).normal(size=(1200, dimensions)), np.arange(400)
+    kernel = np.exp(-cdist(points, points[centres], "sqeuclidean") / (2.5 * dimensions))
+    kernel[centres, centres] += 2e-3  # As compression does.
+    targets = ridge.indicators((points[:, 0] > 0) + 2 * (points[:, 1] > 0))
+    rough, fine = (
+        ridge.solve_with_centres(tall[centres], tall.__getitem__, centres, targets, noise)
+        for tall in (kernel.astype(np.float32), kernel)
+    )
+    assert abs((kernel + ridge.OFFSET) @ (rough.coefficients - fine.coefficients)).max() < tolerance
+    assert_allclose(rough.left_out, fine.left_out, atol=tolerance)
 
 
 def test_the_gradient_of_the_cost():

@@ -1,6 +1,6 @@
 """Kernel ridge regression on class indicators, with its leave-one-out answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ OFFSET = 1.0  # Added to the kernel, it gives the regression an intercept.
 
 _JITTER = 1e-3  # Keeps the kernel of the centres invertible when some are copies.
 _CHUNK = 512
+_AXES = 64  # See `_normal_equations`.
 _NOISES = 1e-4, 1e3  # Less would drown in the kernel's rounding, and more would drown the kernel.
 
 Penalty = float | np.ndarray  # For all examples, or for each.
@@ -64,20 +65,17 @@ def solve_with_centres(
     `kernel` is (centre, centre). `against_centres` gives such rows for other examples, by index.
     """
     scales = np.broadcast_to(penalty, len(targets))[:, None] ** -0.5
-    normal = np.add(kernel, OFFSET, dtype=float, order="C")
-    moments = np.zeros((len(centres), targets.shape[1]))
-
-    def add(examples: np.ndarray, kernel_rows: np.ndarray) -> None:
-        rows = np.add(kernel_rows, OFFSET, dtype=float)
-        rows *= scales[examples]
-        linalg.blas.dsyrk(1.0, rows.T, 1.0, normal.T, overwrite_c=True)  # Fills one triangle.
-        moments[:] += rows.T @ sparse.csr_array(scales[examples] * targets[examples])
-
-    for chunk in runs(len(centres), _CHUNK):
-        add(centres[chunk], kernel[chunk])
     others = np.delete(np.arange(len(targets)), centres)
-    for chunk in runs(len(others), _CHUNK):
-        add(others[chunk], against_centres(others[chunk]))
+
+    def equations() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for examples in (centres, others):
+            for chunk in runs(len(examples), _CHUNK):
+                some = examples[chunk]
+                rows = OFFSET + (kernel[chunk] if examples is centres else against_centres(some))
+                rows *= scales[some]
+                yield rows, scales[some] * targets[some]
+
+    normal, moments = _normal_equations(kernel + OFFSET, equations(), targets.shape[1])
     whitening = _whitening(normal, _JITTER)
     coefficients, scales = whitening.T @ (whitening @ moments), scales[centres]
     errors = targets[centres] - kernel @ coefficients - OFFSET * coefficients.sum(axis=0)
@@ -94,6 +92,30 @@ def solve_with_centres(
     return Solution(
         coefficients, targets[centres] - errors / np.maximum(1 - leverage, 1e-6)[:, None]
     )
+
+
+def _normal_equations(
+    prior: np.ndarray, equations: Iterator[tuple[np.ndarray, np.ndarray]], classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lower triangle of `prior + Σ rows.T @ rows`, and `Σ rows.T @ targets`, in float64.
+
+    float32 is twice as fast, but its rounding of a kernel's few strong directions would drown the
+    weak ones. So each row is split into its scores on the prior's leading axes and the rest.
+    """
+    axes = np.linalg.qr(prior @ np.linalg.qr(prior[:, :: len(prior) // _AXES + 1]).Q).Q
+    rests, syrk = np.zeros_like(prior, order="F"), linalg.get_blas_funcs("syrk", [prior])
+    mixed, moments = np.zeros(axes.shape), np.zeros((len(prior), classes))
+    for rows, targets in equations:
+        moments += rows.T @ sparse.csr_array(targets)
+        scores = rows @ axes
+        rows -= scores @ axes.T
+        syrk(1.0, rows.T, 1.0, rests, overwrite_c=True)
+        mixed += rows.T @ scores + axes @ (scores.T.astype(float) @ scores / 2)
+    # So much on the diagonal outweighs the rounding that is left.
+    rests[np.diag_indices_from(rests)] *= 1 + 32 * np.finfo(rests.dtype).eps
+    normal = np.add(prior, rests.T, dtype=float, order="C")
+    linalg.blas.dsyr2k(1.0, axes, mixed, 1.0, normal.T, overwrite_c=True)
+    return normal, moments
 
 
 def _whitening(matrix: np.ndarray, penalty: Penalty) -> np.ndarray:

@@ -53,7 +53,7 @@ def training_kernel(narrow: bool) -> Callable[..., tuple[int, int]]:
         net, rule, columns = Categories(*arrays), Rule(*parameters), samples.shape[1]
         codes, extents, lists = space
         error = 4 * slack(columns) + (columns / coarse.levels(columns) if narrow else 0.0)
-        changed = (0, count)  # The range of categories whose estimates are out of date.
+        changed = (0, 0 if start else count)  # The categories whose estimates are out of date.
         for row in range(start, len(samples)):
             prepare_search(rule, net.norms, changed, columns, extents)
             place, sample = row % step, samples[row]

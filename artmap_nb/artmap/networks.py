@@ -62,10 +62,8 @@ class BoxNetwork:
     def outliers(self) -> Outliers:
         """The categories that reach outside the range."""
         net = self.arrays
-        below, above = (
-            net.lower[: self.count] < net.scaling[0],
-            net.upper[: self.count] > net.scaling[1],
-        )
+        below = net.lower[: self.count] < net.scaling[0]
+        above = net.upper[: self.count] > net.scaling[1]
         picks = np.flatnonzero((below | above).any(axis=1))
         return Outliers(net.lower[picks], net.upper[picks], net.counts[picks])
 

@@ -40,9 +40,9 @@ def fixed_range(known: np.ndarray | None, X: np.ndarray, bounds: Bounds) -> np.n
 
 def shared(limits: np.ndarray, common: bool) -> np.ndarray:
     """The limits or, if `common`, the outermost of them for every column."""
-    return (
-        np.repeat([[limits[0].min()], [limits[1].max()]], limits.shape[1], 1) if common else limits
-    )
+    if not common:
+        return limits
+    return np.repeat([[limits[0].min()], [limits[1].max()]], limits.shape[1], axis=1)
 
 
 def each_part(X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:

@@ -59,9 +59,10 @@ def test_differences_too_small_for_float32(columns, choice):
 
 
 @pytest.mark.parametrize("choice", ["weber", "difference"])
-@pytest.mark.parametrize("grid", [4, 256])
-def test_long_searches_among_many_classes(choice, grid):
+@pytest.mark.parametrize(("grid", "copies"), [(4, 1), (256, 1), (256, 128)])
+def test_long_searches_among_many_classes(choice, grid, copies):
     X, y = table(700, 2, classes=120, grid=grid)
+    X = X.repeat(copies, axis=1)  # A wide table is screened in another way.
     rule = CLASSIC | {"alpha": 0.25, "epsilon": -0.03, "choice": choice}
     assert assert_as_reference(X[:650], y[:650], X[650:], rule).most_resets > 40
 

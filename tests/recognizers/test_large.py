@@ -56,3 +56,12 @@ def test_damaged_codes_are_refused(model, name):
     for wrong in (state[name][:-1], [np.ravel(part) for part in state[name]]):
         with pytest.raises(ValueError, match="damaged"):
             fastgabor.Recognizer().__setstate__(state | {name: wrong})
+
+
+def test_with_fewer_centres_it_still_learns_from_all(monkeypatch):
+    for name, value in {"_UNCOMPRESSED": 30, "_EXACT": 40, "_CENTRES": 40}.items():
+        monkeypatch.setattr(ridge_model, name, value)
+    model = fitted(slice(220))
+    alone, truth = fitted(model._model.centres), (np.arange(80), LABELS[220:])
+    assert len(model._model.centres) == 40
+    assert np.log(scores(model)[truth]).mean() > np.log(scores(alone)[truth]).mean() / 2

@@ -73,11 +73,8 @@ def stored_examples(stored: SimpleNamespace) -> tuple[TrainingImages, Similarity
         names = stored_array(stored, "exemplar_names_", object, count)
         require(all(isinstance(name, str) for name in names), "exemplar_names_ is not text")
     images = TrainingImages(rows, classes[labels], np.ones(count), names, np.arange(count))
-    return (
-        images,
-        Similarity(stored.rates_, stored.weights_, _number(stored, "mirror_", 0, 1)),
-        centres,
-    )
+    mirror = _number(stored, "mirror_", 0, 1)
+    return images, Similarity(stored.rates_, stored.weights_, mirror), centres
 
 
 def model_of(stored: SimpleNamespace) -> RidgeModel:
@@ -104,20 +101,20 @@ def model_of(stored: SimpleNamespace) -> RidgeModel:
     coded, has_extremes = similarity.coded(images.rows), extra_values(images.rows).size
     require(has_extremes or getattr(stored, "oddities_", ()) is None, "oddities_ is invalid")
     return RidgeModel(
-        examples,
-        table("relative_weights_", len(examples), above=0),
-        similarity,
-        GrowingArray(coded.rows) if similarity.compression else examples.rows,
-        GrowingArray(coded.norms),
-        table("own_", len(examples), dtype=np.float32),
-        _number(stored, "penalty_", 1e-9, 1e3),
-        centres,
-        posterior,
-        _number(stored, "sharpness_", 0, 1e9),
-        table("biases_", shape[1]),
-        table("oddities_", len(centres)) if has_extremes else None,
-        table("whole_scores_", len(centres)),
-        validation.stored_integer(stored, "changes_", 0),
+        examples=examples,
+        weights=table("relative_weights_", len(examples), above=0),
+        similarity=similarity,
+        codes=GrowingArray(coded.rows) if similarity.compression else examples.rows,
+        norms=GrowingArray(coded.norms),
+        self_similarities=table("own_", len(examples), dtype=np.float32),
+        penalty=_number(stored, "penalty_", 1e-9, 1e3),
+        centres=centres,
+        posterior=posterior,
+        sharpness=_number(stored, "sharpness_", 0, 1e9),
+        biases=table("biases_", shape[1]),
+        oddities=table("oddities_", len(centres)) if has_extremes else None,
+        whole_scores=table("whole_scores_", len(centres)),
+        changes=validation.stored_integer(stored, "changes_", 0),
     )
 
 

@@ -29,9 +29,11 @@ _UNCOMPRESSED = 2048  # More examples are compared by their compressed codes.
 _PAIR_WORK = 10_000, 20_000  # The least and the most products for comparing two codes.
 _EXAMPLE_WORK = 50e6  # Examples times that work: with more examples, codes are shorter.
 _AXES_SAMPLE = 768  # Examples that give the codes' axes.
-# Up to this many examples, all are centres: solving exactly is quicker than Nyström's method.
+# Up to this many examples, all are centres. That is the most accurate, but its time is cubic.
 _EXACT = 8192
 _CENTRES = 4096  # Of more examples, this many are centres, or one of each class.
+# The others are not fitted closely, so half of each code serves them as well as all of it.
+_DETAIL_OF_OTHERS = 0.5
 _CALIBRATION = 4096  # At most this many examples calibrate the probabilities.
 # `partial_fit` fits afresh up to 64 examples, and then whenever an eighth of them have changed.
 _FEW, _STALE = 64, 1 / 8
@@ -70,9 +72,8 @@ class RidgeModel:
     def __post_init__(self) -> None:
         rows, labels = self.examples.rows.values, self.examples.labels
         self._centres = CodedRows(self.codes.values, self.norms.values, self.centres)
-        self.gains = self.sharpness * calibration.class_gains(
-            calibration.class_sizes(labels, self.weights)
-        )
+        sizes = calibration.class_sizes(labels, self.weights)
+        self.gains = self.sharpness * calibration.class_gains(sizes)
         self._intercepts = self.biases + calibration.class_priors(labels, self.weights)
         self.scorer = FamiliarityScorer(
             rows, self.centres, labels[self.centres], self.left_out(), self.whole_scores
@@ -297,7 +298,8 @@ def _regression(
     np.fill_diagonal(kernel, kernel.diagonal() + similarity.lost_variance(columns))
 
     def against_centres(examples: np.ndarray) -> np.ndarray:
-        return similarity.between(coded.take(examples), columns, n_jobs)
+        rough = dataclasses.replace(similarity, detail=_DETAIL_OF_OTHERS)
+        return rough.between(coded.take(examples), columns, n_jobs)
 
     if len(centres) < len(targets):
         of_all = ridge.solve_with_centres(kernel, against_centres, centres, targets, noise)

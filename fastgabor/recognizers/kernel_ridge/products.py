@@ -124,10 +124,8 @@ def _fill_for_few(
             at = view * packed.shape[1] + place
             store(packed, at, splat(np.int16(0), _STEP))
             store(packed, at + width - _STEP, splat(np.int16(0), _STEP))
-            source, target = (
-                views[view, region.start :],
-                packed[view, place + region.start - start :],
-            )
+            source = views[view, region.start :]
+            target = packed[view, place + region.start - start :]
             for column in range(region.stop - region.start):
                 target[column] = source[column]
         place += width
@@ -145,10 +143,8 @@ def _fill_for_few(
                         _prefetch_rows(examples.rows, ahead, start + step)
                     theirs = load_rows(examples.rows, four + four, start + step, _STEP)
                     sums = _add_products(sums, load_rows(packed, ours, place + step, _STEP), theirs)
-                both, dots = (
-                    load_rows(norms, ours, region.number, 1) + their_norms,
-                    row_totals(sums, ours),
-                )
+                both = load_rows(norms, ours, region.number, 1) + their_norms
+                dots = row_totals(sums, ours)
                 store(squares, index * squares.shape[1] + 4 * a, both - dots - dots)
             place += width
         for a in range(0, len(views), 2):  # In the loop above, exponentials would stall the rest.
@@ -164,7 +160,7 @@ def sums_for_many(
 ) -> np.ndarray:
     """The same as `sums_for_few`, for many views and regions of whole steps.
 
-    It never adds across lanes, which makes it over twice as fast on short regions.
+    It never adds across lanes, which makes it nearly twice as fast on short regions.
     """
     every = np.arange(padded(len(views), _STEP)).clip(0, len(views) - 1)
     pairs = views[every].astype(np.int16).view(np.int32)
@@ -284,9 +280,8 @@ def _plus_kernel(
 
         x = builder.sitofp(args[1], floats)
         x = builder.fmul(x, every(builder.fmul(args[2], floats.element(-1 / math.log(2)))))
-        x = builder.select(
-            builder.fcmp_ordered(">", x, every(_LEAST_POWER)), x, every(_LEAST_POWER)
-        )
+        least = every(_LEAST_POWER)
+        x = builder.select(builder.fcmp_ordered(">", x, least), x, least)
         # Adding this rounds x, and leaves the exponent of its power of two in the lowest bits.
         shift = every(1.5 * 2**23 + 127)
         rounded = builder.fadd(x, shift)

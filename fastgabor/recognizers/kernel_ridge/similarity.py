@@ -99,9 +99,8 @@ class Similarity:
         self.regions = regions[regions["share"] > 0]
         if self.compression:
             # Mirror images count less, so the first part of each code is enough for them.
-            self._mirror_regions = _shortened(
-                self.regions, self.detail * self.mirror**_MIRROR_POWER
-            )
+            share = self.detail * self.mirror**_MIRROR_POWER
+            self._mirror_regions = _shortened(self.regions, share)
             self.regions = _shortened(self.regions, self.detail)
         self._height = _MOST_IN_BULK if self.compression else _VIEWS // (2 if self.mirror else 1)
 

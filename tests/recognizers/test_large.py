@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import log_softmax
 
 import fastgabor
 from fastgabor.recognizers.kernel_ridge import model as ridge_model
@@ -62,6 +63,10 @@ def test_with_fewer_centres_it_still_learns_from_all(monkeypatch):
     for name, value in {"_UNCOMPRESSED": 30, "_EXACT": 40, "_CENTRES": 40}.items():
         monkeypatch.setattr(ridge_model, name, value)
     model = fitted(slice(220))
-    alone, truth = fitted(model._model.centres), (np.arange(80), LABELS[220:])
-    assert len(model._model.centres) == 40
-    assert np.log(scores(model)[truth]).mean() > np.log(scores(alone)[truth]).mean() / 2
+    assert len(centres := model._model.centres) == 40
+
+    def loss(one):
+        logs = log_softmax(one.decision_function_features(described()[220:]), axis=1)
+        return -logs[range(80), LABELS[220:]].mean()
+
+    assert loss(model) < 0.95 * loss(fitted(centres))

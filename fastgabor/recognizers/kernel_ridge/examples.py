@@ -149,10 +149,11 @@ def _candidates(rows: np.ndarray, among: np.ndarray) -> Iterator[tuple[int, np.n
         for table in (rows, among)
     )
     # One column of each run tells nearly all images apart. In its own table a row is its own
-    # nearest neighbour, so there the second is wanted.
+    # nearest neighbour, so there the second is wanted. A copy lies within 1, and a search that
+    # may be three times out stays quick among many such rows.
     tree, rank = KDTree(theirs[..., 0], balanced_tree=False), 1 + (rows is among)
-    nearest = tree.query(ours[..., 0], [rank], eps=0.2, p=np.inf, distance_upper_bound=1.5)[0]
-    if not len(suspects := np.flatnonzero(nearest <= 1)):
+    nearest = tree.query(ours[..., 0], [rank], eps=2, p=np.inf, distance_upper_bound=4)[0]
+    if not len(suspects := np.flatnonzero(nearest <= 3)):
         return
     # The frames of a fixed camera are all that close, so only the nearest are compared in full.
     others = suspects if rows is among else np.arange(len(among))

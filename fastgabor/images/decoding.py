@@ -124,13 +124,16 @@ def opened(source: Item) -> Iterator[OpenImage]:
     Whatever a decoder raises inside the block becomes an `ImageError`, unless it is a failure of
     the system, which says nothing about the image.
     """
+    # Files in memory are closed too. tifffile's objects refer to each other, so they would keep
+    # each file's bytes until the garbage collector runs, which may be thousands of images later.
     try:
         if is_path(source):
             name, page = file_and_page(os.fspath(source))
-            with _open(name) as raw:
-                yield _at_start(source, _buffered(raw), page)
+            with _open(name) as raw, _buffered(raw) as whole:
+                yield _at_start(source, whole, page)
         elif isinstance(source, bytes | bytearray | memoryview):
-            yield _at_start(source, io.BytesIO(source), None)
+            with io.BytesIO(source) as whole:
+                yield _at_start(source, whole, None)
         else:
             with _locks[id(source) % len(_locks)]:
                 file, page = _file_of(source) if is_pillow(source) else (source, None)

@@ -1,4 +1,6 @@
+import gc
 import io
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -382,3 +384,19 @@ def test_an_ome_tiff_opens_no_other_file(tmp_path):
 def test_maps_of_colours_that_only_pillow_converts(tmp_path):
     Image.fromarray(photograph(40, 50)).convert("YCbCr").save(path := tmp_path / "video.tif")
     same(feature_maps(path), feature_maps(decode(path)))
+
+
+def test_a_decoded_file_is_freed_without_the_garbage_collector(tmp_path):
+    """An archive's members come as bytes, and a small file is read into memory whole."""
+    (path := tmp_path / "small.tif").write_bytes(tiff(photograph(180, 180)))
+    decode(path)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(10):
+            decode(path), decode(path.read_bytes())
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < 5 * path.stat().st_size

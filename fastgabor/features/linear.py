@@ -10,6 +10,7 @@ from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.fft.borders import ZERO
 from fastgabor.filters.fused.engine import FusedPlan, fused_maps
 from fastgabor.filters.fused.operators import fused_cost
+from fastgabor.filters.parts import parts_of
 from fastgabor.images.pixel_table import Pixels
 from fastgabor.images.planes import distinct_shapes
 from fastgabor.images.prepare import prepare
@@ -70,6 +71,8 @@ def _plan(
     engine: Engine, bank: GaborBank, grid: Shape, height: int, width: int, turned: int
 ) -> FusedPlan | None:
     """The fused engine's plan for a tall plane; None if the FFT engine is chosen or is faster."""
+    if not parts_of(bank)[0]:  # All the kernels are zero, and the fused engine needs a term.
+        return None
     shape = (width, height) if turned else (height, width)
     if engine == "fused" or (engine == "auto" and _fused_is_faster(bank, shape, grid)):
         return FusedPlan(bank, height, width, bool(turned), grid)

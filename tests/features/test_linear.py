@@ -3,7 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from artmap_nb.runtime.vectors import aligned_empty
 from fastgabor import GaborBank, extract, feature_index
+from fastgabor.numerics.scratch import Scratch
 from tests import reference
 from tests.pictures import noise, photograph
 
@@ -78,8 +80,15 @@ def test_any_bank_size_and_grid(shape, size, grid, sides):
         np.testing.assert_allclose(found[0], expected, atol=2e-5 * max(1, abs(expected).max()))
 
 
+def full_of_nan(size):
+    """Working memory at its worst."""
+    (values := aligned_empty(int(size) + 4096)).fill(np.nan)
+    return values
+
+
 @pytest.mark.parametrize("engine", ENGINES)
-def test_zero_kernels(engine):
+def test_zero_kernels(engine, monkeypatch):
+    monkeypatch.setattr(Scratch, "__call__", lambda _, size: full_of_nan(size))
     for kernels in ([np.zeros((3, 3))], [np.zeros((3, 3)), np.ones((3, 3))]):
         features = extract(photograph(), bank=GaborBank.from_kernels(kernels), engine=engine)
         assert not features[0, :900].any()

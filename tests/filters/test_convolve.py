@@ -101,7 +101,7 @@ def test_bands_and_many_small_images():
     np.testing.assert_array_equal(convolve(stack, bank, channel_axis=1, out=out)[:], expected)
     faulty = stack.astype(float)
     faulty[17, 2, 0, 0] = np.nan
-    with pytest.raises(ImageError, match="image 17: holds NaN.* or pass a mask$"):
+    with pytest.raises(ImageError, match=r"image 17: holds NaN.* or pass a mask$"):
         convolve(faulty, bank, channel_axis=1)
 
 

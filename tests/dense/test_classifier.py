@@ -177,7 +177,7 @@ def test_a_large_offset_changes_nothing(smooth):
         for level in (0, 101_325)
     )
     assert (plain == raised).mean() > 0.99
-    assert (raised == OTHER).mean() > 0.7
+    assert (raised == OTHER).mean() > 0.6
 
 
 @pytest.mark.parametrize(

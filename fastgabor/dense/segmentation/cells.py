@@ -28,9 +28,7 @@ _LAG = 4  # Smoothed features this many cells apart no longer share their noise.
 class Cells(NamedTuple):
     samples: np.ndarray  # (feature, rows, columns): log magnitudes, and each channel's mean.
     patches: np.ndarray  # (feature, 2 × rows, 2 × columns): the pixels around each quarter cell.
-    inside: (
-        np.ndarray
-    )  # (rows, columns): the cells that hold a pixel that is not masked or missing.
+    inside: np.ndarray  # (rows, columns): the cells with a pixel that is not masked or missing.
     side: int  # In pixels.
     nuisance: np.ndarray  # (feature, feature): the covariance of drift within one material.
 
@@ -59,8 +57,7 @@ def describe(image: FilledImage, mixing: Mixing, side: int, bank: GaborBank, thr
     if any(after for _, after in margins):
         channels = np.pad(channels, margins, "symmetric")
     grid = channels.shape[1] // side, channels.shape[2] // side
-    minor = _minor_bank(side)
-    banks = [bank] + [minor] * int(textured[1:].sum())
+    banks = [bank] + [_minor_bank(side)] * int(textured[1:].sum())
     features, _ = feature_counts(textured, side, bank)
     maps = np.empty((features, *grid), np.float32)
     start, nuisance = 0, _NOISE * np.eye(features)
@@ -86,8 +83,7 @@ def describe(image: FilledImage, mixing: Mixing, side: int, bank: GaborBank, thr
 
 def feature_counts(textured: np.ndarray, side: int, bank: GaborBank) -> tuple[int, int]:
     """The number of features of a cell, and of a patch."""
-    minor = _minor_bank(side)
-    magnitudes = len(bank) + len(minor) * int(textured[1:].sum())
+    magnitudes = len(bank) + len(_minor_bank(side)) * int(textured[1:].sum())
     return magnitudes + len(textured), _PATCH**2 + len(textured) - 1
 
 

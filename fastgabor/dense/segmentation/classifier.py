@@ -258,10 +258,8 @@ class PixelClassifier(BaseEstimator):
                 f"{tuple(self.spacing_.tolist())}; resample it, or fit with a number as smooth"
             )
         side, halo = self.cell_, [cells.HALO * self.cell_] * 2
-        longest, finish = (
-            _BLOCK * max(1, side // 4),
-            textures.winners if winners else textures.enlarged,
-        )
+        finish = textures.winners if winners else textures.enlarged
+        longest = _BLOCK * max(1, side // 4)  # The blocks are about equal, and hold whole cells.
         sides = [-(-length // (-(-length // longest) * side)) * side for length in raster.shape]
         for box in cut(raster.whole, sides):
             read = grown(box, halo, raster.shape)

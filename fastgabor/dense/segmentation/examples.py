@@ -60,9 +60,9 @@ def labelled_pixels(examples: Sequence[Example], counts: np.ndarray) -> Labelled
     """All the scribbled pixels, or a fair sample of a class whose count is large."""
     rng, chances, found = np.random.RandomState(0), _MOST_PIXELS / len(counts) / counts, []
     for number, (*_, labels) in enumerate(examples):
-        flat = np.flatnonzero(labels >= 0)
+        flat = np.flatnonzero(marked := labels >= 0)
         flat = flat[rng.random_sample(len(flat)) < chances[labels.flat[flat]]]
-        strokes = ndimage.label(labels >= 0, np.ones((3,) * labels.ndim))[0].flat[flat]
+        strokes = ndimage.label(marked, np.ones((3,) * labels.ndim))[0].flat[flat]
         flat = flat[np.argsort(strokes, kind="stable")]
         places = np.unravel_index(flat, labels.shape)
         found.append(np.array([np.full(len(flat), number), labels[places], *places]))

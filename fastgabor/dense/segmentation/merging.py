@@ -86,17 +86,23 @@ def _merge(
 ) -> None:
     """Find the region that each ends up in, `owners`. `partners` are each one's cheapest merge."""
     areas, count = regions.areas, len(regions.areas)
-    for region in range(count):
-        regions.volumes[region] = _shared_gaussian(regions, region, region)[0]
-    kept = gone = -1
+    kept = gone = count
     for left in range(count, wanted, -1):
         afresh = left in (count, few)
         for a in range(count):
-            for b in range(count if areas[a] and (afresh or a == kept) else 0):
-                if b >= a or not afresh:
-                    allowed = a != b and areas[b] and (left <= few or regions.contacts[a, b])
-                    costs[a, b] = costs[b, a] = _cost(regions, a, b) if allowed else np.inf
-        best = -1
+            if not areas[a] or not (afresh or a == kept):
+                continue
+            # A region meets itself first, since the costs need its own volume.
+            for back in range(a + 1 if afresh else count):
+                b, cost = a - back + (count if back > a else 0), np.inf
+                if b == a or (areas[b] and (left <= few or regions.contacts[a, b])):
+                    volume, distance = _shared_gaussian(regions, a, b)
+                    if b == a:
+                        regions.volumes[a] = volume
+                    else:
+                        cost = _cost(regions, a, b, volume, distance)
+                costs[a, b] = costs[b, a] = cost
+        best = count
         for a in range(count):
             if not areas[a]:
                 continue
@@ -107,7 +113,7 @@ def _merge(
                         partners[a] = b
             elif costs[kept, a] < costs[a, partners[a]]:
                 partners[a] = kept
-            if best < 0 or costs[a, partners[a]] < costs[best, partners[best]]:
+            if best == count or costs[a, partners[a]] < costs[best, partners[best]]:
                 best = a
         kept, gone = best, partners[best]
         _join(regions, kept, gone)
@@ -116,13 +122,12 @@ def _merge(
 
 
 @routine
-def _cost(regions: _Regions, a: int, b: int) -> float:
+def _cost(regions: _Regions, a: int, b: int, volume: float, distance: float) -> float:
     """The logarithm of a merge's cost, which grows with size and difference, less the contact."""
-    (volume, distance), counts = _shared_gaussian(regions, a, b), regions.counts
+    counts = regions.counts
     size = counts[a] * counts[b] / (counts[a] + counts[b])
-    change = 0.0
-    for region in (a, b):
-        change += (counts[region] + _PRIOR / 2) * (volume - regions.volumes[region])
+    change = (counts[a] + _PRIOR / 2) * (volume - regions.volumes[a])
+    change += (counts[b] + _PRIOR / 2) * (volume - regions.volumes[b])
     areas = min(regions.areas[a], regions.areas[b]), max(regions.areas[a], regions.areas[b])
     touch = max(
         min(_touch(regions.contacts[a, b], areas[0]), _ONE_SIDE),
@@ -178,14 +183,14 @@ def _join(regions: _Regions, kept: int, gone: int) -> None:
     share = counts[gone] / (counts[kept] + counts[gone])
     for row in range(means.shape[1]):
         apart = (means[kept, row] - means[gone, row]) * counts[kept] * share
-        own, more = regions.scatters[kept, row], regions.scatters[gone, row]
         for column in range(means.shape[1]):
-            own[column] += more[column] + apart * (means[kept, column] - means[gone, column])
+            between = apart * (means[kept, column] - means[gone, column])
+            regions.scatters[kept, row, column] += regions.scatters[gone, row, column] + between
     for row in range(means.shape[1]):
         means[kept, row] += share * (means[gone, row] - means[kept, row])
     for other in range(len(counts)):
         regions.contacts[kept, other] += regions.contacts[gone, other]
         regions.contacts[other, kept] = regions.contacts[kept, other]
     counts[kept] += counts[gone]
-    regions.areas[kept], regions.areas[gone] = regions.areas[kept] + regions.areas[gone], 0
-    regions.volumes[kept] = _shared_gaussian(regions, kept, kept)[0]
+    regions.areas[kept] += regions.areas[gone]
+    regions.areas[gone] = 0

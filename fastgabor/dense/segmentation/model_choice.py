@@ -20,7 +20,7 @@ from fastgabor.filters.bank import GaborBank
 Smoothing = Literal["regions"] | float
 
 _ORIENTATIONS = 6
-_FEW_SAMPLES, _SOME_SAMPLES = 400, 4000
+_FEW_SAMPLES, _SOME_SAMPLES = 400, 1500
 
 # Each of these is a share of the scribbles that is wrong, with all classes counting equally.
 _PLAIN = 0.02  # If brightness and colour do this well on held-out strokes, they are enough.
@@ -64,7 +64,7 @@ class Learner:
         self.pixels = labelled_pixels(examples, counts)
         self.some, self.few = (
             self.pixels.thinned(max(most // len(counts), 20))
-            for most in (_SOME_SAMPLES, _FEW_SAMPLES)
+            for most in (round(_SOME_SAMPLES * min(self.pixels.evidence, 20)), _FEW_SAMPLES)
         )
         self.images = [example.image for example in examples]
         self.spacings = [example.spacing for example in examples]
@@ -92,7 +92,8 @@ class Learner:
         levels_tell = levels < _TELLING * (1 - 1 / len(self.counts))
         # A few short strokes may be prominent by luck.
         prominence = self._prominence - (len(self.counts) / self.pixels.neighbourhoods) ** 0.5
-        if prominence > _PROMINENT * (1 if levels_tell else 2) and self._pixel_fit.is_fine:
+        needed = _PROMINENT * (1 if levels_tell or len(self.counts) == 2 else 2)
+        if prominence > needed and self._pixel_fit.is_fine:
             return False
         if levels <= _PLAIN and self._pixel_fit.held_out_error <= _PLAIN:
             return False
@@ -100,13 +101,16 @@ class Learner:
         if held_out >= levels / 2 and held_out > _HOPELESS and not is_flush:
             return False
 
-        # Textures that beat the levels win if their regions fit the strokes, or nearly so.
-        own = self._own_error_of_textures
-        if held_out < levels / 2 and own <= _SLIGHT:
+        # Textures that beat the levels win if their regions fit the strokes. The more the strokes
+        # look like those on thin things, the more clearly they must beat them.
+        own, may_be_thin = self._own_error_of_textures, self._prominence > _PROMINENT
+        if own <= _SLIGHT and held_out < levels / (4 if may_be_thin else 2):
             return True
+        if own <= 2 * _SLIGHT and held_out <= _PLAIN and not levels_tell:
+            return prominence <= _PROMINENT
         fit = self._pixel_fit
-        if held_out < levels / 3 and prominence <= _PROMINENT:
-            return own <= max(fit.own_error, _SLIGHT * (1 if levels_tell else 2))
+        if held_out < levels / 3 and not may_be_thin:
+            return own <= fit.own_error / (2 if len(self.counts) == 2 else 1)
         # Otherwise they need single pixels to fail, or to do no better with as wide a smoothing.
         if fit.is_fine:
             return False

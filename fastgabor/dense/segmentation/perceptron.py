@@ -6,7 +6,8 @@ classes apart by themselves.
 
 Unlabelled pixels help too: the network learns to give a noisy copy of each the answer that it gives
 the clean one, only more surely, which moves the boundaries between classes to where few pixels lie.
-All of this fades as the evidence grows.
+That pull is weak, since a strong one wipes out a class that overlaps another. All of this fades as
+the evidence grows.
 """
 
 import math
@@ -29,12 +30,12 @@ from fastgabor.numerics.lanes import constant, larger
 PLENTY = 10  # With this much evidence, batches and the hidden layer are three times as large.
 
 # These hold for two classes and little evidence.
-_DECAY, _NOISE, _SELF_TRAINING, _CLIPPED = 0.025, 0.9, 2.5, 0.02
+_DECAY, _NOISE, _SELF_TRAINING, _CLIPPED = 0.025, 0.9, 1.2, 0.02
 _STEPS, _BATCH, _RATE, _UNITS = 90, 96, 0.025, 24
 
 _MOST_STEPS = 8000
 _RARE = 0.25  # A class is rare if it has less than this part of an equal share.
-_NOISE_ROWS = 2048
+_NOISE_ROWS = 1024
 _UNIT_ROWS, _CLASS_ROWS = 6, 2  # The units, and the classes, that are summed in registers at once.
 _RUN = 17 * WIDTH  # Samples that stay in the cache together. A power of two would thrash it.
 
@@ -65,10 +66,11 @@ def train(lesson: Lesson, effort: float = 1) -> Perceptron:
     lifts = np.maximum(1, _RARE / classes / np.where(shares > 0, shares, 1))
     weights, shares = lesson.weights * lifts[lesson.labels], shares * lifts
     caution = (2 / classes) ** 4 / lifts.max() / evidence
-    steps = round(effort * min(_STEPS * min(lifts.max(), 2) * evidence**0.7, _MOST_STEPS))
+    length = min(lifts.max(), 2) * max(1, evidence / 1.5) ** 0.75
+    steps = round(effort * min(_STEPS * length, _MOST_STEPS))
     batch, width = (size * (3 if evidence >= PLENTY else 1) for size in (_BATCH, _UNITS))
     extra = batch // 2 if evidence < PLENTY and classes <= 4 else 0
-    self_training = float(_SELF_TRAINING * caution)
+    self_training = _SELF_TRAINING * caution / max(extra, 1)
     limits, mean, scale = _input_scaling(lesson)
     rows = np.ones((len(lesson.samples) + len(lesson.unlabelled), len(mean) + 1), np.float32)
     rows[:, :-1] = (np.vstack([lesson.samples, lesson.unlabelled]).clip(*limits) - mean) * scale
@@ -80,7 +82,7 @@ def train(lesson: Lesson, effort: float = 1) -> Perceptron:
     boosts /= weights @ boosts
     places = (np.arange(batch) + rng.random_sample((steps, batch))) / batch
     picks = np.searchsorted((weights * boosts).cumsum()[:-1], places, "right")
-    pulls, truths = (1 / (batch * boosts)).astype(np.float32), np.eye(classes, dtype=np.float32)
+    labels, pulls = lesson.labels[picks], (1 / (batch * boosts[picks])).astype(np.float32)
     # A batch holds labelled rows, then `extra` unlabelled ones, and then those again without noise.
     free, noisy = rng.randint(len(lesson.samples), len(rows), (steps, extra)), batch + extra
 
@@ -99,13 +101,8 @@ def train(lesson: Lesson, effort: float = 1) -> Perceptron:
         inputs = rows.take(chosen, axis=0)
         inputs[:noisy] += noise[starts[step] : starts[step] + noisy]
         units = np.maximum(inputs @ hidden, zeros)
-        errors = _softmax(output[:, :-1] @ units.T + output[:, -1:])
-        errors[:, :batch] -= truths.take(lesson.labels[picks[step]], axis=1)
-        errors[:, :batch] *= pulls[picks[step]]
-        if extra:
-            surer = errors[:, noisy:] ** 2
-            errors[:, batch:noisy] -= surer / surer.sum(axis=0)
-            errors[:, batch:noisy] *= self_training * min(1, 2 * step / steps) / extra
+        errors, trust = output[:, :-1] @ units.T, min(1, 2 * step / steps)
+        _to_errors(errors, output[:, -1], labels[step], pulls[step], trust * self_training)
         inputs, units, errors = inputs[:noisy], units[:noisy], errors[:, :noisy]
         output_gradient[:, :-1], output_gradient[:, -1] = errors @ units, errors.sum(axis=1)
         np.matmul(inputs.T, errors.T @ output[:, :-1] * (units > 0), out=hidden_gradient)
@@ -115,6 +112,36 @@ def train(lesson: Lesson, effort: float = 1) -> Perceptron:
     hidden[:-1] *= scale[:, None]
     hidden[-1] -= mean @ hidden[:-1]
     return Perceptron(limits, hidden.copy(), output.T.copy())
+
+
+@kernel
+def _to_errors(
+    logits: np.ndarray, biases: np.ndarray, labels: np.ndarray, pulls: np.ndarray, self_pull: float
+) -> None:
+    """Turn a batch's `logits`, (class, row), into the gradient of its loss.
+
+    Labelled rows are pulled to their `labels`, and unlabelled ones to a surer version of their
+    clean copy's answer. In NumPy these small steps would take half of the training's time.
+    """
+    (classes, rows), batch = logits.shape, len(labels)
+    extra = (rows - batch) // 2
+    for row in range(rows - 1, -1, -1):  # The clean copies must be ready before their noisy ones.
+        most, total, squares = np.float32(-np.inf), np.float32(0), np.float32(0)
+        for label in range(classes):
+            logits[label, row] += biases[label]
+            most = max(most, logits[label, row])
+        for label in range(classes):
+            logits[label, row] = math.exp(max(logits[label, row] - most, np.float32(-30)))
+            total += logits[label, row]
+            squares += logits[label, row] * logits[label, row]
+        for label in range(classes):
+            value = logits[label, row]
+            if row >= batch + extra:
+                logits[label, row] = value * value / squares
+            elif row >= batch:
+                logits[label, row] = self_pull * (value / total - logits[label, row + extra])
+            else:
+                logits[label, row] = pulls[row] * (value / total - (label == labels[row]))
 
 
 @kernel
@@ -131,11 +158,25 @@ def probabilities(
     network: Perceptron, features: np.ndarray, some: slice = slice(None)
 ) -> np.ndarray:
     """(class, sample) for `some` samples of the float32 (feature, sample)."""
-    return _softmax(logits_of(network, features, some))
+    logits = logits_of(network, features, some)
+    logits -= logits.max(axis=0)
+    floor = np.full(logits.shape[1], -30, np.float32)  # It avoids denormal numbers, which are slow.
+    np.exp(np.maximum(logits, floor, out=logits), out=logits)
+    logits /= logits.sum(axis=0)
+    return logits
+
+
+def winners(scores: np.ndarray) -> np.ndarray:
+    """`scores.argmax(axis=0)` as uint8. NumPy's own is slow along a short first axis."""
+    best, most = np.zeros(scores.shape[1:], np.uint8), scores[0]
+    for label in range(1, len(scores)):
+        np.maximum(best, (scores[label] > most) * np.uint8(label), out=best)
+        most = np.maximum(most, scores[label])
+    return best
 
 
 def logits_of(network: Perceptron, features: np.ndarray, some: slice = slice(None)) -> np.ndarray:
-    """The same before the softmax."""
+    """`probabilities` before the softmax."""
     span, classes = some.indices(features.shape[1])[:2], network.output.shape[1]
     hidden = np.zeros(
         (len(network.hidden), padded(network.hidden.shape[1], _UNIT_ROWS)), np.float32
@@ -214,11 +255,3 @@ def _input_scaling(lesson: Lesson) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     relevance **= lesson.evidence**-0.25
     scale = relevance / np.sqrt(variance * np.mean(relevance**2))
     return np.array([low, high]), means.mean(axis=0).astype("f4"), scale.astype("f4")
-
-
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    """In place, for (class, sample). It avoids denormal numbers, which are slow."""
-    logits -= logits.max(axis=0)
-    np.exp(np.maximum(logits, np.full(logits.shape[1], -30, np.float32), out=logits), out=logits)
-    logits /= logits.sum(axis=0)
-    return logits

@@ -35,7 +35,7 @@ REDUCTIONS = (
 
 # Each scale's wavelength, σ, aspect ratio and number of angles. A filter spans one ridge and its
 # two flanks. The finest are long, so that a crack or a capillary stands out from rough ground.
-_SCALES = ((4, 1.4, 0.25, 12), (7, 2.4, 0.5, 6), (12, 4.1, 0.5, 6), (20, 7, 0.5, 6))
+_SCALES = ((4, 1.4, 0.25, 12), (7, 2.4, 0.5, 6), (12, 4.1, 0.6, 6), (20, 7, 0.8, 4))
 _RICH_SCALES = (
     *((4, 1.4, 0.25, 12), (7, 2.4, 0.25, 12), (12, 4.1, 0.5, 12), (20, 7, 0.5, 12)),
     *((3.5, 1, 0.5, 8), (5.4, 1.2, 0.12, 24), (11, 2.4, 0.5, 8)),

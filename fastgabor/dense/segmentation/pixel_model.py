@@ -9,7 +9,7 @@ import numpy as np
 
 from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.dense.maps.smoothing import REACH, smoothed
-from fastgabor.dense.segmentation import perceptron
+from fastgabor.dense.segmentation import perceptron, scarcity
 from fastgabor.dense.segmentation.channels import Mixing
 from fastgabor.dense.segmentation.examples import Example, LabelledPixels, values_at
 from fastgabor.dense.segmentation.perceptron import Lesson, Perceptron
@@ -21,11 +21,9 @@ _SMOOTHINGS = (0.0, 1.0, 2.0, 4.0)
 # Strokes mostly lie well inside things, which flatters wide smoothing. So its loss is multiplied.
 _HANDICAPS, _NEGLIGIBLE_LOSS = (1, 1.06, 1.35, 1.5), 0.02
 _HARMFUL = 1.35  # The widest smoothing does harm if its loss is so many times the least.
-_UNLABELLED, _UNLABELLED_VOXELS = 2000, 60_000  # Of each block.
+_UNLABELLED, _UNLABELLED_VOXELS = 1500, 60_000  # Of each block.
 _TESTED = 600  # Pixels on which the smoothing is chosen.
-_TRIAL = 0.5  # The effort that goes into a network that only serves that choice.
-_TIGHTENINGS, _SUSPICION = 3, 0.3  # Each time, suspect voxels weigh this share of the strokes.
-_TOLERATED = 0.15  # The share of a class's strokes that tightening may cost.
+_TRIAL = 0.4  # The effort that goes into a network that only serves that choice.
 _SHARED_PIXELS = 1 << 15
 
 
@@ -78,19 +76,10 @@ class PixelModel(NamedTuple):
         inside = None if inside is None else inside[slices_of(wide)]
         smoothed(out, [self.smoothing * self.features.steps(spacing)], threads, inside)
         out = out[:, *slices_of(within(box, wide))]
-        return _winners(out) if winners else out
+        return perceptron.winners(out) if winners else out
 
     def _blur_reach(self, spacing: Sequence[float]) -> list[int]:
         return list(map(math.ceil, REACH * self.smoothing * self.features.steps(spacing)))
-
-
-def _winners(shares: np.ndarray) -> np.ndarray:
-    """`shares.argmax(axis=0)` as uint8. NumPy's own is slow along a short first axis."""
-    best, most = np.zeros(shares.shape[1:], np.uint8), shares[0]
-    for label in range(1, len(shares)):
-        np.maximum(best, (shares[label] > most) * np.uint8(label), out=best)
-        most = np.maximum(most, shares[label])
-    return best
 
 
 def fit(
@@ -114,21 +103,22 @@ def fit(
         examples, pixels, test, offsets, mixing, features, threads
     )
     doubts = features.doubts(len(mixing.matrix), favoured)
+    # The pixels of a dab repeat each other, so within a class they count for less than those of a
+    # long stroke. That did not help with many classes, which are mostly marked by filled shapes.
+    discount = 0.75 / evidence if len(shares) <= 3 else 0.0
 
     def lesson_of(chosen: np.ndarray | slice) -> Lesson:
-        # The pixels of a dab repeat each other, so within a class they count for less than those
-        # of a long stroke.
-        labels, each = pixels.labels[chosen], pixels.crowds[chosen] ** (-0.5 / evidence)
+        labels, each = pixels.labels[chosen], pixels.crowds[chosen] ** -discount
         each *= (shares / np.bincount(labels, each))[labels]
         return Lesson(samples[chosen], labels, each, unlabelled, doubts, evidence)
 
     network = perceptron.train(lesson := lesson_of(slice(None)))
-    if pixels.places.shape[1] == 3:
-        network = _tightened(network, lesson, counts)
+    is_volume = pixels.places.shape[1] == 3
+    network = (scarcity.tightened if is_volume else scarcity.made_wary)(network, lesson, counts)
     # A trial network leaves out the first fold, unless that is all that a class has.
     kept = pixels.folds > 0
     kept |= (np.bincount(pixels.labels[kept], minlength=len(shares)) == 0)[pixels.labels]
-    trial = perceptron.train(lesson_of(kept), _TRIAL / evidence**0.3)
+    trial = perceptron.train(lesson_of(kept), _TRIAL / evidence**0.4)
 
     # Smoothing always helps answers that are no better than chance, so the strokes that the network
     # has seen count too: it must not lose those.
@@ -143,42 +133,6 @@ def fit(
     losses += _NEGLIGIBLE_LOSS
     best, is_fine = int(np.argmin(losses * _HANDICAPS)), losses[-1] > _HARMFUL * losses.min()
     return PixelFit(network, _SMOOTHINGS[best], errors[0][best], errors[1][best], is_fine, whole)
-
-
-def _tightened(network: Perceptron, lesson: Lesson, counts: np.ndarray) -> Perceptron:
-    """The network, trained again so that it finds scarce classes only where they are like strokes.
-
-    Strokes on a few slices miss most of what a volume holds, and whatever is a little like a scarce
-    class would be given to it. So the unlabelled voxels that were given to one are taught as the
-    commonest class. Together they weigh less than its strokes, which win where the two look alike.
-    """
-    shares, more = np.bincount(lesson.labels, lesson.weights), lesson
-    unlabelled, before = np.ascontiguousarray(lesson.unlabelled.T), _recalls(network, lesson)
-    found = _winners(perceptron.logits_of(network, unlabelled))
-    for attempt in range(_TIGHTENINGS):
-        areas = np.bincount(found, minlength=len(counts))
-        common, scarcity = areas.argmax(), 1 - areas / areas.max()
-        totals = _SUSPICION * scarcity * counts * shares[common] / counts[common]
-        suspects = np.flatnonzero(totals[found] > 0)
-        more = more._replace(
-            samples=np.vstack([more.samples, lesson.unlabelled[suspects]]),
-            labels=np.r_[more.labels, np.full(len(suspects), common)],
-            weights=np.r_[more.weights, totals[found[suspects]] / areas[found[suspects]]],
-        )
-        tighter = perceptron.train(more)
-        found = _winners(perceptron.logits_of(tighter, unlabelled))
-        lost = (before - _recalls(tighter, lesson)).max()
-        stayed = np.count_nonzero(found[suspects] != common) / max(len(suspects), 1)
-        # If the first suspects are hard to tell from the strokes, they truly belong with them.
-        if lost > _TOLERATED or (attempt == 0 and stayed + 2 * lost > 0.5):
-            break
-        network = tighter
-    return network
-
-
-def _recalls(network: Perceptron, lesson: Lesson) -> np.ndarray:
-    right = _winners(perceptron.logits_of(network, lesson.samples.T)) == lesson.labels
-    return np.bincount(lesson.labels, right) / np.bincount(lesson.labels)
 
 
 def _stencils(rank: int) -> tuple[np.ndarray, np.ndarray]:

@@ -45,8 +45,10 @@ def sampled_values(raster: Raster) -> np.ndarray:
 def range_of(samples: Sequence[np.ndarray]) -> ValueRange:
     """The range that holds nearly all of each image's `sampled_values`."""
     samples = [own for own in samples if own.size] or [np.zeros((len(samples[0]), 1))]
-    low, high = np.swapaxes([np.quantile(own, [0.01, 0.9995], axis=1) for own in samples], 0, 1)
-    return ValueRange(low.min(axis=0), high.max(axis=0), np.median(abs(np.hstack(samples)), axis=1))
+    ordered = [np.sort(own) for own in samples]  # This is quicker than `np.quantile`.
+    low, high = ([own[:, round(q * (own.shape[1] - 1))] for own in ordered] for q in (0.01, 0.9995))
+    sizes = np.sort(abs(np.hstack(samples)))
+    return ValueRange(np.min(low, axis=0), np.max(high, axis=0), sizes[:, sizes.shape[1] // 2])
 
 
 def require_units(found: ValueRange, dtype: str, learnt: ValueRange, learnt_dtype: str) -> None:

@@ -2,8 +2,8 @@
 
     FASTGABOR_DATA=... python -m benchmarks.scribbles [JOB ...] [--rivals]
 
-The defaults were chosen on DRIVE's training images, on the micrographs 0 and 10, on other cracks,
-and on other strokes and polygons in the Landsat scene and the MRI. None of those is scored here.
+The defaults were chosen on DRIVE's training images, on other cracks, and with other strokes and
+polygons on the same micrographs, Landsat scene and MRI.
 """
 
 import argparse

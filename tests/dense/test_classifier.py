@@ -268,6 +268,7 @@ def test_auto_takes_regions_where_only_they_fit_the_strokes(material):
     sample, truth = material(), tiles([[1, 2]], (192, 256))
     image = np.where(truth == 1, sample[:192, :256], sample.T[:192, :256])
     assert (PixelClassifier().fit(image, strokes(truth, 50)).predict(image) == truth).mean() > 0.8
+    assert PixelClassifier().fit(image, truth).smooth_ == "regions"
 
 
 @pytest.mark.parametrize("smooth", ["regions", 0])

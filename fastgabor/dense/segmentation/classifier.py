@@ -206,12 +206,9 @@ class PixelClassifier(BaseEstimator):
 
     def _answer(self, raster: Raster, threads: int, winners: bool) -> np.ndarray:
         """Each pixel's class if `winners` are wanted, and otherwise its probabilities."""
-        # What the answer is at a pixel that surely has each class, and at one that is masked.
+        # The answer at a pixel that surely has each class.
         certain = self.classes_ if winners else np.eye(len(self.classes_), dtype=np.float32)
-        out, blank = (
-            np.empty(raster.shape + certain.shape[1:], certain.dtype),
-            0 if winners else np.nan,
-        )
+        out = np.empty(raster.shape + certain.shape[1:], certain.dtype)
         raster = raster.in_band_order(self.band_names_)
         blocks = self._region_blocks if self.smooth_ == "regions" else self._pixel_blocks
         with serial_libraries(), naming(raster.name):
@@ -227,11 +224,12 @@ class PixelClassifier(BaseEstimator):
                 spacing = stated if is_stated else tuple(self.spacing_.tolist())
                 for box, inside, answer in blocks(part, spacing, winners, threads):
                     target = out[place][slices_of(box)]
-                    target[:] = (
-                        certain.take(answer) if winners else np.moveaxis(answer.clip(0, 1), 0, -1)
-                    )
+                    if winners:
+                        target[:] = certain.take(answer)
+                    else:
+                        np.moveaxis(answer, 0, -1).clip(0, 1, out=target)
                     if inside is not None:
-                        target[~inside] = blank
+                        target[~inside] = 0 if winners else np.nan
         if (runs := self.strokes_.get(kept_strokes.fingerprint(raster.shape, values))) is not None:
             kept_strokes.draw(runs, certain, out)
         return out

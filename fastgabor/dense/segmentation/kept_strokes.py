@@ -19,6 +19,11 @@ def fingerprint(shape: tuple[int, ...], sampled_values: np.ndarray) -> str:
     return hashlib.sha256(repr(shape).encode() + sampled_values.tobytes()).hexdigest()
 
 
+def are_strokes(labels: np.ndarray) -> bool:
+    """Whether less than half of an image is labelled."""
+    return bool(2 * np.count_nonzero(labels >= 0) < labels.size)
+
+
 def keep(
     labels: Iterable[np.ndarray], samples: list[np.ndarray], weights: np.ndarray
 ) -> KeptStrokes:
@@ -29,7 +34,7 @@ def keep(
     kept = {}
     for own, sampled_values in zip(labels, samples, strict=True):
         # A whole label image is not kept, or its owner could not see how well it was learnt.
-        if 2 * np.count_nonzero(own >= 0) < own.size:
+        if are_strokes(own):
             flat = own.ravel()
             starts = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1]
             values = np.where(weights[flat[starts]] > 0, flat[starts], -1)

@@ -1,4 +1,8 @@
-"""Choosing between regions of texture and single pixels, by how well each explains the strokes."""
+"""Choosing between regions of texture and single pixels, by how well each explains the strokes.
+
+"Levels" are brightness and colour, which are the cheapest thing to try. Errors are measured before
+any stroke is kept, so they are the models' own.
+"""
 
 import functools
 from typing import Literal, NamedTuple
@@ -13,6 +17,7 @@ from fastgabor.dense.segmentation.examples import (
     labelled_pixels,
     values_around,
 )
+from fastgabor.dense.segmentation.kept_strokes import are_strokes
 from fastgabor.dense.segmentation.perceptron import PLENTY
 from fastgabor.dense.segmentation.pixel_features import Favoured, PixelFeatures, features_for
 from fastgabor.filters.bank import GaborBank
@@ -62,10 +67,9 @@ class Learner:
         self.examples, self.bands, self.bank, self.threads = examples, bands, bank, threads
         self.counts, self.weights, self.biases = counts, weights, biases
         self.pixels = labelled_pixels(examples, counts)
-        self.some, self.few = (
-            self.pixels.thinned(max(most // len(counts), 20))
-            for most in (round(_SOME_SAMPLES * min(self.pixels.evidence, 20)), _FEW_SAMPLES)
-        )
+        some = round(_SOME_SAMPLES * min(self.pixels.evidence, 20))
+        self.some = self.pixels.thinned(max(some // len(counts), 20))
+        self.few = self.pixels.thinned(max(_FEW_SAMPLES // len(counts), 20))
         self.images = [example.image for example in examples]
         self.spacings = [example.spacing for example in examples]
         self.side = max(cells.cell_side(example.labels.shape) for example in examples)
@@ -97,6 +101,8 @@ class Learner:
             return False
         if levels <= _PLAIN and self._pixel_fit.held_out_error <= _PLAIN:
             return False
+        if not all(are_strokes(example.labels) for example in self.examples):
+            return self._own_error_of_textures < self._pixel_fit.own_error  # Whole labels tell all.
         held_out, is_flush = self._error_of_textures(), self._prominence <= _FLUSH
         if held_out >= levels / 2 and held_out > _HOPELESS and not is_flush:
             return False

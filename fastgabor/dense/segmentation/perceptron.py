@@ -76,13 +76,8 @@ def train(lesson: Lesson, effort: float = 1) -> Perceptron:
     rows[:, :-1] = (np.vstack([lesson.samples, lesson.unlabelled]).clip(*limits) - mean) * scale
     noise = np.zeros((_NOISE_ROWS, rows.shape[1]), np.float32)
     noise[:, :-1] = _NOISE / math.sqrt(evidence) * rng.standard_normal((_NOISE_ROWS, len(mean)))
-
-    # Rare classes are drawn more often than their share, and weigh less in return.
-    boosts = 1 / np.sqrt(np.maximum(shares, 1e-9))[lesson.labels]
-    boosts /= weights @ boosts
-    places = (np.arange(batch) + rng.random_sample((steps, batch))) / batch
-    picks = np.searchsorted((weights * boosts).cumsum()[:-1], places, "right")
-    labels, pulls = lesson.labels[picks], (1 / (batch * boosts[picks])).astype(np.float32)
+    picks, pulls = _draw(weights, shares[lesson.labels], (steps, batch), rng)
+    labels = lesson.labels[picks]
     # A batch holds labelled rows, then `extra` unlabelled ones, and then those again without noise.
     free, noisy = rng.randint(len(lesson.samples), len(rows), (steps, extra)), batch + extra
 
@@ -112,6 +107,20 @@ def train(lesson: Lesson, effort: float = 1) -> Perceptron:
     hidden[:-1] *= scale[:, None]
     hidden[-1] -= mean @ hidden[:-1]
     return Perceptron(limits, hidden.copy(), output.T.copy())
+
+
+def _draw(
+    weights: np.ndarray, shares: np.ndarray, shape: tuple[int, int], rng: np.random.RandomState
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each batch's samples and the weights of their errors. `shares` are those of their classes.
+
+    Rare classes are drawn more often than their share, and weigh less in return.
+    """
+    boosts = 1 / np.sqrt(np.maximum(shares, 1e-9))
+    boosts /= weights @ boosts
+    places = (np.arange(shape[1]) + rng.random_sample(shape)) / shape[1]
+    picks = np.searchsorted((weights * boosts).cumsum()[:-1], places, "right")
+    return picks, (1 / (shape[1] * boosts[picks])).astype(np.float32)
 
 
 @kernel

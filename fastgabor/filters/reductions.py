@@ -115,7 +115,8 @@ def reduce_rows(
     `out` is the rows' place in the first map, and the steps to the next map and the next row.
     """
     real, imaginary, pitch, rows, count, gain = responses
-    # Rows that are narrower than a vector go through `spare`.
+    # Rows that are narrower than a vector go through `spare`. The `&` changes no value, but shows
+    # the compiler that the copies are short.
     few = count * uses.floats & (SPARE - 1) if count < LANES else 0
     for at in range(uses.starts[index], uses.starts[index + 1]):
         use = uses.table[at]

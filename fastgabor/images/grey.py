@@ -51,10 +51,11 @@ def mixer(dtype: np.dtype, channels: int) -> int:
 
     @addressed
     def mix(view_address: int, part_address: int, out_address: int) -> None:
-        """Write one of `WEIGHTS`' sums for a part's columns, laid over white, to a plane.
+        """Mix a part's columns by one row of `WEIGHTS`, and resize them down into a plane.
 
-        Each old row adds to the four new rows that are under way, which stay in registers while a
-        vector of columns has its turn, and are `kept` in working memory between turns.
+        Transparent pixels are laid over white. Each old row adds to the four new rows that are
+        under way. Those stay in registers while a vector of columns has its turn, and are `kept` in
+        working memory between turns.
         """
         view, part = record_at(view_address, VIEW), record_at(part_address, PART)
         gain, shift = _lanes(part.gain, real), _lanes(-part.origin * part.gain, real)

@@ -19,10 +19,12 @@ from fastgabor.numerics.pointers import integer_record, pointer_at, record_at
 VIEW = integer_record(
     "itemsize channels height width row_step",
     "blue_first",  # For OpenCV's users, who pass `image[..., ::-1]`.
-    "whole_height whole_width margin_offset",  # With its margin, and where it begins in that.
+    "whole_height whole_width",  # Before a margin is cut off.
+    "margin_offset",  # From the whole image's first pixel to the first one inside the margin.
     "given_offset given_row_step given_column_step given_channel_step",  # Before any packing.
     "visits visit_count",  # The address of the records of VISIT that resize it down the columns.
-    "visits_at_once ahead",  # In one turn; and from a pixel to one that is fetched meanwhile.
+    "visits_at_once",  # How many a vector of columns gets before the next vector has its turn.
+    "ahead",  # From the pixel that is read to one that is prefetched.
 )
 # What one call works on: the rows or columns from `start` to `stop` of the pixels at `address`. A
 # value is taken as `(value - origin) * gain`, and an alpha of `white` is opaque. `work` is the
@@ -77,9 +79,9 @@ def measurer(dtype: np.dtype, channels: int) -> int:
 
     @addressed
     def measure(view_address: int, part_address: int, out_address: int) -> None:
-        """Write the highest value in a part's rows, minus the lowest, and the same for alpha.
+        """Write four float64 extremes of a part's rows: max, −min, and the same two of alpha.
 
-        They are float64, and the first is infinite if any value is not finite.
+        The first is infinite if any value is not finite.
         """
         view, part = record_at(view_address, VIEW), record_at(part_address, PART)
         zeros = not_finite = splat(zero, LANES)

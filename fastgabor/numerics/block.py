@@ -68,12 +68,13 @@ def multiply_block(
         if rows.literal_value < len(strips):  # Only the shorter side fits beside the sums.
             places.sort(key=lambda place: place[1])
         targets = [address(2, number(row), *strip) for row, strip in places]
-        nothing = vector([-0.0 if picked else 0.0] * lanes)  # LLVM leaves out an addition of −0.
+        # Adding to −0 changes no number, so LLVM can make the first step a plain product.
+        nothing = vector([-0.0 if picked else 0.0] * lanes)
         sums = {place: cgutils.alloca_once_value(builder, nothing) for place in places}
         with builder.if_then(args[6]):
             for total, target in zip(sums.values(), targets, strict=True):
                 builder.store(builder.load(target, align=4), total)
-        if picked:  # Such sums are short, so it pays to start them without a test.
+        if picked:  # Such sums are short, so it pays to take their first step before the loop.
             add_products(sums, cgutils.intp_t(0))
         with cgutils.for_range(builder, count_of_rows, cgutils.intp_t(int(picked))) as loop:
             add_products(sums, loop.index)

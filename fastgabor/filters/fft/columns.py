@@ -48,7 +48,7 @@ def convolve_columns(
         some = pointer_to(taps, first * (radius + 1) * spectrum_size(tile.length))
         lines = pointer_to(work.source, first // 2 * STRIP * line_pitch(tile.length))
         arguments = tile, centre, rows, some, radius, pointer_to(group.odd_along, first), lines
-        # Constants in a call leave its inner loop no choice to make. Most banks have these two.
+        # Most groups have two or three even parts. As constants, those leave the loop no branches.
         evens = group.evens - first
         if evens == 2 and tile.row_step == 1:
             _fill_lines(2, True, *arguments)

@@ -79,7 +79,7 @@ def group_of(job: np.record, tile: np.record, number: int) -> np.record:
 
 @inlined
 def work_of(job: np.record) -> Work:
-    """The fields follow each other, so what is read just before one is part of the last."""
+    """Pointers to the fields of the job's working memory, which lie one after another."""
     return Work(
         pointer_at(job.memory + job.spectrum, np.float32),
         pointer_at(job.memory + job.sums, np.float32),

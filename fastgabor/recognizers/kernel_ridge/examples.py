@@ -143,14 +143,17 @@ def first_copies(rows: np.ndarray, among: np.ndarray) -> np.ndarray:
 
 
 def _candidates(rows: np.ndarray, among: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each row that may have a copy, and a few rows of `among`; in one table, earlier ones."""
+    """Each row that may have a copy, with the few rows of `among` that are likeliest to be one.
+
+    If `rows` is `among`, those are earlier rows.
+    """
     ours, theirs = (
         table[:, :COLUMNS].reshape(-1, _RUNS, COLUMNS // _RUNS)[..., :_RUN]
         for table in (rows, among)
     )
     # One column of each run tells nearly all images apart. In its own table a row is its own
-    # nearest neighbour, so there the second is wanted. A copy lies within 1, and a search that
-    # may be three times out stays quick among many such rows.
+    # nearest neighbour, so there the second is wanted. An exact search is slow among many alike
+    # rows. This one may give three times the true distance, so a copy shows as 3 or less.
     tree, rank = KDTree(theirs[..., 0], balanced_tree=False), 1 + (rows is among)
     nearest = tree.query(ours[..., 0], [rank], eps=2, p=np.inf, distance_upper_bound=4)[0]
     if not len(suspects := np.flatnonzero(nearest <= 3)):

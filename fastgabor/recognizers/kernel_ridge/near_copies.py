@@ -16,7 +16,7 @@ from fastgabor.recognizers.kernel_ridge.similarity import Similarity
 
 _GAP = 0.65  # Copies are nearer than this share of the distance to the next example.
 _MOST_COPIES = 31
-_DETAIL = 0.25  # So little of a compressed code shows a copy.
+_DETAIL = 0.25  # This share of a compressed code is enough to show a copy.
 _LEAST_GROUPS = 3  # A group that is more than a third of its class is a variety of it, not copies.
 
 

@@ -111,7 +111,7 @@ def _normal_equations(
         rows -= scores @ axes.T
         syrk(1.0, rows.T, 1.0, rests, overwrite_c=True)
         mixed += rows.T @ scores + axes @ (scores.T.astype(float) @ scores / 2)
-    # So much on the diagonal outweighs the rounding that is left.
+    # A slightly larger diagonal keeps the matrix positive definite, in spite of rounding.
     rests[np.diag_indices_from(rests)] *= 1 + 32 * np.finfo(rests.dtype).eps
     normal = np.add(prior, rests.T, dtype=float, order="C")
     linalg.blas.dsyr2k(1.0, axes, mixed, 1.0, normal.T, overwrite_c=True)

@@ -60,7 +60,8 @@ def test_magnitude_and_phase():
     response = convolve(image, bank)
     assert response.dtype == np.complex64
     magnitude, phase = (convolve(image, bank, output=output) for output in ("magnitude", "phase"))
-    np.testing.assert_allclose(magnitude * np.exp(1j * phase), response, rtol=1e-5)
+    rounding = 1e-6 * magnitude.max()  # Magnitudes sum their parts in another order.
+    np.testing.assert_allclose(magnitude * np.exp(1j * phase), response, rtol=0, atol=rounding)
     np.testing.assert_array_equal(convolve(image, output="magnitude"), abs(convolve(image)))
 
 

@@ -96,8 +96,10 @@ class Learner:
         levels_tell = levels < _TELLING * (1 - 1 / len(self.counts))
         # A few short strokes may be prominent by luck.
         prominence = self._prominence - (len(self.counts) / self.pixels.neighbourhoods) ** 0.5
-        needed = _PROMINENT * (1 if levels_tell or len(self.counts) == 2 else 2)
-        if prominence > needed and self._pixel_fit.is_fine:
+        if prominence > _PROMINENT and len(self.counts) == 2:
+            return False
+        # Among more classes, one may be prominent by luck even so.
+        if prominence > _PROMINENT * (1 if levels_tell else 2) and self._pixel_fit.is_fine:
             return False
         if levels <= _PLAIN and self._pixel_fit.held_out_error <= _PLAIN:
             return False

@@ -57,9 +57,10 @@ class PixelClassifier(BaseEstimator):
         "auto" lets the scribbles choose. "regions" takes the model of textures. A number takes
         that of single pixels, with its answers smoothed by a Gaussian of so many pixels.
     class_weight
-        As in scikit-learn. With None every labelled pixel counts alike, so a class that is seldom
+        As in scikit-learn. With None a class counts by its labelled pixels, so one that is seldom
         marked is taken to be rare. "balanced" makes all classes count equally, and a dictionary
-        gives weights by the scribbles' values. Regions start out balanced.
+        gives weights by the scribbles' values. The odds of scarce classes are then corrected a
+        little, so that they come out at about their true size. Regions start out balanced.
     volume
         The images are volumes, and their features are 3-D. Without it, a file that holds a volume
         is taken slice by slice across its coarsest axis, and a 3-D array is a stack of images.

@@ -113,8 +113,12 @@ def fit(
         return Lesson(samples[chosen], labels, each, unlabelled, doubts, evidence)
 
     network = perceptron.train(lesson := lesson_of(slice(None)))
-    is_volume = pixels.places.shape[1] == 3
-    network = (scarcity.tightened if is_volume else scarcity.made_wary)(network, lesson, counts)
+    if pixels.places.shape[1] == 3:
+        network = scarcity.tightened(network, lesson, counts)
+    else:
+        network = scarcity.made_wary(network, lesson, counts)
+        if evidence >= perceptron.PLENTY:
+            network = scarcity.made_generous(network, shares)
     # A trial network leaves out the first fold, unless that is all that a class has.
     kept = pixels.folds > 0
     kept |= (np.bincount(pixels.labels[kept], minlength=len(shares)) == 0)[pixels.labels]

@@ -1,4 +1,4 @@
-"""Keeping scarce classes small.
+"""Giving scarce classes their true size.
 
 People mark about as much crack as road, and as much tumour as brain. A network that believed those
 shares would give the scarce class everything that is a little like it. In each function, `counts`
@@ -11,6 +11,7 @@ from fastgabor.dense.segmentation.perceptron import Lesson, Perceptron, logits_o
 
 _SCARCE = 0.25  # A class is scarce if it fills less than this part of its share of the strokes.
 _LEAST_ODDS = 0.3  # Its odds are never multiplied by less.
+_GENEROSITY = 0.13  # 1 would make the classes equally common.
 
 _TIGHTENINGS, _SUSPICION = 3, 0.3  # Each time, suspect voxels weigh this share of the strokes.
 _TOLERATED = 0.15  # The share of a class's strokes that tightening may cost.
@@ -25,6 +26,17 @@ def made_wary(network: Perceptron, lesson: Lesson, counts: np.ndarray) -> Percep
     strengths = np.interp(_recalls(network, lesson), [0.6, 0.9], [0, 1])
     output = network.output.copy()
     output[-1] += strengths * np.log((ratios / _SCARCE).clip(_LEAST_ODDS, 1))
+    return network._replace(output=output)
+
+
+def made_generous(network: Perceptron, shares: np.ndarray) -> Perceptron:
+    """The network, with slightly higher odds for the classes with small `shares` of its loss.
+
+    Plentiful labels have the opposite fault. Their shares are true, and the likeliest class at each
+    pixel then leaves vessels about a tenth too small.
+    """
+    output = network.output.copy()
+    output[-1] -= _GENEROSITY * np.log(shares.clip(0.1))
     return network._replace(output=output)
 
 

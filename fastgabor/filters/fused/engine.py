@@ -155,7 +155,9 @@ def _all_steps(
             work.ready[block] = 0
         shifted = pointer_to(pointer_at(plan.shifted, np.int64), first), padded(grid[0], STRIP)
         _resize_shifts(plan, plane, pointer_to(values, plane.start), shifted, terms.shifts, work)
-        _apply_terms(plan, plane, terms, work, maps, size)
+        following = layout[min(index + 1, len(layout) - 1)]
+        next_plane = pointer_to(values, following.start), following.height * following.pitch
+        _apply_terms(plan, plane, terms, work, (maps, size), next_plane)
         _add_parts(terms, plan.band_count * BLOCK, turned, grid, first, work, maps)
 
 
@@ -203,17 +205,18 @@ def _apply_terms(
     plane: np.record,
     terms: Terms,
     work: _Work,
-    out: Pointer,
-    out_size: int,
+    out: tuple[Pointer, int],
+    next_plane: tuple[Pointer, int],
 ) -> None:
     """`work.parts`, the sum of each part's terms, for one strip of grid rows.
 
-    The weights and `out` are seldom in the cache, so they are fetched while the arithmetic runs.
+    The weights, `out` and `next_plane` are seldom in the cache, so they are fetched while the
+    arithmetic runs. The last two come with their sizes.
     """
     weights, starts = pointer_at(plan.operators, np.float32), pointer_at(plan.starts, np.int64)
     rows, width, blocks = work.rows, plane.width, plan.band_count
     pitch, half = _pitch(width) * STRIP, blocks * BLOCK * STRIP
-    folded = next_out = 0
+    folded = step = 0
     for index in range(len(terms.groups)):
         group, own = terms.groups[index], pointer_to(weights, starts[index])
         while folded <= group.radius_down:  # No sooner than needed, so that it is in the cache.
@@ -237,15 +240,23 @@ def _apply_terms(
             part = terms.part_of_term[number]
             add = number > 0 and part == terms.part_of_term[number - 1]
             for block in range(blocks):
-                for line in range(0, 5 * _LINE, _LINE):
-                    prefetch(out, next_out + line)
-                next_out = min(next_out + 5 * _LINE, out_size)
+                _fetch_lines(out, step, 5)
+                _fetch_lines(next_plane, step, 2)
+                step += 1
                 span = pointer_to(pointer_at(plan.bands, np.int64), 2 * BLOCK * block)
                 at = term * term_size + block * block_size - (span[0] - radius) * BLOCK
                 for lane in range(0, STRIP, WIDTH):
                     row = pointer_to(rows, (group.row + term) * pitch + lane)
                     sums = pointer_to(work.parts, 2 * part * half + block * BLOCK * STRIP + lane)
                     _apply(pointer_to(own, at), span, radius, row, width, (sums, half), add)
+
+
+@inlined
+def _fetch_lines(memory: tuple[Pointer, int], step: int, lines: int) -> None:
+    """Ask for the next few cache `lines` of some memory, until its end is reached."""
+    first = min(step * lines * _LINE, memory[1])
+    for line in range(lines):
+        prefetch(memory[0], first + line * _LINE)
 
 
 @inlined

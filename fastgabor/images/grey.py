@@ -70,7 +70,8 @@ def mixer(dtype: np.dtype, channels: int) -> int:
             opaque, one = _lanes(part.white, real), _lanes(1.0, real)
             white = fma(opaque, gain, shift) * grey
         zeros, last = splat(np.float32(0), LANES), max(0, view.width - LANES)
-        pixels_address, row_step, ahead, pitch = part.address, view.row_step, view.ahead, part.pitch
+        pixels_address, row_step, pitch = part.address, view.row_step, part.pitch
+        ahead = view.visits_at_once * row_step  # To the same pixel in the next turn's rows.
         for top in range(0, view.visit_count, view.visits_at_once):
             visits = view.visits + top * _VISIT_SIZE
             end = visits + min(view.visits_at_once, view.visit_count - top) * _VISIT_SIZE

@@ -24,8 +24,7 @@ PLAN = integer_record(
 )
 PART_SPACE = 32  # The values that a thread's working memory keeps for a record of PART.
 
-# In bytes. Longer rows compete for the same places in the cache, so fewer are read at once, and
-# pixels are fetched further along the row and not below.
+# In bytes. Longer rows compete for the same places in the cache, so fewer are read at once.
 _LONG_ROW = 2048
 
 _cached_matrix, _cached_visits = cached_table(resize_matrix), cached_table(resize_visits)
@@ -102,7 +101,7 @@ def _plan_form(form: Form, size: int | Shape | None, margin: int, tall: bool) ->
     has_gaps = along != pixel_size or (channels > 1 and deep != dtype.itemsize)
     is_packed = has_gaps or shape[1] < LANES
     row_step = (whole[1] + LANES) * pixel_size if is_packed else down
-    at_once, ahead = (12, 12 * row_step) if shape[1] * pixel_size < _LONG_ROW else (4, 512)
+    at_once = 12 if shape[1] * pixel_size < _LONG_ROW else 6
     visits = _cached_visits(shape[0], new[0])
     matrix = _cached_matrix(shape[1], new[1]) if new[1] != shape[1] else None
     half_size = padded(new[0], BAND) * padded(shape[1]) if flip or matrix else 0
@@ -110,7 +109,7 @@ def _plan_form(form: Form, size: int | Shape | None, margin: int, tall: bool) ->
         *(dtype.itemsize, channels, *shape, row_step, blue_first),
         *(*whole, top * row_step + left * pixel_size),
         *(offset, down, along, deep),
-        *(visits.ctypes.data, len(visits), at_once, ahead),
+        *(visits.ctypes.data, len(visits), at_once),
         packer(dtype, channels) if is_packed else 0,
         measurer(dtype, channels) if dtype.kind == "f" else 0,
         mixer(dtype, channels),

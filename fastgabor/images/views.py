@@ -24,7 +24,6 @@ VIEW = integer_record(
     "given_offset given_row_step given_column_step given_channel_step",  # Before any packing.
     "visits visit_count",  # The address of the records of VISIT that resize it down the columns.
     "visits_at_once",  # How many a vector of columns gets before the next vector has its turn.
-    "ahead",  # From the pixel that is read to one that is prefetched.
 )
 # What one call works on: the rows or columns from `start` to `stop` of the pixels at `address`. A
 # value is taken as `(value - origin) * gain`, and an alpha of `white` is opaque. `work` is the

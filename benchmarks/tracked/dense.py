@@ -34,6 +34,21 @@ class Speed:
         )
 
 
+class Maps:
+    """Signed responses and masks should cost little more than plain magnitudes."""
+
+    params = ("magnitude", "real", "masked")
+    param_names = ("case",)
+
+    def setup(self, case: str) -> None:
+        (self.image,) = datasets.photographs_of_shape(1, 1024, 1024)
+        disc = np.hypot(*(np.indices(self.image.shape) - 512)) < 480
+        self.options = {"mask": disc} if case == "masked" else {"output": case}
+
+    def time_pooled(self, case: str) -> None:
+        fastgabor.feature_maps(self.image, pool="min", n_jobs=1, **self.options)
+
+
 class Memory:
     def setup(self) -> None:
         import zarr

@@ -7,9 +7,9 @@ from fastgabor.cli.main import main
 
 
 def run() -> None:
-    # At the usual 700, imports spend a sixth of their time collecting. Those of most commands make
-    # fewer objects than this. A higher number would let the cycles that tifffile leaves pile up.
-    gc.set_threshold(250_000)
+    # With the usual thresholds, imports spend a sixth of their time collecting garbage. Higher ones
+    # would let it pile up: each TIFF leaves a few dozen objects, which hold all its metadata.
+    gc.set_threshold(4_000, 100)
     status = main()
     gc.freeze()  # Collecting Numba's objects at exit would take a fifth of a short command's time.
     sys.exit(status)

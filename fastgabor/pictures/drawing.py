@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from fastgabor.images.reader import read_pixels
+from fastgabor.images.views import is_missing
 from fastgabor.io.items import Item
 
 BACKGROUND, INK, FAINT = "#14151a", "#eceef2", "#9aa0ad"
@@ -19,12 +20,16 @@ def photograph(item: Item, side: int) -> Image.Image:
 
 
 def viewable(values: np.ndarray, side: int) -> Image.Image:
-    """Grey, RGB or RGBA values at this longest side. All but bytes get full contrast."""
+    """Grey, RGB or RGBA values at this longest side. All but bytes get full contrast.
+
+    Missing pixels are black.
+    """
     values = np.atleast_3d(values)
     step = max(1, max(values.shape[:2]) // (4 * side))
     values = values[::step, ::step]
     if values.dtype != np.uint8 or values.max() <= 1:
-        values = np.nan_to_num(values.astype(float))
+        values, missing = values.astype(float), is_missing(values)
+        values[missing] = 0 if missing.all() else values[~missing].min()
         for part in (values[..., :3], values[..., 3:]):
             if part.size:
                 low = part.min() if part.shape[2] == values.shape[2] else min(part.min(), 0)

@@ -21,7 +21,7 @@ def draw_segments(
 
     Label 0, for masked and missing pixels, stays untinted unless it is one of the classes.
     """
-    picture = viewable(pixels, side).convert("RGB")
+    picture = viewable(pixels, side)
     labels = nearest_resized(labels, picture.size[::-1])
     numbers = np.searchsorted(classes, labels)
     more = (f"hsv({n * _GOLDEN_ANGLE % 360}, 80%, {95 - n % 3 * 20}%)" for n in range(len(classes)))

@@ -136,6 +136,16 @@ def test_regions_of_volumes_and_of_another_shape(capsys):
     assert not Path("u.csv").exists()
 
 
+@pytest.mark.parametrize("missing", [np.nan, np.inf, np.finfo("f4").min])
+def test_missing_pixels_do_not_flatten_the_overlay(missing):
+    heights = read("images/a2.png") + np.float32(5000)
+    heights[:10] = missing
+    tifffile.imwrite("heights.tif", heights)
+    assert run("segment heights.tif -n 2 -o labels.png") == 0
+    overlay = read("labels.overlay.jpg").mean(axis=2)
+    assert overlay[:8].max() < 20 and overlay[40:, :80].std() > 10
+
+
 def test_segment_writes_labels_and_an_overlay(capsys):
     assert run("segment images/a2.png -n 2 -o labels.png") == 0
     np.testing.assert_array_equal(read("labels.png"), fastgabor.segment("images/a2.png", 2))

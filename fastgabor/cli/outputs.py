@@ -63,7 +63,7 @@ def save_picture(picture: "Image", name: str) -> None:
 
     (mark := PngInfo()).add_text("Software", _SOFTWARE)
     with replacing_path(name) as path:
-        picture.save(path, quality=92, pnginfo=mark)
+        picture.save(path, quality=92, compress_level=3, pnginfo=mark)
 
 
 def is_our_picture(name: str) -> bool:

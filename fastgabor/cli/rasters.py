@@ -167,7 +167,7 @@ class RasterJob:
 def write_tables(paths: Sequence[str | None], parts: Iterable[Sequence[Columns]]) -> int:
     """Write each image's part of each table, and return the number of rows in the first table.
 
-    If the first table has no path, it goes to standard output. Any other is then left out.
+    Without a path, the first table goes to standard output, and the second is not written.
     """
     rows = 0
     with contextlib.ExitStack() as stack:

@@ -1,5 +1,7 @@
 """Fibres coloured by their direction, with a key and a histogram; and enhanced ridges."""
 
+import functools
+
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
@@ -26,14 +28,7 @@ def draw_angles(sample: np.ndarray, summary: Summary, title: str) -> Image.Image
     result = f"Mean direction {degrees:.1f}°, order {order:.2f}" if order >= 0 else "No fibres"
     sheet.write(result, left, _GAP + 28, _PANEL, 15, INK)
 
-    # The key is a fan of fibres, each in the colour of its direction.
-    y, x = np.mgrid[270:-1:-1, -270:271]
-    turn, radius = np.arctan2(y, x), np.hypot(y, x)
-    spokes = (np.cos(24 * turn) > -0.2) & (radius > 70) & (radius < 270)
-    key = _hues(turn, 1, spokes)
-    key.putalpha(Image.fromarray(spokes).convert("L"))
-    key = key.reduce(2)
-    sheet.image.paste(key, (left + 44, 125), key)
+    sheet.image.paste(key := _key(), (left + 44, 125), key)
     for text, x, y in (("0°", 322, 250), ("45°", 282, 143), ("±90°", 162, 104), ("−45°", 44, 143)):
         sheet.write(text, left + x, y, 60)
 
@@ -57,6 +52,17 @@ def draw_ridges(ridges: np.ndarray) -> Image.Image:
     largest = np.quantile(abs(ridges[ridges != 0]), 0.98) if ridges.any() else 1
     steps = np.ceil(127 * np.minimum(abs(ridges) / largest, 1))
     return Image.fromarray((128 + np.sign(ridges) * steps).astype(np.uint8))
+
+
+@functools.cache
+def _key() -> Image.Image:
+    """A fan of fibres, each in the colour of its direction."""
+    y, x = np.mgrid[270:-1:-1, -270:271]
+    turn, radius = np.arctan2(y, x), np.hypot(y, x)
+    spokes = (np.cos(24 * turn) > -0.2) & (radius > 70) & (radius < 270)
+    key = _hues(turn, 1, spokes)
+    key.putalpha(Image.fromarray(spokes).convert("L"))
+    return key.reduce(2)
 
 
 def _hues(directions: np.ndarray, saturation: ArrayLike, brightness: ArrayLike) -> Image.Image:

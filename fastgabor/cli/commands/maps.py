@@ -4,6 +4,7 @@ The output is (map, row, column), or (map, slice, row, column) for a volume.
 It keeps the input's coordinates or pixel size, and NaN marks missing pixels.
 The maps' names are those of its bands or channels, or are in OUTPUT.json.
 A tiled TIFF, .npy or Zarr input may be larger than memory.
+Compressing a .nii.gz takes longer than making its maps; a .nii is far quicker.
 
   fastgabor maps scene.tif -o maps.tif --pool mean --smooth 1
   fastgabor maps slide.zarr -o maps.zarr --wavelength 4,8,16 --stride 4

@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -19,9 +19,8 @@ from fastgabor.dense.segmentation import cells, kept_strokes, reading, textures,
 from fastgabor.dense.segmentation.channels import FilledImage, Mixing, read_planes
 from fastgabor.dense.segmentation.examples import Example
 from fastgabor.dense.segmentation.model_choice import Learner, Smoothing, is_one_scale
-from fastgabor.dense.segmentation.perceptron import Perceptron
 from fastgabor.dense.segmentation.pixel_features import PixelFeatures
-from fastgabor.dense.segmentation.pixel_model import PixelModel
+from fastgabor.dense.segmentation.pixel_model import PixelModel, Voters
 from fastgabor.dense.segmentation.value_ranges import ValueRange
 from fastgabor.filters.bank import GaborBank
 from fastgabor.filters.blocks import grown, within
@@ -238,7 +237,7 @@ class PixelClassifier(BaseEstimator):
     def _pixel_blocks(
         self, raster: Raster, spacing: tuple[float, ...], winners: bool, threads: int
     ) -> Iterator[tuple[Box, np.ndarray | None, np.ndarray]]:
-        model = PixelModel(self._features, Perceptron(*self.arrays_), float(self.smooth_))
+        model = PixelModel(self._features, Voters.of(self.arrays_), float(self.smooth_))
         mixing, reach = Mixing(*self.mixing_), model.features.reach(spacing)
         for box in model.features.blocks(raster.shape, len(mixing.matrix)):
             read = grown(box, model.halo(spacing), raster.shape)
@@ -314,9 +313,15 @@ class PixelClassifier(BaseEstimator):
         require(self.spacing_.min() > 0, "spacing_ is no spacing")
         require({type(self.takes_roots_), type(self.medical_)} == {bool}, "a flag is no boolean")
         if self.smooth_ != "regions":
-            size, units = self._features.count(channels), len(self.arrays_[-1]) - 1
+            size, (network, trees) = self._features.count(channels), Voters.of(self.arrays_)
+            units = len(network.output) - 1
             shapes = (2, size), (size + 1, units), (units + 1, count)
-            _require_arrays(self.arrays_, *(("f4", *shape) for shape in shapes))
+            _require_arrays(network, *(("f4", *shape) for shape in shapes))
+            if trees:
+                inputs, nodes = ("u4", len(trees.inputs)), np.shape(trees.nodes)[:2]
+                tables = ("u4", *nodes, 3), ("f4", *nodes), ("f4", *nodes, count)
+                _require_arrays(trees, inputs, *tables)
+                trees.check(size)
             return
         kinds = len(classes := self.arrays_[2])
         gaussians = (
@@ -334,7 +339,7 @@ def _is_smoothing(value: object) -> bool:
     return isinstance(value, str) and value == "regions"
 
 
-def _require_arrays(arrays: list[np.ndarray], *forms: tuple[Any, ...]) -> None:
+def _require_arrays(arrays: Sequence[np.ndarray], *forms: tuple[Any, ...]) -> None:
     """Each form is a dtype and a shape."""
     found = [(array.dtype, *array.shape) for array in arrays if isinstance(array, np.ndarray)]
     fit = found == [(np.dtype(dtype), *shape) for dtype, *shape in forms]

@@ -42,11 +42,14 @@ class LabelledPixels(NamedTuple):
         return max(1.0, self.neighbourhoods / _FEW_NEIGHBOURHOODS)
 
     def thinned(self, most: int) -> "LabelledPixels":
-        """At most so many pixels of each class, evenly spread."""
+        return self.take(self.spread(most))
+
+    def spread(self, most: int) -> np.ndarray:
+        """The indices of at most so many pixels of each class, evenly spread."""
         sizes, chosen = np.bincount(self.labels), []
         for size, end in zip(sizes, sizes.cumsum(), strict=True):
             chosen.append(np.linspace(end - size, end, min(size, most), endpoint=False, dtype=int))
-        return self.take(np.concatenate(chosen))
+        return np.concatenate(chosen)
 
     def take(self, indices: np.ndarray) -> "LabelledPixels":
         return LabelledPixels(*(column[indices] for column in self))

@@ -196,7 +196,7 @@ class Learner:
     @property
     def _pixel_model(self) -> Learnt:
         fit, bank = self._pixel_fit, self._pixel_features.bank
-        return Learnt(fit.smoothing, self._pixel_mixing, bank, fit.network, fit.features)
+        return Learnt(fit.smoothing, self._pixel_mixing, bank, fit.voters.arrays, fit.features)
 
     @functools.cached_property
     def _mixing(self) -> Mixing:

@@ -23,6 +23,7 @@ from fastgabor.images.raster import Box, Raster, cut, slices_of
 
 Favoured = Literal["levels", "shapes"] | None  # Levels are brightness and colour.
 
+FEW_CLASSES = 3  # So many may be told apart by their shapes. More need their colours.
 SIGMAS = (0, 1, 2, 4, 8, 16)
 # Over each wavelength's angles: the brightest and the darkest ridge, blobs, edges, and any of them.
 REDUCTIONS = (
@@ -46,6 +47,7 @@ _ANGLES = 24  # Each scale takes its angles from among these.
 _DOUBTS = (1, 1, 1, 1.5, 2, 2)
 _MINOR_DOUBT = 2.5  # For texture, and for the details of channels other than the first.
 _TEXTURE_SIGMA, _TEXTURE_SCALES = 4, 2
+_COLOUR_CHANNELS = 4  # The filtered mixture, and three planes.
 _BLOCK_VALUES = 1 << 26
 
 
@@ -75,13 +77,24 @@ class PixelFeatures:
         """
         details = np.repeat([1] + [_MINOR_DOUBT] * (channels - 1), len(SIGMAS) - 1)
         texture = np.full(len(self._ridges) + channels, _MINOR_DOUBT)
-        has_bands = channels > 4  # Bands mostly say more than any shape does.
+        has_bands = channels > _COLOUR_CHANNELS  # Bands mostly say more than any shape does.
         levels = np.tile(_DOUBTS, channels) * (2 if favoured == "shapes" and not has_bands else 1)
         doubts = np.r_[levels, details, np.full(self._pooled_count, 2 if has_bands else 1), texture]
         if favoured == "levels":
             doubts *= 4
             doubts[: len(levels)][levels == 1] = 1
         return doubts
+
+    def for_trees(self, channels: int, classes: int) -> np.ndarray:
+        """The features that trees should see: the narrower blurs, and texture.
+
+        There are none unless colour is what tells classes apart, as it is with bands, or among many
+        classes. Trees do nothing for thin things, and take time.
+        """
+        if channels <= _COLOUR_CHANNELS and (channels == 1 or classes <= FEW_CLASSES):
+            return np.arange(0)
+        narrow, count = np.flatnonzero(np.tile(SIGMAS, channels) <= 4), self.count(channels)
+        return np.r_[narrow, count - len(self._ridges) - channels : count]
 
     def steps(self, spacing: Sequence[float]) -> np.ndarray:
         """The pixels in one unit along each axis."""

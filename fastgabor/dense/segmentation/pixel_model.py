@@ -9,9 +9,10 @@ import numpy as np
 
 from artmap_nb.runtime.threads import runs, thread_map
 from fastgabor.dense.maps.smoothing import REACH, smoothed
-from fastgabor.dense.segmentation import perceptron, scarcity
+from fastgabor.dense.segmentation import forest, perceptron, scarcity
 from fastgabor.dense.segmentation.channels import Mixing
 from fastgabor.dense.segmentation.examples import Example, LabelledPixels, values_at
+from fastgabor.dense.segmentation.forest import Forest
 from fastgabor.dense.segmentation.perceptron import Lesson, Perceptron
 from fastgabor.dense.segmentation.pixel_features import Favoured, PixelFeatures
 from fastgabor.filters.blocks import grown, within
@@ -24,11 +25,34 @@ _HARMFUL = 1.35  # The widest smoothing does harm if its loss is so many times t
 _UNLABELLED, _UNLABELLED_VOXELS = 1500, 60_000  # Of each block.
 _TESTED = 600  # Pixels on which the smoothing is chosen.
 _TRIAL = 0.4  # The effort that goes into a network that only serves that choice.
+_TREE_SAMPLES = 2000  # More evidence brings up to ten times as many.
 _SHARED_PIXELS = 1 << 15
 
 
-class PixelFit(NamedTuple):
+class Voters(NamedTuple):
+    """A network, and perhaps trees."""
+
     network: Perceptron
+    trees: Forest | None = None
+
+    @classmethod
+    def of(cls, arrays: Sequence[np.ndarray]) -> "Voters":
+        return cls(Perceptron(*arrays[:3]), Forest(*arrays[3:]) if arrays[3:] else None)
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return *self.network, *(self.trees or ())
+
+    def probabilities(self, features: np.ndarray, some: slice = slice(None)) -> np.ndarray:
+        """(class, sample) for `some` samples of the float32 (feature, sample)."""
+        shares = perceptron.probabilities(self.network, features, some)
+        if self.trees:
+            self.trees.join(features, some, shares)
+        return shares
+
+
+class PixelFit(NamedTuple):
+    voters: Voters
     smoothing: float  # In the features' units.
     own_error: float  # On the strokes that it learnt from, with all classes counting equally.
     held_out_error: float
@@ -38,7 +62,7 @@ class PixelFit(NamedTuple):
 
 class PixelModel(NamedTuple):
     features: PixelFeatures
-    network: Perceptron
+    voters: Voters
     smoothing: float
 
     def halo(self, spacing: Sequence[float]) -> list[int]:
@@ -64,13 +88,10 @@ class PixelModel(NamedTuple):
         else:
             values = self.features.describe(channels, spacing, wide, threads)
         columns = np.ascontiguousarray(values).reshape(len(values), -1)
-        out = np.empty((self.network.output.shape[1], *values.shape[1:]), np.float32)
-
-        # Without smoothing, the softmax would change no winner.
-        score = perceptron.logits_of if winners and not self.smoothing else perceptron.probabilities
+        out = np.empty((self.voters.network.output.shape[1], *values.shape[1:]), np.float32)
 
         def run(some: slice) -> None:
-            out.reshape(len(out), -1)[:, some] = score(self.network, columns, some)
+            out.reshape(len(out), -1)[:, some] = self.voters.probabilities(columns, some)
 
         thread_map(run, runs(columns.shape[1], _SHARED_PIXELS), threads)
         inside = None if inside is None else inside[slices_of(wide)]
@@ -119,6 +140,12 @@ def fit(
         network = scarcity.made_wary(network, lesson, counts)
         if evidence >= perceptron.PLENTY:
             network = scarcity.made_generous(network, shares)
+    voters = Voters(network)
+    if len(inputs := features.for_trees(len(mixing.matrix), len(counts))):
+        most = round(_TREE_SAMPLES * min(evidence**0.5, 10))
+        some = pixels.spread(most // len(counts))
+        trees = forest.grow(samples[some], pixels.labels[some], inputs, counts, weights)
+        voters = Voters(network, trees)
     # A trial network leaves out the first fold, unless that is all that a class has.
     kept = pixels.folds > 0
     kept |= (np.bincount(pixels.labels[kept], minlength=len(shares)) == 0)[pixels.labels]
@@ -127,16 +154,16 @@ def fit(
     # Smoothing always helps answers that are no better than chance, so the strokes that the network
     # has seen count too: it must not lose those.
     losses, errors = np.zeros(len(_SMOOTHINGS)), []
-    for model, chosen in (network, test.folds >= 0), (trial, test.folds == 0):
+    for model, chosen in (voters, test.folds >= 0), (Voters(trial), test.folds == 0):
         own, values = test.take(chosen), around.compress(chosen, axis=1).reshape(len(around), -1)
-        answers = perceptron.probabilities(model, values).reshape(len(shares), -1, len(offsets))
+        answers = model.probabilities(values).reshape(len(shares), -1, len(offsets))
         answers = answers @ stencils
         squares = ((answers - np.eye(len(shares))[:, own.labels, None]) ** 2).sum(axis=0)
         losses += [own.mean(column) for column in squares.T]
         errors.append([own.mean(found != own.labels) for found in answers.argmax(axis=0).T])
     losses += _NEGLIGIBLE_LOSS
     best, is_fine = int(np.argmin(losses * _HANDICAPS)), losses[-1] > _HARMFUL * losses.min()
-    return PixelFit(network, _SMOOTHINGS[best], errors[0][best], errors[1][best], is_fine, whole)
+    return PixelFit(voters, _SMOOTHINGS[best], errors[0][best], errors[1][best], is_fine, whole)
 
 
 def _stencils(rank: int) -> tuple[np.ndarray, np.ndarray]:

@@ -105,8 +105,6 @@ def _pixel_classifier(state: State) -> State:
     Its network's features are all among those of today, given its own bank and no square roots.
     """
     state = {"class_weight": None, "volume": False, "spacing": None} | state
-    if "rooted_" in state:  # Before strokes were kept.
-        state |= {"takes_roots_": state.pop("rooted_"), "strokes_": {}}
     if "peak_" not in state:
         return state
     from fastgabor.dense.maps.scales import gain_of

@@ -9,12 +9,13 @@ import zarr
 from PIL import Image
 from scipy import ndimage
 from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import fastgabor
 from fastgabor import GaborBank, ImageError, PixelClassifier
-from fastgabor.dense.segmentation import classifier, pixel_features
+from fastgabor.dense.segmentation import classifier, pixel_features, pixel_model
 from tests.dense.mosaics import mosaic, strokes, tiles
 from tests.pictures import noise
 
@@ -177,7 +178,9 @@ def test_a_large_offset_changes_nothing(smooth):
         for level in (0, 101_325)
     )
     assert (plain == raised).mean() > 0.99
-    assert (raised == OTHER).mean() > 0.6
+    # Textures 1 and 3 differ only in their angle, which single pixels ignore on purpose.
+    kinds = np.array([0, 1, 2, 3 if smooth == "regions" else 1, 4])
+    assert (kinds[raised] == kinds[OTHER]).mean() > 0.93
 
 
 @pytest.mark.parametrize(
@@ -258,7 +261,7 @@ def test_auto_keeps_its_own_strokes_on_small_things_among_textures():
     truth = np.where(specks, 3, tiles([[1, 2]], specks.shape))
     image = np.where(specks, 255, mosaic(tiles([[1, 2]], specks.shape)))
     scribbles = np.where(specks, 3 * (y < 80), strokes(tiles([[1, 2]], specks.shape)))
-    found = PixelClassifier().fit(image, scribbles).predict(image)
+    found = PixelClassifier().fit(image, scribbles).predict(image + 1e-3)  # No stroke is kept.
     assert (found == scribbles)[scribbles > 0].mean() > 0.95
     assert (found[truth == 3] == 3).mean() > 0.9
 
@@ -269,6 +272,65 @@ def test_auto_takes_regions_where_only_they_fit_the_strokes(material):
     image = np.where(truth == 1, sample[:192, :256], sample.T[:192, :256])
     assert (PixelClassifier().fit(image, strokes(truth, 50)).predict(image) == truth).mean() > 0.8
     assert PixelClassifier().fit(image, truth).smooth_ == "regions"
+
+
+def test_corrections_along_boundaries_keep_the_regions():
+    image, scribbles, (y, x) = mosaic(TRUTH), strokes(TRUTH, 90), np.indices(TRUTH.shape)
+    for top, left in (20, 112), (60, 116), (140, 112), (180, 115), (97, 30), (100, 190):
+        scribbles = np.where(np.hypot(y - top, x - left) < 7, TRUTH, scribbles)
+        assert PixelClassifier().fit(image, scribbles).smooth_ == "regions"
+
+
+def fields(seed):
+    """Six bands of 64 fields. Each of five unequal classes has two crops, and each field a tone."""
+    rng, numbers = np.random.default_rng(seed), tiles(np.arange(64).reshape(8, 8), (128, 128))
+    classes = np.r_[np.arange(20) // 4, rng.choice(3, 44, p=[0.6, 0.3, 0.1])]
+    colours = rng.normal(size=(5, 2, 6))[classes, np.arange(64) // 2 % 2]
+    colours += rng.normal(0, 0.4, colours.shape)
+    places = rng.permutation(64)[numbers]
+    inner = ndimage.minimum_filter(places, 7) == ndimage.maximum_filter(places, 7)
+    image, truth = (
+        colours[places] + rng.normal(0, 0.5, (128, 128, 6)),
+        (classes[places] + 1) * inner,
+    )
+    return image, truth * (places % 2), truth * (1 - places % 2)
+
+
+def test_polygons_on_bands_are_learnt_as_well_as_by_a_forest():
+    scores = []
+    for image, polygons, others in map(fields, range(16)):
+        model = PixelClassifier(channel_axis=-1).fit(image, polygons)
+        found, known, asked = model.predict(image + 1e-4), polygons > 0, others > 0
+        assert (found == polygons)[known].mean() > 0.99
+        values = np.dstack([image, ndimage.gaussian_filter(image, (2, 2, 0))])
+        forest = RandomForestClassifier(30, random_state=0).fit(values[known], polygons[known])
+        answers = found[asked], forest.predict(values[asked])
+        scores.append([balanced_accuracy_score(others[asked], own) for own in answers])
+    assert np.diff(np.mean(scores, axis=0)) <= 0
+
+
+def test_trees_follow_class_weights_threads_and_saving(tmp_path, monkeypatch):
+    image, polygons, _ = fields(0)
+    monkeypatch.setattr(pixel_model, "_SHARED_PIXELS", 1000)
+    options, image = {"channel_axis": -1, "smooth": 0}, 5 * noise(128, 128, 6) / 255 + image
+    none, plain, more = (
+        PixelClassifier(class_weight={2: weight}, n_jobs=1, **options).fit(image, polygons)
+        for weight in (0, 1, 10)
+    )
+    areas = [np.mean(own.predict(image) == 2) for own in (none, plain, more)]
+    assert 0 == areas[0] < areas[1] < areas[2]
+    np.testing.assert_allclose(none.predict_proba(image).sum(axis=2), 1, atol=1e-4)
+    fastgabor.save(PixelClassifier(n_jobs=2, **options).fit(image, polygons), tmp_path / "a.model")
+    loaded = fastgabor.load(tmp_path / "a.model")
+    np.testing.assert_array_equal(loaded.predict_proba(image), plain.predict_proba(image))
+
+
+@pytest.mark.parametrize(("place", "value"), [((0, 0, 0), 999), ((0, 0, 1), 9999), ((0, 1, 2), 0)])
+def test_damaged_trees_are_refused(place, value):
+    model = PixelClassifier(channel_axis=-1).fit(*fields(0)[:2])
+    pixel_model.Voters.of(model.arrays_).trees.nodes[place] = value
+    with pytest.raises(ValueError, match="trees do not fit"):
+        model._check_state()
 
 
 @pytest.mark.parametrize("smooth", ["regions", 0])
@@ -283,6 +345,10 @@ def test_strokes_keep_their_classes_on_their_own_image_only(smooth, tmp_path):
     brighter = model.predict(image + 1)
     assert (brighter != scribbles)[marked].mean() > 0.01
     assert (brighter == found)[~marked].mean() > 0.98
+    for y, x in (1, 1), (100, 37), (199, 198):  # One pixel makes it another image.
+        edited = image.copy()
+        edited[y, x] += 1
+        assert (model.predict(edited) != scribbles)[marked].mean() > 0.01
     assert (model.fit(image, truth).predict(image) != truth).any()  # These are no strokes.
 
 

@@ -160,8 +160,7 @@ class PixelClassifier(BaseEstimator):
         examples = [own._replace(labels=reading.numbered(own.labels, classes)) for own in examples]
         weights = reading.class_weights(self.class_weight, classes, counts)
         biases = np.ones(len(classes)) if self.class_weight == "balanced" else weights
-        samples = list(map(value_ranges.sampled_values, rasters))
-        first, values = rasters[0], reading.range_of_images(rasters, samples)
+        first, values = rasters[0], reading.range_of_images(rasters)
         with serial_libraries():
             learner = Learner(
                 examples, first.bands > 0, self.bank, counts, weights, biases, threads
@@ -176,7 +175,7 @@ class PixelClassifier(BaseEstimator):
         self.dtype_, self.range_ = np.dtype(first.values.dtype).name, np.array(values)
         self.offsets_ = examples[0].image.offsets
         strokes = (reading.numbered(own, classes) for own in marks)
-        self.strokes_ = kept_strokes.keep(strokes, samples, weights)
+        self.strokes_ = kept_strokes.keep(strokes, rasters, weights)
         return self
 
     def predict_raster(self, raster: Raster, threads: int) -> np.ndarray:
@@ -230,8 +229,7 @@ class PixelClassifier(BaseEstimator):
                         np.moveaxis(answer, 0, -1).clip(0, 1, out=target)
                     if inside is not None:
                         target[~inside] = 0 if winners else np.nan
-        if (runs := self.strokes_.get(kept_strokes.fingerprint(raster.shape, values))) is not None:
-            kept_strokes.draw(runs, certain, out)
+            kept_strokes.draw(self.strokes_, raster, certain, out)
         return out
 
     def _pixel_blocks(

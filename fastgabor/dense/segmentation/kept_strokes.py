@@ -1,22 +1,29 @@
 """Keeping the strokes, so that on a scribbled image they have the classes that they were given.
 
 Both models are cautious, since fitting every stroke would make them worse on all other pixels. So
-the strokes are stored beside the model, under a fingerprint of their image.
+the strokes are stored beside the model, under a fingerprint of their image. The next frame of a
+video or an edited copy has another fingerprint, and gets the model's own answers.
 """
 
-import hashlib
+import zlib
 from collections.abc import Iterable
 
 import numpy as np
 
 from artmap_nb.validation import require
+from fastgabor.images.raster import Raster, cut
 
 KeptStrokes = dict[str, np.ndarray]  # By fingerprint: the values and the lengths of runs of pixels.
 
+_SIDE = 256
 
-def fingerprint(shape: tuple[int, ...], sampled_values: np.ndarray) -> str:
-    """It is the same for an image in any dtype and any kind of array or file."""
-    return hashlib.sha256(repr(shape).encode() + sampled_values.tobytes()).hexdigest()
+
+def _fingerprint(raster: Raster) -> str:
+    """The shape and a checksum of all values, in any dtype and any kind of array or file."""
+    checksum = 0
+    for box in cut(raster.whole, [_SIDE] * len(raster.shape)):
+        checksum = zlib.crc32(np.ascontiguousarray(raster.read(box), float).data, checksum)
+    return f"{raster.shape} {checksum:08x}"
 
 
 def are_strokes(labels: np.ndarray) -> bool:
@@ -24,27 +31,29 @@ def are_strokes(labels: np.ndarray) -> bool:
     return bool(2 * np.count_nonzero(labels >= 0) < labels.size)
 
 
-def keep(
-    labels: Iterable[np.ndarray], samples: list[np.ndarray], weights: np.ndarray
-) -> KeptStrokes:
+def keep(labels: Iterable[np.ndarray], rasters: list[Raster], weights: np.ndarray) -> KeptStrokes:
     """The strokes among each image's `labels`, which number the classes and are −1 elsewhere.
 
     A class of weight 0 is never the answer, so its strokes are left out.
     """
     kept = {}
-    for own, sampled_values in zip(labels, samples, strict=True):
+    for own, raster in zip(labels, rasters, strict=True):
         # A whole label image is not kept, or its owner could not see how well it was learnt.
         if are_strokes(own):
             flat = own.ravel()
             starts = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1]
             values = np.where(weights[flat[starts]] > 0, flat[starts], -1)
             runs = np.array([values, np.diff(starts, append=len(flat))], np.int64)
-            kept[fingerprint(own.shape, sampled_values)] = runs
+            kept[_fingerprint(raster)] = runs
     return kept
 
 
-def draw(runs: np.ndarray, certain: np.ndarray, out: np.ndarray) -> None:
+def draw(kept: KeptStrokes, raster: Raster, certain: np.ndarray, out: np.ndarray) -> None:
     """Give each stroke its class's row of `certain`, except where `out` is masked (0 or NaN)."""
+    if not any(key.startswith(str(raster.shape)) for key in kept):  # This spares the reading.
+        return
+    if (runs := kept.get(_fingerprint(raster))) is None:
+        return
     pixels = out.reshape(-1, *certain.shape[1:])
     require(runs[1].sum() == len(pixels), "strokes_ does not fit its image")
     labels = runs[0].astype(np.int8).repeat(runs[1])

@@ -18,8 +18,13 @@ from fastgabor.dense.segmentation.examples import (
     values_around,
 )
 from fastgabor.dense.segmentation.kept_strokes import are_strokes
-from fastgabor.dense.segmentation.perceptron import PLENTY
-from fastgabor.dense.segmentation.pixel_features import Favoured, PixelFeatures, features_for
+from fastgabor.dense.segmentation.perceptron import PLENTY, winners
+from fastgabor.dense.segmentation.pixel_features import (
+    FEW_CLASSES,
+    Favoured,
+    PixelFeatures,
+    features_for,
+)
 from fastgabor.filters.bank import GaborBank
 
 Smoothing = Literal["regions"] | float
@@ -27,16 +32,12 @@ Smoothing = Literal["regions"] | float
 _ORIENTATIONS = 6
 _FEW_SAMPLES, _SOME_SAMPLES = 400, 1500
 
-# Each of these is a share of the scribbles that is wrong, with all classes counting equally.
-_PLAIN = 0.02  # If brightness and colour do this well on held-out strokes, they are enough.
-_HOPELESS = 0.12  # Textures that do worse on held-out strokes must at least beat the levels.
-_SLIGHT = 0.05  # Strokes that end on a boundary make any model get about this much wrong.
-
-_TELLING = 0.6  # If levels make fewer than this share of chance's errors, pixels are tried first.
-_WIDE = 4  # A smoothing of this many pixels removes small things, as regions do.
-
-# Values of `Learner._prominence`.
-_FLUSH, _PROMINENT = 0.25, 0.55
+_SLIGHT = 0.02  # A share of the strokes that is wrong, with all classes counting equally.
+_CLEARLY, _SOMEWHAT = 1 / 3, 0.8  # What textures leave of the errors of levels, if they beat them.
+_FLUSH, _PROMINENT = 0.4, 0.55  # Values of `Learner._prominence`.
+_COARSE = 0.3  # A value of `PixelFit.coarseness`.
+_APART = 4  # The cells between two pixels that should mostly lie in one region.
+_LEEWAY = 3  # The quarters of cells by which a stroke may overshoot its region.
 
 
 class Learnt(NamedTuple):
@@ -88,44 +89,26 @@ class Learner:
         return self._pixel_model
 
     def _regions_win(self) -> bool:
-        """Regions lose what is thin or small, so they must be clearly the better model.
+        """Regions win if textures tell more than levels do, and if they lose no strokes.
 
         The tests come in an order that mostly spares the fitting of the model that loses.
         """
-        levels = self._error_of_levels
-        levels_tell = levels < _TELLING * (1 - 1 / len(self.counts))
-        # A few short strokes may be prominent by luck.
-        prominence = self._prominence - (len(self.counts) / self.pixels.neighbourhoods) ** 0.5
-        if prominence > _PROMINENT and len(self.counts) == 2:
-            return False
-        # Among more classes, one may be prominent by luck even so.
-        if prominence > _PROMINENT * (1 if levels_tell else 2) and self._pixel_fit.is_fine:
-            return False
-        if levels <= _PLAIN and self._pixel_fit.held_out_error <= _PLAIN:
-            return False
         if not all(are_strokes(example.labels) for example in self.examples):
-            return self._own_error_of_textures < self._pixel_fit.own_error  # Whole labels tell all.
-        held_out, is_flush = self._error_of_textures(), self._prominence <= _FLUSH
-        if held_out >= levels / 2 and held_out > _HOPELESS and not is_flush:
-            return False
-
-        # Textures that beat the levels win if their regions fit the strokes. The more the strokes
-        # look like those on thin things, the more clearly they must beat them.
-        own, may_be_thin = self._own_error_of_textures, self._prominence > _PROMINENT
-        if own <= _SLIGHT and held_out < levels / (4 if may_be_thin else 2):
+            return self._error_of_regions(0) < self._pixel_fit.own_error  # Whole labels tell all.
+        levels, others = self._error_of_levels - _SLIGHT, len(self.counts) - 1
+        # The more classes there are, the more one of them stands out by luck.
+        is_flush = self._prominence < _FLUSH * others**0.5
+        is_clear = is_flush and self._error_of_textures < _CLEARLY * levels
+        if is_clear and self._error_of_regions(_LEEWAY) <= _SLIGHT:
             return True
-        if own <= 2 * _SLIGHT and held_out <= _PLAIN and not levels_tell:
-            return prominence <= _PROMINENT
+        # Regions would wipe out thin things, and the small fields that bands mostly show. So there
+        # they need strokes that do not stand out, and on which single pixels fail.
         fit = self._pixel_fit
-        if held_out < levels / 3 and not may_be_thin:
-            return own <= fit.own_error / (2 if len(self.counts) == 2 else 1)
-        # Otherwise they need single pixels to fail, or to do no better with as wide a smoothing.
-        if fit.is_fine:
+        is_fine = self.bands or fit.coarseness < max(_COARSE, self._prominence / others)
+        if (is_fine and not is_flush) or self._error_of_textures >= _SOMEWHAT * levels:
             return False
-        if is_flush and fit.own_error > max(_SLIGHT, 3 * own):
-            return True
-        is_as_good = own <= _SLIGHT and held_out <= min(_HOPELESS, fit.held_out_error)
-        return is_as_good and fit.smoothing >= _WIDE
+        allowed = fit.own_error / 3 - _SLIGHT if is_fine else fit.own_error + _SLIGHT
+        return allowed >= 0 and self._error_of_regions(_LEEWAY) <= allowed
 
     @functools.cached_property
     def _prominence(self) -> float:
@@ -142,22 +125,25 @@ class Learner:
         """How badly brightness and colour alone tell held-out strokes apart."""
         return _nearest_error(self._mixing.apply(self._local_means(self.few, 5, 1)), self.few)
 
+    @functools.cached_property
     def _error_of_textures(self) -> float:
         """The same for textures, before any region is grown."""
         few = self.few._replace(places=self.few.places // self.side)
-        return _nearest_error(values_around(self._slow, few, np.zeros((1, 2), int))[..., 0], few)
+        return _nearest_error(values_around(self._slow, few, _square(1))[..., 0], few)
 
-    @functools.cached_property
-    def _own_error_of_textures(self) -> float:
-        """How badly the grown regions explain the strokes that they grew from."""
-        votes = [textures.votes(own, self._textures, self.threads) for own in self._cells]
+    def _error_of_regions(self, leeway: int) -> float:
+        """The share of the strokes that lie further than `leeway` from a region of their class.
+
+        Corrections are made along boundaries, which regions never follow to the pixel. That must
+        not count against them, or correcting a good result would replace it by a bad one.
+        """
         some = self.some._replace(places=2 * self.some.places // self.side)
-        found = values_around(votes, some, np.zeros((1, 2), int))[..., 0].argmax(axis=0)
-        return some.mean(found != some.labels)
+        found = values_around(self._regions, some, leeway * _square(3))[0]
+        return some.mean((found != some.labels[:, None]).all(axis=1))
 
     def _local_means(self, pixels: LabelledPixels, side: int, step: int) -> np.ndarray:
         """(plane, pixel): means over `side` × `side` points, which in a volume lie in a slice."""
-        offsets = step * (np.indices((side, side)).reshape(2, -1).T - side // 2)
+        offsets = step * _square(side)
         if len(spacing := self.spacings[0]) == 3:
             offsets = np.insert(offsets, np.argmax(spacing), 0, axis=1)
         return values_around([own.values for own in self.images], pixels, offsets).mean(axis=2)
@@ -178,9 +164,9 @@ class Learner:
     @functools.cached_property
     def _pixel_fit(self) -> pixel_model.PixelFit:
         favoured: Favoured = None
-        if self._error_of_levels <= _PLAIN:
+        if self._error_of_levels <= _SLIGHT:
             favoured = "levels"
-        elif self._prominence > _PROMINENT and len(self.counts) <= 3:  # More need their colours.
+        elif self._prominence > _PROMINENT and len(self.counts) <= FEW_CLASSES:
             favoured = "shapes"
         return pixel_model.fit(
             self.examples,
@@ -190,6 +176,7 @@ class Learner:
             self._pixel_mixing,
             self._pixel_features,
             favoured,
+            _APART * self.side,
             self.threads,
         )
 
@@ -221,6 +208,12 @@ class Learner:
         found = growing.grow_textures(self._cells, self._slow, labels, self.threads)
         return found._replace(biases=np.log(self.biases.clip(1e-30)).astype(np.float32))
 
+    @functools.cached_property
+    def _regions(self) -> list[np.ndarray]:
+        """For each example, (1, row, column): the class of each quarter of a cell."""
+        votes = (textures.votes(own, self._textures, self.threads) for own in self._cells)
+        return [winners(own)[None] for own in votes]
+
 
 def is_one_scale(spacings: list[tuple[float, ...]]) -> bool:
     """Whether pixels of these spacings are about equally large."""
@@ -232,3 +225,8 @@ def _nearest_error(values: np.ndarray, pixels: LabelledPixels) -> float:
     distances = (values * values).sum(axis=0) - 2 * values.T @ values
     distances[pixels.folds == pixels.folds[:, None]] = np.inf
     return pixels.mean(pixels.labels[distances.argmin(axis=1)] != pixels.labels)
+
+
+def _square(side: int) -> np.ndarray:
+    """(point, axis): the offsets from a square's centre."""
+    return np.indices((side, side)).reshape(2, -1).T - side // 2

@@ -14,15 +14,15 @@ from fastgabor.dense.segmentation.channels import Mixing
 from fastgabor.dense.segmentation.examples import Example, LabelledPixels, values_at
 from fastgabor.dense.segmentation.forest import Forest
 from fastgabor.dense.segmentation.perceptron import Lesson, Perceptron
-from fastgabor.dense.segmentation.pixel_features import Favoured, PixelFeatures
+from fastgabor.dense.segmentation.pixel_features import FEW_CLASSES, Favoured, PixelFeatures
 from fastgabor.filters.blocks import grown, within
 from fastgabor.images.raster import Box, slices_of
 
 _SMOOTHINGS = (0.0, 1.0, 2.0, 4.0)
 # Strokes mostly lie well inside things, which flatters wide smoothing. So its loss is multiplied.
 _HANDICAPS, _NEGLIGIBLE_LOSS = (1, 1.06, 1.35, 1.5), 0.02
-_HARMFUL = 1.35  # The widest smoothing does harm if its loss is so many times the least.
 _UNLABELLED, _UNLABELLED_VOXELS = 1500, 60_000  # Of each block.
+_PAIRS = 1000  # Of each block.
 _TESTED = 600  # Pixels on which the smoothing is chosen.
 _TRIAL = 0.4  # The effort that goes into a network that only serves that choice.
 _TREE_SAMPLES = 2000  # More evidence brings up to ten times as many.
@@ -55,8 +55,7 @@ class PixelFit(NamedTuple):
     voters: Voters
     smoothing: float  # In the features' units.
     own_error: float  # On the strokes that it learnt from, with all classes counting equally.
-    held_out_error: float
-    is_fine: bool  # Whether wide smoothing clearly does harm, as it does to thin things.
+    coarseness: float  # The correlation of its answers some way apart: near 0 for thin things.
     features: np.ndarray | None  # Those of the only example, if they were made in one block.
 
 
@@ -111,22 +110,24 @@ def fit(
     mixing: Mixing,
     features: PixelFeatures,
     favoured: Favoured,
+    distance: int,
     threads: int,
 ) -> PixelFit:
     """Train a network, and find how widely its answers should be smoothed.
 
     `counts` are the labelled pixels of each class, and `weights` what each pixel of it weighs.
+    The coarseness is measured between pixels that lie `distance` apart.
     """
     shares, evidence = counts * weights / (counts @ weights), pixels.evidence
     test = pixels.thinned(max(_TESTED // len(shares), 50))
     offsets, stencils = _stencils(pixels.places.shape[1])
-    samples, unlabelled, around, whole = _sample(
-        examples, pixels, test, offsets, mixing, features, threads
+    samples, unlabelled, around, pairs, whole = _sample(
+        examples, pixels, test, offsets, distance, mixing, features, threads
     )
     doubts = features.doubts(len(mixing.matrix), favoured)
     # The pixels of a dab repeat each other, so within a class they count for less than those of a
     # long stroke. That did not help with many classes, which are mostly marked by filled shapes.
-    discount = 0.75 / evidence if len(shares) <= 3 else 0.0
+    discount = 0.75 / evidence if len(shares) <= FEW_CLASSES else 0.0
 
     def lesson_of(chosen: np.ndarray | slice) -> Lesson:
         labels, each = pixels.labels[chosen], pixels.crowds[chosen] ** -discount
@@ -162,8 +163,16 @@ def fit(
         losses += [own.mean(column) for column in squares.T]
         errors.append([own.mean(found != own.labels) for found in answers.argmax(axis=0).T])
     losses += _NEGLIGIBLE_LOSS
-    best, is_fine = int(np.argmin(losses * _HANDICAPS)), losses[-1] > _HARMFUL * losses.min()
-    return PixelFit(voters, _SMOOTHINGS[best], errors[0][best], errors[1][best], is_fine, whole)
+    best = int(np.argmin(losses * _HANDICAPS))
+    return PixelFit(voters, _SMOOTHINGS[best], errors[0][best], _coarseness(voters, pairs), whole)
+
+
+def _coarseness(voters: Voters, pairs: np.ndarray) -> float:
+    """The classes' mean correlation between the answers for (feature, 2, pair)."""
+    shares = voters.probabilities(pairs.reshape(len(pairs), -1))
+    shares -= shares.mean(axis=1, keepdims=True)
+    first, second = np.split(shares, 2, axis=1)
+    return float(np.mean((first * second).mean(axis=1) / (shares.var(axis=1) + 1e-9)))
 
 
 def _stencils(rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -183,18 +192,21 @@ def _sample(
     pixels: LabelledPixels,
     test: LabelledPixels,
     offsets: np.ndarray,
+    distance: int,
     mixing: Mixing,
     features: PixelFeatures,
     threads: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
     """The features of the labelled pixels, of some unlabelled ones, and around those of `test`.
 
-    The first two are (pixel, feature), and the third is (feature, pixel, offset). The last result
-    is `PixelFit.features`. Only the blocks that hold strokes are filtered.
+    The first two are (pixel, feature), and the third is (feature, pixel, offset). Then come pairs
+    of pixels at a `distance`, as (feature, 2, pair), and `PixelFit.features`. Only the blocks that
+    hold strokes are filtered.
     """
     rng, count = np.random.RandomState(0), features.count(len(mixing.matrix))
     samples, unlabelled, whole = np.empty((len(pixels.labels), count), np.float32), [], None
-    around = np.empty((count, len(test.labels), len(offsets)), np.float32)
+    around, pairs = np.empty((count, len(test.labels), len(offsets)), np.float32), []
+    jumps = distance * np.eye(offsets.shape[1], dtype=int)[np.arange(_PAIRS) % offsets.shape[1]]
     for number, ((planes, inside, _), spacing, labels) in enumerate(examples):
         steps = np.rint(offsets * features.steps(spacing)).astype(int)
         for box in features.blocks(labels.shape, len(mixing.matrix)):
@@ -211,9 +223,11 @@ def _sample(
             wanted = _UNLABELLED if labels.ndim == 2 else _UNLABELLED_VOXELS
             some = rng.choice(values[0].size if valid is None else valid, wanted)
             unlabelled.append(values.reshape(count, -1).take(some, axis=1).T)
+            places = np.transpose(np.unravel_index(some[:_PAIRS], values.shape[1:]))
+            pairs.append(values_at(values, np.array([places, places + jumps])))
             if len(examples) == 1 and values[0].size == labels.size:
                 whole = values
-    return samples, np.vstack(unlabelled), around, whole
+    return samples, np.vstack(unlabelled), around, np.dstack(pairs), whole
 
 
 def _within(pixels: LabelledPixels, image: int, box: Box) -> np.ndarray:

@@ -92,8 +92,9 @@ def parts_of(
             yield part, steps[:axis] + steps[axis + 1 :], place
 
 
-def range_of_images(rasters: list[Raster], samples: list[np.ndarray]) -> ValueRange:
+def range_of_images(rasters: list[Raster]) -> ValueRange:
     """The range of the scribbled images' sampled values, which must all be in the same units."""
+    samples = list(map(value_ranges.sampled_values, rasters))
     ranges = [value_ranges.range_of([own]) for own in samples]
     dtypes = [np.dtype(raster.values.dtype).name for raster in rasters]
     for raster, own, dtype in zip(rasters, ranges, dtypes, strict=True):

@@ -62,7 +62,7 @@ def save_picture(picture: "Image", name: str) -> None:
     from PIL.PngImagePlugin import PngInfo
 
     (mark := PngInfo()).add_text("Software", _SOFTWARE)
-    with replacing_path(name) as path:
+    with replacing_path(name) as path:  # Compressing harder is slow, and saves under 10 %.
         picture.save(path, quality=92, compress_level=3, pnginfo=mark)
 
 

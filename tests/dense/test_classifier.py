@@ -325,10 +325,10 @@ def test_trees_follow_class_weights_threads_and_saving(tmp_path, monkeypatch):
     np.testing.assert_array_equal(loaded.predict_proba(image), plain.predict_proba(image))
 
 
-@pytest.mark.parametrize(("place", "value"), [((0, 0, 0), 999), ((0, 0, 1), 9999), ((0, 1, 2), 0)])
-def test_damaged_trees_are_refused(place, value):
+@pytest.mark.parametrize(("part", "value"), [("inputs", 999), ("splits", 200), ("votes", -1)])
+def test_damaged_trees_are_refused(part, value):
     model = PixelClassifier(channel_axis=-1).fit(*fields(0)[:2])
-    pixel_model.Voters.of(model.arrays_).trees.nodes[place] = value
+    getattr(pixel_model.Voters.of(model.arrays_).trees, part).flat[0] = value
     with pytest.raises(ValueError, match="trees do not fit"):
         model._check_state()
 

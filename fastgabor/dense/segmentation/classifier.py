@@ -316,9 +316,9 @@ class PixelClassifier(BaseEstimator):
             shapes = (2, size), (size + 1, units), (units + 1, count)
             _require_arrays(network, *(("f4", *shape) for shape in shapes))
             if trees:
-                inputs, nodes = ("u4", len(trees.inputs)), np.shape(trees.nodes)[:2]
-                tables = ("u4", *nodes, 3), ("f4", *nodes), ("f4", *nodes, count)
-                _require_arrays(trees, inputs, *tables)
+                number, leaves = np.shape(trees.votes)[:2]
+                tables = ("u1", number, leaves - 1, 3), ("f4", number, leaves, count)
+                _require_arrays(trees, ("u4", len(trees.inputs)), *tables)
                 trees.check(size)
             return
         kinds = len(classes := self.arrays_[2])

@@ -10,100 +10,121 @@ from typing import NamedTuple
 import numpy as np
 
 from artmap_nb.runtime.compiler import kernel
+from artmap_nb.runtime.vectors import LANES, load, padded, store
 from artmap_nb.validation import require
+from fastgabor.numerics.lanes import constant
 
-_TREES, _DEPTH = 32, 12
+_TREES, _LEAVES = 24, 160  # A leaf's number must fit in a byte.
 _SHARE = 0.7  # Of the vote. The network has the rest.
-_MOST_LEAVES = 1000
 _GENEROSITY = 0.3  # 1 would make the classes equally common.
-_RUN = 128  # Samples whose features stay in the cache together.
+_RUN = 1024  # Samples that stay in the cache together.
 
 
 class Forest(NamedTuple):
-    inputs: np.ndarray  # The features that the trees see.
-    nodes: np.ndarray  # (tree, node, 3): an input, and two children. A leaf is its own child.
-    thresholds: np.ndarray  # (tree, node): above it, a sample goes to the second child.
-    votes: np.ndarray  # (tree, node, class)
+    """Each tree starts with all samples in leaf 0. Its split i then moves some to leaf i + 1.
 
-    def join(self, features: np.ndarray, some: slice, shares: np.ndarray) -> None:
+    A split is an input, a threshold and a leaf, whose samples move if they are above the threshold.
+    """
+
+    inputs: np.ndarray  # The features that the trees see, as bytes between the network's limits.
+    splits: np.ndarray  # (tree, split, 3)
+    votes: np.ndarray  # (tree, leaf, class)
+
+    def join(
+        self, features: np.ndarray, some: slice, limits: np.ndarray, shares: np.ndarray
+    ) -> None:
         """Add its vote to the `shares`, (class, sample), of `some` of (feature, sample)."""
-        votes = np.zeros(shares.shape[::-1], np.float32)
-        arrays = (np.array(own, order="C") for own in self[1:])  # A loaded one may be read-only.
-        _add_votes(features[self.inputs, some], *arrays, votes)
-        shares += votes.T * (_SHARE / (1 - _SHARE) / (np.einsum("sc->s", votes) + 1e-20))
+        table = np.pad(self.votes, [(0, 0), (0, 0), (0, padded(len(shares), LANES) - len(shares))])
+        values = _as_bytes(features, some, self.inputs, limits)
+        _add_votes(values, self.splits.copy(), table, np.empty(table.shape[2], "f4"), shares)
         shares /= shares.sum(axis=0)
 
     def check(self, features: int) -> None:
-        """Refuse stored trees that lead outside their arrays, or in circles."""
-        count, children = self.nodes.shape[1], self.nodes[..., 1:]
-        fit = (children >= np.arange(count)[:, None]).all() and (children < count).all()
-        fit &= (self.nodes[..., 0] < len(self.inputs)).all() and (self.inputs < features).all()
-        require(fit and self.nodes.size > 0 and self.votes.min() >= 0, "its trees do not fit")
+        """Refuse stored trees that lead outside their arrays."""
+        fit = (self.splits[..., 0] < len(self.inputs)).all() and (self.inputs < features).all()
+        require(fit and (self.votes >= 0).all(), "its trees do not fit")
 
 
 def grow(
     samples: np.ndarray,
     labels: np.ndarray,
     inputs: np.ndarray,
+    limits: np.ndarray,
     counts: np.ndarray,
     weights: np.ndarray,
 ) -> Forest:
-    """Grow trees on the `inputs` among (sample, feature).
+    """Grow trees on the `inputs` among (sample, feature), which they see within the `limits`.
 
     The samples stand for `counts` pixels of each class, of which each has its class's `weights`.
     """
     from sklearn.tree import ExtraTreeClassifier
 
-    values, each = np.asfortranarray(samples[:, inputs]), (counts / np.bincount(labels))[labels]
-    tree = ExtraTreeClassifier(
-        max_depth=_DEPTH,
-        min_samples_leaf=2 + len(labels) // (2 * _MOST_LEAVES),
-        random_state=np.random.RandomState(0),
-    )
-    trees = [tree.fit(values, labels, each, check_input=False).tree_ for _ in range(_TREES)]
-    shape = _TREES, max(own.node_count for own in trees)
-    nodes = np.zeros((*shape, 3), np.uint32)
-    nodes[..., 1:] = np.arange(shape[1])[:, None]
-    thresholds, votes = np.zeros(shape, np.float32), np.zeros((*shape, len(counts)), np.float32)
-    for at, own in enumerate(trees):
-        forks = np.flatnonzero(own.children_left > 0)
-        nodes[at, forks] = np.c_[own.feature, own.children_left, own.children_right][forks]
-        thresholds[at, : own.node_count] = own.threshold
-        votes[at, : own.node_count] = own.value[:, 0]
+    values = _as_bytes(samples.T, slice(None), inputs, limits).T.astype(np.float32)
+    each, rng = (counts / np.bincount(labels))[labels], np.random.RandomState(0)
+    grower = ExtraTreeClassifier(max_leaf_nodes=_LEAVES, random_state=rng)
+    trees = [grower.fit(values, labels, each, check_input=False).tree_ for _ in range(_TREES)]
+    most = max(tree.n_leaves for tree in trees)
+    splits = np.tile(np.array([0, 255, 0], np.uint8), (_TREES, most - 1, 1))  # These move nothing.
+    votes = np.zeros((_TREES, most, len(counts)), np.float32)
+    for tree, own_splits, own_votes in zip(trees, splits, votes, strict=True):
+        left, right, leaves = (
+            tree.children_left,
+            tree.children_right,
+            np.zeros(tree.node_count, int),
+        )
+        for number, node in enumerate(forks := np.flatnonzero(left > 0)):  # Parents come first.
+            leaves[left[node]], leaves[right[node]] = leaves[node], number + 1
+        own_splits[: len(forks)] = np.c_[tree.feature, tree.threshold, leaves][forks]
+        own_votes[leaves[left < 0]] = tree.value[left < 0, 0]
     # Trees seldom vote for a class with few examples, so its votes count for more.
     shares = counts * weights / (counts @ weights)
     votes *= weights / weights.max() / shares.clip(1e-3) ** _GENEROSITY
-    return Forest(inputs.astype(np.uint32), nodes, thresholds, votes)
+    return Forest(inputs.astype(np.uint32), splits, votes)
+
+
+def _as_bytes(
+    features: np.ndarray, some: slice, inputs: np.ndarray, limits: np.ndarray
+) -> np.ndarray:
+    """(input, sample): `some` of (feature, sample), from 0 to 255 between its limits."""
+    values, (low, high) = features[inputs, some], limits[:, inputs, None]
+    values -= low
+    values *= 255 / (high - low + 1e-6)
+    return np.ascontiguousarray(values.clip(0, 255, out=values), np.uint8)
 
 
 @kernel
 def _add_votes(
-    values: np.ndarray,
-    nodes: np.ndarray,
-    thresholds: np.ndarray,
-    votes: np.ndarray,
-    out: np.ndarray,
+    values: np.ndarray, splits: np.ndarray, votes: np.ndarray, sums: np.ndarray, shares: np.ndarray
 ) -> None:
-    """Add each tree's votes for (input, sample) to `out`, (sample, class).
+    """Add the trees' share of the vote for (input, sample) to `shares`.
 
-    A run of samples descends one level at a time, since branches here would be mispredicted.
+    Every split looks at every sample. With bytes in vectors, that is quicker than any descent.
     """
-    run, places = np.zeros((len(values), _RUN), np.float32), np.empty(_RUN, np.uint32)
-    for start in range(0, len(out), _RUN):
-        count = min(_RUN, len(out) - start)
-        for feature in range(len(values)):
-            for at in range(count):
-                run[feature, at] = values[feature, start + at]
-        for tree in range(len(nodes)):
-            own, limits, moved = nodes[tree], thresholds[tree], np.uint32(1)
+    trees, most, pitch = votes.shape
+    leaves = np.empty((trees, _RUN + 64), np.uint8)  # A power of two would thrash the cache.
+    for start in range(0, values.shape[1], _RUN):
+        for tree in range(trees):
+            own = leaves[tree]
             for at in range(_RUN):
-                places[at] = 0
-            while moved:
-                moved = np.uint32(0)
-                for at in range(_RUN):
-                    node = places[at]
-                    places[at] = own[node, np.uint32(1 + (run[own[node, 0], at] > limits[node]))]
-                    moved |= places[at] ^ node
-            for at in range(count):
-                for label in range(out.shape[1]):
-                    out[start + at, label] += votes[tree, places[at], label]
+                own[at] = 0
+            for split in range(most - 1):
+                row = values[splits[tree, split, 0], start : start + _RUN]
+                limit, old, new = (
+                    splits[tree, split, 1],
+                    splits[tree, split, 2],
+                    np.uint8(split + 1),
+                )
+                for at in range(len(row)):
+                    own[at] = max(own[at], np.uint8(new * ((own[at] == old) & (row[at] > limit))))
+        for at in range(min(_RUN, values.shape[1] - start)):
+            for lane in range(0, pitch, LANES):
+                some = constant(0)
+                for tree in range(trees):
+                    some += load(votes, (tree * most + leaves[tree, at]) * pitch + lane, LANES)
+                store(sums, lane, some)
+            total = np.float32(1e-20)
+            for label in range(len(shares)):
+                total += sums[label]
+            gain = np.float32(_SHARE / (1 - _SHARE)) / total
+            for label in range(len(shares)):
+                shares[label, start + at] += gain * sums[label]

@@ -47,7 +47,7 @@ class Voters(NamedTuple):
         """(class, sample) for `some` samples of the float32 (feature, sample)."""
         shares = perceptron.probabilities(self.network, features, some)
         if self.trees:
-            self.trees.join(features, some, shares)
+            self.trees.join(features, some, self.network.limits, shares)
         return shares
 
 
@@ -145,7 +145,8 @@ def fit(
     if len(inputs := features.for_trees(len(mixing.matrix), len(counts))):
         most = round(_TREE_SAMPLES * min(evidence**0.5, 10))
         some = pixels.spread(most // len(counts))
-        trees = forest.grow(samples[some], pixels.labels[some], inputs, counts, weights)
+        labels, limits = pixels.labels[some], network.limits
+        trees = forest.grow(samples[some], labels, inputs, limits, counts, weights)
         voters = Voters(network, trees)
     # A trial network leaves out the first fold, unless that is all that a class has.
     kept = pixels.folds > 0

@@ -50,7 +50,7 @@ class PixelClassifier(BaseEstimator):
     Parameters
     ----------
     bank
-        The filters of both models. By default each has its own: ridges of four wavelengths from 4
+        The filters of both models. By default each has its own: ridges of wavelengths from about 4
         to 20 pixels, or those of `segment`. The model of pixels pools each wavelength's angles.
     smooth
         "auto" lets the scribbles choose. "regions" takes the model of textures. A number takes

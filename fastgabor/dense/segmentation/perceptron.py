@@ -57,8 +57,8 @@ class Lesson(NamedTuple):
     evidence: float  # As `LabelledPixels.evidence` counts it.
 
 
-def train(lesson: Lesson, effort: float = 1) -> Perceptron:
-    """Train a network by Adam, for this share of the steps that the evidence is worth."""
+def train(lesson: Lesson) -> Perceptron:
+    """Train a network by Adam, for as many steps as the evidence is worth."""
     rng, evidence = np.random.RandomState(0), lesson.evidence
     classes = len(shares := np.bincount(lesson.labels, lesson.weights))
     # A rare class would be lost among the others. So it is learnt as if it were commoner, with more
@@ -67,7 +67,7 @@ def train(lesson: Lesson, effort: float = 1) -> Perceptron:
     weights, shares = lesson.weights * lifts[lesson.labels], shares * lifts
     caution = (2 / classes) ** 4 / lifts.max() / evidence
     length = min(lifts.max(), 2) * max(1, evidence / 1.5) ** 0.75
-    steps = round(effort * min(_STEPS * length, _MOST_STEPS))
+    steps = round(min(_STEPS * length, _MOST_STEPS))
     batch, width = (size * (3 if evidence >= PLENTY else 1) for size in (_BATCH, _UNITS))
     extra = batch // 2 if evidence < PLENTY and classes <= 4 else 0
     self_training = _SELF_TRAINING * caution / max(extra, 1)

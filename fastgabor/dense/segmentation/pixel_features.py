@@ -36,7 +36,7 @@ REDUCTIONS = (
 
 # Each scale's wavelength, σ, aspect ratio and number of angles. A filter spans one ridge and its
 # two flanks. The finest are long, so that a crack or a capillary stands out from rough ground.
-_SCALES = ((4, 1.4, 0.25, 12), (7, 2.4, 0.5, 6), (12, 4.1, 0.6, 6), (20, 7, 0.8, 4))
+_SCALES = ((4, 1.4, 0.25, 12), (8, 2.7, 0.5, 6), (18, 6, 0.9, 4))
 _RICH_SCALES = (
     *((4, 1.4, 0.25, 12), (7, 2.4, 0.25, 12), (12, 4.1, 0.5, 12), (20, 7, 0.5, 12)),
     *((3.5, 1, 0.5, 8), (5.4, 1.2, 0.12, 24), (11, 2.4, 0.5, 8)),
@@ -89,9 +89,10 @@ class PixelFeatures:
         """The features that trees should see: the narrower blurs, and texture.
 
         There are none unless colour is what tells classes apart, as it is with bands, or among many
-        classes. Trees do nothing for thin things, and take time.
+        classes. Trees take time, and in a volume they would undo `scarcity.tightened`.
         """
-        if channels <= _COLOUR_CHANNELS and (channels == 1 or classes <= FEW_CLASSES):
+        is_colourful = channels > _COLOUR_CHANNELS or (channels > 1 and classes > FEW_CLASSES)
+        if not is_colourful or self.bank.ndim == 3:
             return np.arange(0)
         narrow, count = np.flatnonzero(np.tile(SIGMAS, channels) <= 4), self.count(channels)
         return np.r_[narrow, count - len(self._ridges) - channels : count]

@@ -1,5 +1,6 @@
 """Classifying each pixel by itself, for things too thin or small to have a texture."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -20,11 +21,10 @@ from fastgabor.images.raster import Box, slices_of
 
 _SMOOTHINGS = (0.0, 1.0, 2.0, 4.0)
 # Strokes mostly lie well inside things, which flatters wide smoothing. So its loss is multiplied.
-_HANDICAPS, _NEGLIGIBLE_LOSS = (1, 1.06, 1.35, 1.5), 0.02
+_HANDICAPS, _NEGLIGIBLE_LOSS = (1, 1.06, 1.35, 1.5), 0.01
 _UNLABELLED, _UNLABELLED_VOXELS = 1500, 60_000  # Of each block.
 _PAIRS = 1000  # Of each block.
 _TESTED = 600  # Pixels on which the smoothing is chosen.
-_TRIAL = 0.4  # The effort that goes into a network that only serves that choice.
 _TREE_SAMPLES = 2000  # More evidence brings up to ten times as many.
 _SHARED_PIXELS = 1 << 15
 
@@ -88,9 +88,12 @@ class PixelModel(NamedTuple):
             values = self.features.describe(channels, spacing, wide, threads)
         columns = np.ascontiguousarray(values).reshape(len(values), -1)
         out = np.empty((self.voters.network.output.shape[1], *values.shape[1:]), np.float32)
+        score = self.voters.probabilities
+        if winners and not self.smoothing and not self.voters.trees:  # The softmax changes nothing.
+            score = functools.partial(perceptron.logits_of, self.voters.network)
 
         def run(some: slice) -> None:
-            out.reshape(len(out), -1)[:, some] = self.voters.probabilities(columns, some)
+            out.reshape(len(out), -1)[:, some] = score(columns, some)
 
         thread_map(run, runs(columns.shape[1], _SHARED_PIXELS), threads)
         inside = None if inside is None else inside[slices_of(wide)]
@@ -128,13 +131,10 @@ def fit(
     # The pixels of a dab repeat each other, so within a class they count for less than those of a
     # long stroke. That did not help with many classes, which are mostly marked by filled shapes.
     discount = 0.75 / evidence if len(shares) <= FEW_CLASSES else 0.0
-
-    def lesson_of(chosen: np.ndarray | slice) -> Lesson:
-        labels, each = pixels.labels[chosen], pixels.crowds[chosen] ** -discount
-        each *= (shares / np.bincount(labels, each))[labels]
-        return Lesson(samples[chosen], labels, each, unlabelled, doubts, evidence)
-
-    network = perceptron.train(lesson := lesson_of(slice(None)))
+    each = pixels.crowds**-discount
+    each *= (shares / np.bincount(pixels.labels, each))[pixels.labels]
+    lesson = Lesson(samples, pixels.labels, each, unlabelled, doubts, evidence)
+    network = perceptron.train(lesson)
     if pixels.places.shape[1] == 3:
         network = scarcity.tightened(network, lesson, counts)
     else:
@@ -148,24 +148,13 @@ def fit(
         labels, limits = pixels.labels[some], network.limits
         trees = forest.grow(samples[some], labels, inputs, limits, counts, weights)
         voters = Voters(network, trees)
-    # A trial network leaves out the first fold, unless that is all that a class has.
-    kept = pixels.folds > 0
-    kept |= (np.bincount(pixels.labels[kept], minlength=len(shares)) == 0)[pixels.labels]
-    trial = perceptron.train(lesson_of(kept), _TRIAL / evidence**0.4)
-
-    # Smoothing always helps answers that are no better than chance, so the strokes that the network
-    # has seen count too: it must not lose those.
-    losses, errors = np.zeros(len(_SMOOTHINGS)), []
-    for model, chosen in (voters, test.folds >= 0), (Voters(trial), test.folds == 0):
-        own, values = test.take(chosen), around.compress(chosen, axis=1).reshape(len(around), -1)
-        answers = model.probabilities(values).reshape(len(shares), -1, len(offsets))
-        answers = answers @ stencils
-        squares = ((answers - np.eye(len(shares))[:, own.labels, None]) ** 2).sum(axis=0)
-        losses += [own.mean(column) for column in squares.T]
-        errors.append([own.mean(found != own.labels) for found in answers.argmax(axis=0).T])
-    losses += _NEGLIGIBLE_LOSS
+    answers = voters.probabilities(around.reshape(len(around), -1))
+    answers = answers.reshape(len(shares), -1, len(offsets)) @ stencils
+    squares = ((answers - np.eye(len(shares))[:, test.labels, None]) ** 2).sum(axis=0)
+    losses = _NEGLIGIBLE_LOSS + np.array([test.mean(column) for column in squares.T])
     best = int(np.argmin(losses * _HANDICAPS))
-    return PixelFit(voters, _SMOOTHINGS[best], errors[0][best], _coarseness(voters, pairs), whole)
+    error = test.mean(answers[..., best].argmax(axis=0) != test.labels)
+    return PixelFit(voters, _SMOOTHINGS[best], error, _coarseness(voters, pairs), whole)
 
 
 def _coarseness(voters: Voters, pairs: np.ndarray) -> float:

@@ -52,6 +52,27 @@ def walls() -> Mosaic:
     return Mosaic(rng.normal(200 - 50 * truth, 25).clip(0, 255).astype(np.uint8), truth)
 
 
+def cracked(seed: int) -> Mosaic:
+    """A dark crack that fades and branches, drawn on 320×480 of gravel or grass; it is 2."""
+    rng, shape = np.random.default_rng(seed), (320, 480)
+
+    def waves(sigma: float) -> np.ndarray:
+        field = ndimage.gaussian_filter(rng.normal(size=shape), sigma)
+        return field / field.std()
+
+    beside, path = np.ones(shape, bool), np.array([[rng.uniform(80, 240), 0]])
+    for steps, heading in (500, 0), (150, rng.uniform(-1.5, 1.5)):
+        angles = heading + ndimage.gaussian_filter1d(rng.normal(0, 2, steps), 6)
+        path = path[len(path) // 3] + np.cumsum(np.c_[np.sin(angles), np.cos(angles)], axis=0)
+        beside[*path[((path >= 0) & (path < shape)).all(axis=1)].astype(int).T] = False
+    distances = ndimage.distance_transform_edt(beside)
+    depths = 36 * (1 + waves(4) / 2).clip(0) * np.exp(-(distances**2) / 2)
+    sample = Image.fromarray((data.gravel, data.grass)[seed % 2]()).reduce(3)
+    ground = np.pad(stats.zscore(np.asarray(sample), axis=None), [(0, 149), (0, 309)], "reflect")
+    image = 130 + 11 * ground + 8 * waves(40) + rng.normal(0, 3, shape) - depths
+    return Mosaic(image.clip(0, 255).astype(np.uint8), 1 + (distances < 1.5))
+
+
 @functools.cache
 def sheets(numbers: range) -> list[Sheet]:
     """The regions of those Outex mosaics, as many steel surfaces, and scikit-image's textures."""
@@ -159,6 +180,13 @@ def scribble(truth: np.ndarray, seed: int, strokes: int = 3, length: int = 80) -
             across = (y - top) * np.cos(angle) - (x - left) * np.sin(angle)
             scribbles[(abs(along) <= length / 2) & (abs(across) <= 1.5) & (truth == label)] = label
     return scribbles
+
+
+def unfamiliar(image: np.ndarray) -> np.ndarray:
+    """A copy with one value changed by 1, on which `PixelClassifier` does not keep its strokes."""
+    copy = image.copy()
+    copy.flat[0] ^= 1
+    return copy
 
 
 def agreement(labels: np.ndarray, truth: np.ndarray) -> float:

@@ -90,8 +90,12 @@ def score(shares: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
     return average_precision_score(rare, found[:, 1]), f1_score(rare, found.argmax(axis=1) == 1)
 
 
-def rounds(learner: Ours | Forest, case: mosaics.Mosaic, seed: int) -> tuple[float, float]:
-    """Four strokes a class, then four rounds of a dab where each class's errors lie thickest."""
+def rounds(learner: Ours | Forest, case: mosaics.Mosaic, seed: int) -> tuple[float, ...]:
+    """Four strokes a class, then four rounds of a dab where each class's errors lie thickest.
+
+    The last model's own answers are scored, with no stroke kept. The third score is the share of
+    the strokes that they get wrong.
+    """
     image, truth, marks = learner.describe(case.image), case.truth, strokes_on(case.truth, seed)
     y, x = np.indices(truth.shape)
     for _ in range(4):
@@ -100,7 +104,8 @@ def rounds(learner: Ours | Forest, case: mosaics.Mosaic, seed: int) -> tuple[flo
             if (wrong := (truth == label) & (found != label)).any():
                 at = (ndimage.gaussian_filter(wrong.astype(np.float32), 4) * wrong).argmax()
                 marks[(np.hypot(y - y.flat[at], x - x.flat[at]) <= _DAB) & (truth == label)] = label
-    return score(learner.fit([image], [marks])(image), truth)
+    shares = learner.fit([image], [marks])(learner.describe(mosaics.unfamiliar(case.image)))
+    return *score(shares, truth), np.mean((shares.argmax(axis=2) + 1 != marks)[marks > 0])
 
 
 def labelled_vessels(kind: type) -> list:
@@ -131,13 +136,22 @@ def cracks(kind: type) -> list:
     return scores
 
 
-def land_cover(kind: type) -> list:
-    """Accuracy and mean recall, with half of each class's polygons held out."""
+def drawn_cracks(kind: type) -> list:
+    return [rounds(kind(), mosaics.cracked(seed), seed) for seed in range(10)]
+
+
+def land_cover(kind: type, bands: int = 7, noise: float = 0) -> list:
+    """Accuracy and mean recall, with half of each class's polygons held out.
+
+    `noise` is in deviations of each band.
+    """
     scene, truth = (
         tifffile.imread(data_folder("landsat") / f"{n}.tif") for n in ("scene", "polygons")
     )
     learner, scores = kind(channel_axis=-1), []
-    image = learner.describe(scene[..., :7])
+    scene = scene[..., :bands]
+    errors = np.random.default_rng(100).normal(0, noise * scene.std(axis=(0, 1)), scene.shape)
+    image = learner.describe(scene + errors.round().astype(scene.dtype))
     for seed in range(100, 120):
         rng, marks = np.random.default_rng(seed), np.zeros_like(truth)
         for label in range(1, truth.max() + 1):
@@ -177,7 +191,10 @@ JOBS = {
     "vessels": scribbled_vessels,
     "membranes": membranes,
     "cracks": cracks,
+    "drawn-cracks": drawn_cracks,
     "land": land_cover,
+    "land-visible": functools.partial(land_cover, bands=3),
+    "land-noisy": functools.partial(land_cover, noise=1),
     "tumour-strokes": functools.partial(tumour, whole_slices=False),
     "tumour-slices": functools.partial(tumour, whole_slices=True),
 }
@@ -192,8 +209,8 @@ def main() -> None:
         parser.exit(1, "The images need FASTGABOR_DATA.\n")
     for job in arguments.jobs:
         for kind in [Ours, Forest][: 1 + arguments.rivals]:
-            first, second = np.mean(JOBS[job](kind), axis=0)
-            print(f"{job}, {kind.name}: {first:.3f}; {second:.3f}", flush=True)
+            scores = "; ".join(f"{mean:.3f}" for mean in np.mean(JOBS[job](kind), axis=0))
+            print(f"{job}, {kind.name}: {scores}", flush=True)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,8 @@ def sets() -> Iterator[tuple[str, list[Mosaic]]]:
 
 
 def scribbled(image: np.ndarray, scribbles: np.ndarray) -> np.ndarray:
-    return fastgabor.PixelClassifier().fit(image, scribbles).predict_proba(image)
+    model = fastgabor.PixelClassifier().fit(image, scribbles)
+    return model.predict_proba(mosaics.unfamiliar(image))
 
 
 def summary(scores: Sequence[float]) -> str:

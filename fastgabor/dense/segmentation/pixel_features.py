@@ -85,17 +85,19 @@ class PixelFeatures:
             doubts[: len(levels)][levels == 1] = 1
         return doubts
 
-    def for_trees(self, channels: int, classes: int) -> np.ndarray:
-        """The features that trees should see: the narrower blurs, and texture.
+    def for_trees(self, channels: int, classes: int, favoured: Favoured) -> np.ndarray:
+        """The features that trees should see: the narrower blurs, the first ridges, and texture.
 
-        There are none unless colour is what tells classes apart, as it is with bands, or among many
-        classes. Trees take time, and in a volume they would undo `scarcity.tightened`.
+        There are none unless colour tells the classes apart, as with bands or many classes. Trees
+        make one thin thing on its ground worse, and in a volume they undo `scarcity.tightened`.
         """
         is_colourful = channels > _COLOUR_CHANNELS or (channels > 1 and classes > FEW_CLASSES)
-        if not is_colourful or self.bank.ndim == 3:
+        if not is_colourful or (classes == 2 and favoured == "shapes") or self.bank.ndim == 3:
             return np.arange(0)
         narrow, count = np.flatnonzero(np.tile(SIGMAS, channels) <= 4), self.count(channels)
-        return np.r_[narrow, count - len(self._ridges) - channels : count]
+        texture = count - len(self._ridges) - channels
+        ridges = np.arange(texture - self._pooled_count, texture)[: 2 * len(REDUCTIONS)]
+        return np.r_[narrow, ridges, texture:count]
 
     def steps(self, spacing: Sequence[float]) -> np.ndarray:
         """The pixels in one unit along each axis."""

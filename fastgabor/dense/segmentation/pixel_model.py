@@ -142,7 +142,7 @@ def fit(
         if evidence >= perceptron.PLENTY:
             network = scarcity.made_generous(network, shares)
     voters = Voters(network)
-    if len(inputs := features.for_trees(len(mixing.matrix), len(counts))):
+    if len(inputs := features.for_trees(len(mixing.matrix), len(counts), favoured)):
         most = round(_TREE_SAMPLES * min(evidence**0.5, 10))
         some = pixels.spread(most // len(counts))
         labels, limits = pixels.labels[some], network.limits

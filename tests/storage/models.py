@@ -31,6 +31,8 @@ def examples(start, stop):
 def inputs_for(model, start, stop):
     images, labels = examples(start, stop)
     if isinstance(model, fastgabor.PixelClassifier):  # Two pixels of each image are scribbled.
+        if model.color:
+            images = np.stack([np.roll(images, shift, axis=2) for shift in range(5)], axis=-1)
         return images, np.multiply.outer(
             np.arange(start, stop) % 3 + 1, np.diag([0, 0, 1, 0, 0, 1, 0, 0])
         )
@@ -79,6 +81,7 @@ MODELS = {
     "matcher": lambda: NearestSubspaceMatcher(n_clusters=2, n_components=2, subspace="factor"),
     "pixels": lambda: fastgabor.PixelClassifier(smooth=1),
     "pixels-regions": lambda: fastgabor.PixelClassifier(BANK, smooth="regions"),
+    "pixels-trees": lambda: fastgabor.PixelClassifier(smooth=0, channel_axis=-1, color="bands"),
     "inspector": lambda: fastgabor.Inspector(aligned=False),
     "inspector-aligned": lambda: fastgabor.Inspector(aligned=True),
     "detector": lambda: fastgabor.Detector(scales=1),

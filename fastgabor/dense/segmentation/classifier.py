@@ -131,15 +131,16 @@ class PixelClassifier(BaseEstimator):
         """Each pixel's class, in the image's shape; for several images, a list or stack of such.
 
         Masked and missing pixels are 0. An image whose values lie far from those that were learnt
-        is refused, and bands that have names are matched by them. On a scribbled image the strokes
-        keep their classes, unless they cover half of it or more.
+        is refused, and bands that have names are matched by them. On exactly a scribbled image,
+        with its mask, the strokes keep their classes, unless they cover half of it or more.
         """
         return self._for_each(images, mask, winners=True)
 
     def predict_proba(self, images: Images, mask: Images | None = None) -> Any:
         """Each pixel's probabilities, as float32 with the classes last; NaN where it is masked.
 
-        With "regions" they are shares of a vote, which are 0 and 1 away from boundaries.
+        With "regions" they are shares of a vote, which are 0 and 1 away from boundaries. So are
+        those of the strokes that `predict` keeps.
         """
         return self._for_each(images, mask, winners=False)
 

@@ -44,7 +44,7 @@ class Learnt(NamedTuple):
     smoothing: Smoothing
     mixing: Mixing
     bank: GaborBank
-    arrays: tuple[np.ndarray, ...]  # A `Textures` or a `Perceptron`.
+    arrays: tuple[np.ndarray, ...]  # Those of a `Textures`, or of `Voters`.
     described: np.ndarray | cells.Cells | None  # The only example's features or cells.
 
 
@@ -89,7 +89,7 @@ class Learner:
         return self._pixel_model
 
     def _regions_win(self) -> bool:
-        """Regions win if textures tell more than levels do, and if they lose no strokes.
+        """Regions win if textures tell more than levels do, and if they fit the strokes.
 
         The tests come in an order that mostly spares the fitting of the model that loses.
         """

@@ -325,6 +325,18 @@ def test_trees_follow_class_weights_threads_and_saving(tmp_path, monkeypatch):
     np.testing.assert_array_equal(loaded.predict_proba(image), plain.predict_proba(image))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("points", [1, 3])
+def test_many_classes_may_be_marked_by_points(points):
+    truth = tiles(np.arange(1, 26).reshape(5, 5), (150, 150))
+    rng, scribbles = np.random.default_rng(0), np.zeros_like(truth)
+    image = rng.normal(size=(26, 6))[truth] + rng.normal(0, 0.05, (150, 150, 6))
+    for place in range(14, 14 + points):
+        scribbles[place::30, place::30] = truth[place::30, place::30]
+    found = PixelClassifier(channel_axis=-1).fit(image, scribbles).predict(image)
+    assert (found == truth)[12::30, 17::30].all()
+
+
 @pytest.mark.parametrize(("part", "value"), [("inputs", 999), ("splits", 200), ("votes", -1)])
 def test_damaged_trees_are_refused(part, value):
     model = PixelClassifier(channel_axis=-1).fit(*fields(0)[:2])

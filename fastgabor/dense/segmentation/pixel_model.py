@@ -141,8 +141,8 @@ def fit(
         network = scarcity.made_wary(network, lesson, counts)
         if evidence >= perceptron.PLENTY:
             network = scarcity.made_generous(network, shares)
-    voters = Voters(network)
-    if len(inputs := features.for_trees(len(mixing.matrix), len(counts), favoured)):
+    voters, inputs = Voters(network), features.for_trees(len(mixing.matrix), len(counts), favoured)
+    if len(inputs) and len(samples) >= 2 * len(counts):  # scikit-learn warns about fewer.
         most = round(_TREE_SAMPLES * min(evidence**0.5, 10))
         some = pixels.spread(most // len(counts))
         labels, limits = pixels.labels[some], network.limits

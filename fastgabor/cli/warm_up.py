@@ -43,6 +43,8 @@ def segmentation() -> None:
     fastgabor.segment(image, 2)
     for smooth in ("regions", 1.0):
         fastgabor.PixelClassifier(smooth=smooth).fit(image, strokes).predict(image)
+    bands = _noise(96, 96, 6)  # Trees vote on these.
+    fastgabor.PixelClassifier(smooth=0, channel_axis=-1).fit(bands, strokes).predict(bands)
 
 
 def recognizers() -> None:

@@ -337,7 +337,43 @@ def test_many_classes_may_be_marked_by_points(points):
     assert (found == truth)[12::30, 17::30].all()
 
 
-@pytest.mark.parametrize(("part", "value"), [("inputs", 999), ("splits", 200), ("votes", -1)])
+@pytest.mark.filterwarnings("error")
+def test_one_polygon_among_many_single_points_gives_no_warning():
+    image, scribbles = noise(64, 64, 6), np.zeros((64, 64), int)
+    scribbles[4::8, 4::8], scribbles[:10, :10] = np.arange(1, 65).reshape(8, 8), 1
+    assert len(PixelClassifier(channel_axis=-1, smooth=0).fit(image, scribbles).classes_) == 64
+
+
+def test_stored_trees_may_be_in_fortran_order():
+    image, polygons, _ = fields(0)
+    model = PixelClassifier(channel_axis=-1).fit(image, polygons)
+    expected = model.predict_proba(image)
+    model.arrays_ = list(map(np.asfortranarray, model.arrays_))
+    np.testing.assert_array_equal(model.predict_proba(image), expected)
+
+
+def test_damaged_strokes_are_refused():
+    image, _, scribbles = cracks(0)
+    model = PixelClassifier(smooth=0).fit(image, scribbles)
+    ((key, runs),) = model.strokes_.items()
+    runs[1, :4] += 2**62  # Their sum wraps around to what it was.
+    with pytest.raises(ValueError, match="strokes_ does not fit"):
+        model.predict(image)
+    for model.strokes_ in {3: runs}, {key: runs - [[200], [0]]}:
+        with pytest.raises(ValueError, match="strokes_ is wrong"):
+            model._check_state()
+
+
+def test_an_image_that_is_given_twice_keeps_all_its_strokes():
+    image, _, scribbles = cracks(0, deviation=80)
+    upper, marked = np.indices(image.shape)[0] < 100, scribbles > 0
+    model = PixelClassifier(smooth=0).fit([image, image], [scribbles * upper, scribbles * ~upper])
+    np.testing.assert_array_equal(model.predict(image)[marked], scribbles[marked])
+
+
+@pytest.mark.parametrize(
+    ("part", "value"), [("inputs", 999), ("splits", 200), ("votes", -1), ("votes", 3e38)]
+)
 def test_damaged_trees_are_refused(part, value):
     model = PixelClassifier(channel_axis=-1).fit(*fields(0)[:2])
     getattr(pixel_model.Voters.of(model.arrays_).trees, part).flat[0] = value

@@ -139,8 +139,8 @@ class PixelClassifier(BaseEstimator):
     def predict_proba(self, images: Images, mask: Images | None = None) -> Any:
         """Each pixel's probabilities, as float32 with the classes last; NaN where it is masked.
 
-        With "regions" they are shares of a vote, which are 0 and 1 away from boundaries. So are
-        those of the strokes that `predict` keeps.
+        With "regions" they are shares of a vote, which are 0 and 1 away from boundaries. On the
+        strokes that `predict` keeps, they are 0 and 1 with either model.
         """
         return self._for_each(images, mask, winners=False)
 

@@ -21,28 +21,33 @@ _RUN = 1024  # Samples that stay in the cache together.
 
 
 class Forest(NamedTuple):
-    """Each tree starts with all samples in leaf 0. Its split i then moves some to leaf i + 1.
+    """Trees as lists of splits. All samples start in leaf 0, and split i moves some to leaf i + 1.
 
-    A split is an input, a threshold and a leaf, whose samples move if they are above the threshold.
+    It moves those that are in its leaf, and whose input is above its threshold.
     """
 
-    inputs: np.ndarray  # The features that the trees see, as bytes between the network's limits.
-    splits: np.ndarray  # (tree, split, 3)
+    inputs: np.ndarray  # The numbers of the features that the trees see.
+    splits: np.ndarray  # (tree, split, 3): a place among the inputs, a threshold and a leaf.
     votes: np.ndarray  # (tree, leaf, class)
 
     def join(
         self, features: np.ndarray, some: slice, limits: np.ndarray, shares: np.ndarray
     ) -> None:
-        """Add its vote to the `shares`, (class, sample), of `some` of (feature, sample)."""
-        table = np.pad(self.votes, [(0, 0), (0, 0), (0, padded(len(shares), LANES) - len(shares))])
+        """Mix the trees' votes into the network's `shares`, (class, sample), in place.
+
+        Those are for `some` samples of (feature, sample). `limits` are the network's.
+        """
+        table = np.zeros((*self.votes.shape[:2], padded(len(shares), LANES)), np.float32)
+        table[..., : len(shares)] = self.votes
         values = _as_bytes(features, some, self.inputs, limits)
         _add_votes(values, self.splits.copy(), table, np.empty(table.shape[2], "f4"), shares)
         shares /= shares.sum(axis=0)
 
     def check(self, features: int) -> None:
-        """Refuse stored trees that lead outside their arrays."""
+        """Refuse stored trees that lead outside their arrays, or whose votes cannot be summed."""
         fit = (self.splits[..., 0] < len(self.inputs)).all() and (self.inputs < features).all()
-        require(fit and (self.votes >= 0).all(), "its trees do not fit")
+        fit = fit and len(self.votes) and self.votes.shape[1] <= 256
+        require(fit and 0 <= self.votes.min() <= self.votes.max() < 1e6, "its trees do not fit")
 
 
 def grow(
@@ -55,7 +60,7 @@ def grow(
 ) -> Forest:
     """Grow trees on the `inputs` among (sample, feature), which they see within the `limits`.
 
-    The samples stand for `counts` pixels of each class, of which each has its class's `weights`.
+    `counts` are the labelled pixels of each class, and `weights` what each pixel of it weighs.
     """
     from sklearn.tree import ExtraTreeClassifier
 
@@ -67,11 +72,8 @@ def grow(
     splits = np.tile(np.array([0, 255, 0], np.uint8), (_TREES, most - 1, 1))  # These move nothing.
     votes = np.zeros((_TREES, most, len(counts)), np.float32)
     for tree, own_splits, own_votes in zip(trees, splits, votes, strict=True):
-        left, right, leaves = (
-            tree.children_left,
-            tree.children_right,
-            np.zeros(tree.node_count, int),
-        )
+        left, right = tree.children_left, tree.children_right
+        leaves = np.zeros(tree.node_count, int)  # A left child keeps its parent's leaf.
         for number, node in enumerate(forks := np.flatnonzero(left > 0)):  # Parents come first.
             leaves[left[node]], leaves[right[node]] = leaves[node], number + 1
         own_splits[: len(forks)] = np.c_[tree.feature, tree.threshold, leaves][forks]
@@ -109,12 +111,9 @@ def _add_votes(
                 own[at] = 0
             for split in range(most - 1):
                 row = values[splits[tree, split, 0], start : start + _RUN]
-                limit, old, new = (
-                    splits[tree, split, 1],
-                    splits[tree, split, 2],
-                    np.uint8(split + 1),
-                )
-                for at in range(len(row)):
+                limit, old = splits[tree, split, 1], splits[tree, split, 2]
+                new = np.uint8(split + 1)
+                for at in range(len(row)):  # `new` is the highest leaf so far, so `max` moves it.
                     own[at] = max(own[at], np.uint8(new * ((own[at] == old) & (row[at] > limit))))
         for at in range(min(_RUN, values.shape[1] - start)):
             for lane in range(0, pitch, LANES):

@@ -34,18 +34,22 @@ def are_strokes(labels: np.ndarray) -> bool:
 def keep(labels: Iterable[np.ndarray], rasters: list[Raster], weights: np.ndarray) -> KeptStrokes:
     """The strokes among each image's `labels`, which number the classes and are −1 elsewhere.
 
-    A class of weight 0 is never the answer, so its strokes are left out.
+    A class of weight 0 is never the answer, so its strokes are left out. An image that is given
+    twice keeps the strokes of both, with the later ones on top.
     """
-    kept = {}
+    layers: dict[str, np.ndarray] = {}
     for own, raster in zip(labels, rasters, strict=True):
         # A whole label image is not kept, or its owner could not see how well it was learnt.
         if are_strokes(own):
-            flat = own.ravel()
-            starts = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1]
-            values = np.where(weights[flat[starts]] > 0, flat[starts], -1)
-            runs = np.array([values, np.diff(starts, append=len(flat))], np.int64)
-            kept[_fingerprint(raster)] = runs
-    return kept
+            key = _fingerprint(raster)
+            layers[key] = np.where(own < 0, layers[key], own) if key in layers else own
+    return {key: _runs(own.ravel(), weights) for key, own in layers.items()}
+
+
+def _runs(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    starts = np.r_[0, np.flatnonzero(labels[1:] != labels[:-1]) + 1]
+    values = np.where(weights[labels[starts]] > 0, labels[starts], -1)
+    return np.array([values, np.diff(starts, append=len(labels))], np.int64)
 
 
 def draw(kept: KeptStrokes, raster: Raster, certain: np.ndarray, out: np.ndarray) -> None:
@@ -55,7 +59,8 @@ def draw(kept: KeptStrokes, raster: Raster, certain: np.ndarray, out: np.ndarray
     if (runs := kept.get(_fingerprint(raster))) is None:
         return
     pixels = out.reshape(-1, *certain.shape[1:])
-    require(runs[1].sum() == len(pixels), "strokes_ does not fit its image")
+    # A sum of integers could wrap around, and then `repeat` would crash.
+    require(runs[1].sum(dtype=float) == len(pixels), "strokes_ does not fit its image")
     labels = runs[0].astype(np.int8).repeat(runs[1])
     places = np.flatnonzero(labels >= 0)
     places = places[pixels[places] != 0 if pixels.ndim == 1 else ~np.isnan(pixels[places, 0])]
@@ -64,6 +69,7 @@ def draw(kept: KeptStrokes, raster: Raster, certain: np.ndarray, out: np.ndarray
 
 def check_strokes(strokes: KeptStrokes, classes: int) -> None:
     require(isinstance(strokes, dict), "strokes_ is no dictionary")
-    for runs in strokes.values():
+    for key, runs in strokes.items():
         fit = isinstance(runs, np.ndarray) and runs.dtype == np.int64 and runs.shape[:-1] == (2,)
-        require(fit and (runs[0] < classes).all() and (runs[1] > 0).all(), "strokes_ is wrong")
+        fit = fit and np.isin(runs[0], range(-1, classes)).all() and (runs[1] > 0).all()
+        require(fit and isinstance(key, str), "strokes_ is wrong")

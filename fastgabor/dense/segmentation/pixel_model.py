@@ -142,9 +142,8 @@ def fit(
         if evidence >= perceptron.PLENTY:
             network = scarcity.made_generous(network, shares)
     voters, inputs = Voters(network), features.for_trees(len(mixing.matrix), len(counts), favoured)
-    if len(inputs) and len(samples) >= 2 * len(counts):  # scikit-learn warns about fewer.
-        most = round(_TREE_SAMPLES * min(evidence**0.5, 10))
-        some = pixels.spread(most // len(counts))
+    some = pixels.spread(round(_TREE_SAMPLES * min(evidence**0.5, 10)) // len(counts))
+    if len(inputs) and len(some) >= 2 * len(counts):  # scikit-learn warns about fewer.
         labels, limits = pixels.labels[some], network.limits
         trees = forest.grow(samples[some], labels, inputs, limits, counts, weights)
         voters = Voters(network, trees)

@@ -76,11 +76,14 @@ def resized(planes: np.ndarray, shape: Shape, threads: int = 1) -> Planes:
 def cell_means(
     plane: Planes, bank: GaborBank, cell: int, signed: bool, threads: int = 1
 ) -> np.ndarray:
-    """(map, row, column): each filter's mean magnitude over cells of 1, 2 or 4 pixels.
+    """(map, row, column): each filter's mean magnitude over cells with a side of 2 or 4 pixels.
 
     If `signed`, two more maps hold the largest real part among the filters and the largest negated
-    one, which tell bright lines and spots from dark ones. The plane's sides are whole cells.
+    one, which tell bright lines and spots from dark ones; the side may then be 1 too. The plane's
+    sides are whole cells.
     """
+    if cell not in ((1, 2, 4) if signed else (2, 4)):  # Columns are added in pairs.
+        raise ValueError(f"a cell's side must be 2 or 4, or 1 if it is signed, not {cell}")
     height, width = plane.stack().shape[1:]
     sums = np.zeros((len(bank) + 2 * signed, height // cell, width), np.float32)
     # The kernels are small, so tiles are whole strips high, and no two threads add to one value.

@@ -20,3 +20,9 @@ def test_against_the_definition(shape, cell, signed):
     expected = maps.reshape(len(maps), shape[0] // cell, -1, shape[1] // cell, cell).mean((2, 4))
     found = cell_means(resized(image[None], shape), bank, cell, signed, threads=2)
     assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("cell", "signed"), [(3, True), (6, False), (1, False)])
+def test_other_sides_are_refused(cell, signed):
+    with pytest.raises(ValueError, match="side must be"):
+        cell_means(resized(noise(1, 24, 24).astype("f4"), (24, 24)), GaborBank(3), cell, signed)

@@ -119,8 +119,11 @@ class PixelFeatures:
 
     def describe(
         self, channels: np.ndarray, spacing: Sequence[float], box: Box, threads: int
-    ) -> np.ndarray:
-        """(feature, *box) from the finite (channel, *shape)."""
+    ) -> tuple[np.ndarray, Box]:
+        """The features of a `box` of the finite (channel, *shape), and the box's place in them.
+
+        They come with a margin of meaningless values, since a copy without it would be slow.
+        """
         steps, shape, blurs = self.steps(spacing), channels.shape[1:], len(SIGMAS)
         wide = grown(box, np.ceil(REACH * _TEXTURE_SIGMA * steps).astype(int).tolist(), shape)
         out = np.empty((self.count(len(channels)), *map(len, wide)), np.float32)
@@ -148,7 +151,7 @@ class PixelFeatures:
         smoothed(texture, [_TEXTURE_SIGMA * steps], threads)
         if self.rooted:
             thread_map(_take_signed_root, [own.ravel() for own in out[len(levels) :]], threads)
-        return np.ascontiguousarray(out[:, *slices_of(within(box, wide))])
+        return out, within(box, wide)
 
     @functools.cached_property
     def _pooled_count(self) -> int:

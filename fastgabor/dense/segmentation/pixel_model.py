@@ -83,10 +83,10 @@ class PixelModel(NamedTuple):
         """
         wide = grown(box, self._blur_reach(spacing), channels.shape[1:])
         if known is not None:
-            values = known[:, *slices_of(wide)]
+            values, place = known, wide
         else:
-            values = self.features.describe(channels, spacing, wide, threads)
-        columns = np.ascontiguousarray(values).reshape(len(values), -1)
+            values, place = self.features.describe(channels, spacing, wide, threads)
+        columns = values.reshape(len(values), -1)
         out = np.empty((self.voters.network.output.shape[1], *values.shape[1:]), np.float32)
         score = self.voters.probabilities
         if winners and not self.smoothing and not self.voters.trees:  # The softmax changes nothing.
@@ -96,6 +96,7 @@ class PixelModel(NamedTuple):
             out.reshape(len(out), -1)[:, some] = score(columns, some)
 
         thread_map(run, runs(columns.shape[1], _SHARED_PIXELS), threads)
+        out = np.ascontiguousarray(out[:, *slices_of(place)])
         inside = None if inside is None else inside[slices_of(wide)]
         smoothed(out, [self.smoothing * self.features.steps(spacing)], threads, inside)
         out = out[:, *slices_of(within(box, wide))]
@@ -205,18 +206,25 @@ def _sample(
             wide = grown(box, steps.max(axis=0).tolist(), labels.shape)
             read, corner = grown(wide, features.reach(spacing), labels.shape), [a[0] for a in wide]
             channels = mixing.apply(planes[:, *slices_of(read)])
-            values = features.describe(channels, spacing, within(wide, read), threads)
-            samples[here] = values_at(values, pixels.places[here] - corner).T
-            around[:, tested] = values_at(values, test.places[tested, None] + steps - corner)
+            values, place = features.describe(channels, spacing, within(wide, read), threads)
+            at, sides = functools.partial(_values_in, values, place), tuple(map(len, wide))
+            samples[here] = at(pixels.places[here] - corner).T
+            around[:, tested] = at(test.places[tested, None] + steps - corner)
             valid = None if inside is None else np.flatnonzero(inside[slices_of(wide)])
             wanted = _UNLABELLED if labels.ndim == 2 else _UNLABELLED_VOXELS
-            some = rng.choice(values[0].size if valid is None else valid, wanted)
-            unlabelled.append(values.reshape(count, -1).take(some, axis=1).T)
-            places = np.transpose(np.unravel_index(some[:_PAIRS], values.shape[1:]))
-            pairs.append(values_at(values, np.array([places, places + jumps])))
-            if len(examples) == 1 and values[0].size == labels.size:
+            some = rng.choice(math.prod(sides) if valid is None else valid, wanted)
+            places = np.transpose(np.unravel_index(some, sides))
+            unlabelled.append(at(places).T)
+            pairs.append(at(np.array([places[:_PAIRS], places[:_PAIRS] + jumps])))
+            if len(examples) == 1 and sides == labels.shape:
                 whole = values
     return samples, np.vstack(unlabelled), around, np.dstack(pairs), whole
+
+
+def _values_in(maps: np.ndarray, box: Box, places: np.ndarray) -> np.ndarray:
+    """`values_at` for a `box` of the maps, without copying it."""
+    starts, lasts = np.transpose([(span[0], span[-1]) for span in box])
+    return values_at(maps, (places + starts).clip(starts, lasts))
 
 
 def _within(pixels: LabelledPixels, image: int, box: Box) -> np.ndarray:

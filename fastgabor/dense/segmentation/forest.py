@@ -46,8 +46,8 @@ class Forest(NamedTuple):
     def check(self, features: int) -> None:
         """Refuse stored trees that lead outside their arrays, or whose votes cannot be summed."""
         fit = (self.splits[..., 0] < len(self.inputs)).all() and (self.inputs < features).all()
-        fit = fit and len(self.votes) and self.votes.shape[1] <= 256
-        require(fit and 0 <= self.votes.min() <= self.votes.max() < 1e6, "its trees do not fit")
+        require(fit and len(self.votes) and self.votes.shape[1] <= 256, "its trees do not fit")
+        require(0 <= self.votes.min() <= self.votes.max() < 1e6, "its trees do not fit")
 
 
 def grow(

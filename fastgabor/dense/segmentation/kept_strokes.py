@@ -71,5 +71,6 @@ def check_strokes(strokes: KeptStrokes, classes: int) -> None:
     require(isinstance(strokes, dict), "strokes_ is no dictionary")
     for key, runs in strokes.items():
         fit = isinstance(runs, np.ndarray) and runs.dtype == np.int64 and runs.shape[:-1] == (2,)
-        fit = fit and np.isin(runs[0], range(-1, classes)).all() and (runs[1] > 0).all()
         require(fit and isinstance(key, str), "strokes_ is wrong")
+        is_known = np.isin(runs[0], range(-1, classes))
+        require((is_known & (runs[1] > 0)).all(), "strokes_ is wrong")

@@ -5,7 +5,7 @@ from html import escape
 
 import numpy as np
 
-from fastgabor.experiments.report import Element, html_table, paragraph, table
+from fastgabor.experiments.report import Passage, html_table, paragraph, table
 from fastgabor.experiments.results import Results
 
 _ON_SCREEN, _ON_PAGE = 12, 128  # The most classes that a terminal and a page show.
@@ -13,9 +13,9 @@ _ROOMY = 20  # With more classes, a page gets smaller cells.
 _ROW = 80  # A terminal's width.
 
 
-def confusion_matrix(results: Results, method: str) -> Element:
+def confusion_matrix(results: Results, method: str) -> Passage:
     """All classes or, if they are too many to show, those that are confused most."""
-    return Element(_text(results, method), lambda: _html(results, method))
+    return Passage(_text(results, method), lambda: _html(results, method))
 
 
 def _text(results: Results, method: str) -> str:
@@ -42,7 +42,7 @@ def _html(results: Results, method: str) -> str:
 
 def _matrix(
     results: Results, method: str, most: int
-) -> tuple[Element, list[str], list[str], np.ndarray]:
+) -> tuple[Passage, list[str], list[str], np.ndarray]:
     """A note, the names of the rows and of the columns, and the counts."""
     classes, pairs = results.classes.tolist(), results.pairs(method)
     note = "True classes run down and answers across"

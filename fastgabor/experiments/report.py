@@ -22,7 +22,7 @@ from fastgabor.storage.atomic import replacing
 _WIDTH, _THUMBNAIL = 96, 128
 
 
-class Element(NamedTuple):
+class Passage(NamedTuple):
     """A part of a report. Its markup is made only for a page, since pictures are slow to draw."""
 
     text: str
@@ -31,10 +31,10 @@ class Element(NamedTuple):
 
 class Document(NamedTuple):
     title: str
-    elements: Sequence[Element]
+    passages: Sequence[Passage]
 
     def text(self) -> str:
-        parts = [f"{self.title}\n{'=' * len(self.title)}", *(own.text for own in self.elements)]
+        parts = [f"{self.title}\n{'=' * len(self.title)}", *(own.text for own in self.passages)]
         return "\n\n".join(filter(None, parts))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -43,22 +43,22 @@ class Document(NamedTuple):
             '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
             '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
             f"<title>{escape(self.title)}</title>\n<style>\n{style}</style>\n</head>\n<body>\n"
-            f"<h1>{escape(self.title)}</h1>\n{page_only(*self.elements).html()}\n</body>\n</html>\n"
+            f"<h1>{escape(self.title)}</h1>\n{page_only(*self.passages).html()}\n</body>\n</html>\n"
         )
         with replacing(path) as file:
             file.write(page.encode(errors="backslashreplace"))  # A file's name may be any bytes.
 
 
-def heading(title: str) -> Element:
-    return Element(f"{printable(title)}\n{'-' * len(title)}", lambda: f"<h2>{escape(title)}</h2>")
+def heading(title: str) -> Passage:
+    return Passage(f"{printable(title)}\n{'-' * len(title)}", lambda: f"<h2>{escape(title)}</h2>")
 
 
-def paragraph(words: str) -> Element:
+def paragraph(words: str) -> Passage:
     text = textwrap.fill(printable(words), _WIDTH, break_on_hyphens=False)
-    return Element(text, lambda: f"<p>{escape(words)}</p>")
+    return Passage(text, lambda: f"<p>{escape(words)}</p>")
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], words: int = 1) -> Element:
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], words: int = 1) -> Passage:
     """The first `words` columns hold words, and the others numbers."""
     cells, numbers = [list(map(printable, row)) for row in (header, *rows)], len(header) - words
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -74,16 +74,16 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], words: int = 1) 
         return "".join(f"<{tag}{kind}>{escape(cell)}</{tag}>" for kind, cell in pairs)
 
     text = "\n".join(map(on_screen, cells))
-    return Element(text, lambda: html_table([on_page(header, "th"), *map(on_page, rows)]))
+    return Passage(text, lambda: html_table([on_page(header, "th"), *map(on_page, rows)]))
 
 
-def figure(draw: Callable[[], Image.Image], caption: str) -> Element:
+def figure(draw: Callable[[], Image.Image], caption: str) -> Passage:
     """A picture, which only the page shows."""
     below = f"<figcaption>{escape(caption)}</figcaption>"
-    return Element("", lambda: f"<figure>{_image(draw(), 'png', caption)}{below}</figure>")
+    return Passage("", lambda: f"<figure>{_image(draw(), 'png', caption)}{below}</figure>")
 
 
-def gallery(entries: Sequence[tuple[object, Sequence[str]]]) -> Element:
+def gallery(entries: Sequence[tuple[object, Sequence[str]]]) -> Passage:
     """Images, each with some lines under it, which only the page shows."""
 
     def card(item: object, lines: Sequence[str]) -> str:
@@ -94,18 +94,18 @@ def gallery(entries: Sequence[tuple[object, Sequence[str]]]) -> Element:
         caption = "".join(f"<span>{escape(line)}</span>" for line in lines)
         return f"<figure><div>{picture}</div><figcaption>{caption}</figcaption></figure>"
 
-    return Element("", lambda: f'<div class="gallery">{"".join(card(*e) for e in entries)}</div>')
+    return Passage("", lambda: f'<div class="gallery">{"".join(card(*e) for e in entries)}</div>')
 
 
-def page_only(*elements: Element) -> Element:
-    """Elements that a terminal leaves out."""
-    return Element("", lambda: "\n".join(element.html() for element in elements))
+def page_only(*passages: Passage) -> Passage:
+    """Passages that a terminal leaves out."""
+    return Passage("", lambda: "\n".join(passage.html() for passage in passages))
 
 
-def folded(title: str, *elements: Element) -> Element:
-    """Elements that only the page shows, once its reader opens them."""
+def folded(title: str, *passages: Passage) -> Passage:
+    """Passages that only the page shows, once its reader opens them."""
     summary = f"<summary>{escape(title)}</summary>"
-    return Element("", lambda: f"<details>{summary}{page_only(*elements).html()}</details>")
+    return Passage("", lambda: f"<details>{summary}{page_only(*passages).html()}</details>")
 
 
 def html_table(rows: Sequence[str], kind: str = "plain") -> str:

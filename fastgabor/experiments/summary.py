@@ -9,7 +9,7 @@ import numpy as np
 from fastgabor.experiments.confusion import confusion_matrix
 from fastgabor.experiments.report import (
     Document,
-    Element,
+    Passage,
     figure,
     folded,
     gallery,
@@ -28,32 +28,32 @@ _PICTURED, _LISTED = 48, 5  # The most mistakes that a page pictures, and a term
 def summarise(comparison: Results) -> Document:
     """Every method's accuracy, time and significance, and the leader's mistakes."""
     leader, *others = comparison.ranking
-    elements: list[Element] = [*map(paragraph, _setting(comparison)), *_results(comparison)]
+    passages: list[Passage] = [*map(paragraph, _setting(comparison)), *_results(comparison)]
     if others:
-        elements.append(_costs(comparison))
+        passages.append(_costs(comparison))
     if comparison.curves:
-        elements += _curves(comparison)
-    elements += [heading(f"Confusion matrix of {leader}"), confusion_matrix(comparison, leader)]
+        passages += _curves(comparison)
+    passages += [heading(f"Confusion matrix of {leader}"), confusion_matrix(comparison, leader)]
     if mistakes := comparison.mistakes(leader):
         rows = [
             [m.name, str(m.label), str(m.predicted), f"{m.wrong} of {m.tested}"]
             for m in mistakes[:_LISTED]
         ]
         listing = table(["image", "class", "taken for", "times"], rows, words=3).text
-        elements += [heading(f"Mistakes of {leader}"), Element(listing, lambda: "")]
-        elements.append(pictured_mistakes(comparison, leader))
+        passages += [heading(f"Mistakes of {leader}"), Passage(listing, lambda: "")]
+        passages.append(pictured_mistakes(comparison, leader))
     if others:
-        elements.append(page_only(heading("The other methods' mistakes")))
+        passages.append(page_only(heading("The other methods' mistakes")))
     for name in others:
         matrix = confusion_matrix(comparison, name)
-        elements.append(folded(name, matrix, pictured_mistakes(comparison, name)))
+        passages.append(folded(name, matrix, pictured_mistakes(comparison, name)))
     if comparison.failures:
         skipped = [[failure.name, failure.cause] for failure in comparison.failures]
-        elements.append(page_only(heading("Skipped"), table(["image", "cause"], skipped, words=2)))
-    return Document("Comparison of recognisers", elements)
+        passages.append(page_only(heading("Skipped"), table(["image", "cause"], skipped, words=2)))
+    return Document("Comparison of recognisers", passages)
 
 
-def pictured_mistakes(comparison: Results, method: str, most: int = _PICTURED) -> Element:
+def pictured_mistakes(comparison: Results, method: str, most: int = _PICTURED) -> Passage:
     """The images that a method most often got wrong."""
     mistakes = comparison.mistakes(method)
     repeated = len(comparison.splits) > 1
@@ -116,7 +116,7 @@ def _setting(comparison: Results) -> Iterator[str]:
         )
 
 
-def _results(comparison: Results) -> list[Element]:
+def _results(comparison: Results) -> list[Passage]:
     ranking = comparison.ranking
     plain = {name: comparison.accuracy(name) for name in ranking}
     balanced = {name: comparison.accuracy(name, balanced=True) for name in ranking}
@@ -142,7 +142,7 @@ def _results(comparison: Results) -> list[Element]:
     return [table(list(columns), rows), paragraph(" ".join(notes))]
 
 
-def _costs(comparison: Results) -> Element:
+def _costs(comparison: Results) -> Passage:
     points = {}
     for name in comparison.ranking:
         seconds = comparison.seconds[name]
@@ -154,7 +154,7 @@ def _costs(comparison: Results) -> Element:
     return page_only(heading("Accuracy against time"), chart)
 
 
-def _curves(comparison: Results) -> list[Element]:
+def _curves(comparison: Results) -> list[Passage]:
     curves, ticks = comparison.curves.values(), list(map(str, comparison.curves))
     first = next(iter(curves))
     shares = {

@@ -17,7 +17,7 @@ from fastgabor.experiments.papers.datasets import CATS_AND_DOGS
 from fastgabor.experiments.papers.protocol import NOT_IN_PAPER, Setup
 from fastgabor.experiments.report import (
     Document,
-    Element,
+    Passage,
     figure,
     heading,
     page_only,
@@ -60,11 +60,11 @@ def reproduce(setup: Setup) -> Document:
         for name, (share, paper_p) in _PAPER.items()
     ]
 
-    def further(names: list[str]) -> Element:
+    def further(names: list[str]) -> Passage:
         titles = [title for title in header if "paper" not in title]
         return table(titles, [[name, *_cells(result, name)] for name in names])
 
-    elements: list[Element] = [
+    passages: list[Passage] = [
         paragraph(
             f"Each of {counted(runs, 'run')} (seed {setup.seed}) trains on {trained} images, half "
             f"of them cats, and tests on the other {tested}: {runs * tested:,} trials. The paper "
@@ -85,7 +85,7 @@ def reproduce(setup: Setup) -> Document:
     ]
     shares = {"cats and dogs": {name: result.accuracy(name) for name in result.predictions}}
     marks = {"cats and dogs": {name: share for name, (share, _) in _PAPER.items()}}
-    pictures: list[Element] = [
+    pictures: list[Passage] = [
         heading("Every run"),
         figure(
             partial(draw_dots, shares, marks),
@@ -98,7 +98,7 @@ def reproduce(setup: Setup) -> Document:
         pictured_mistakes(result, FULL, 18),
     ]
     return Document(
-        "Draper, Baek and Boody (2002) on cats and dogs", [*elements, page_only(*pictures)]
+        "Draper, Baek and Boody (2002) on cats and dogs", [*passages, page_only(*pictures)]
     )
 
 

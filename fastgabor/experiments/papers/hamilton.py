@@ -15,7 +15,7 @@ from fastgabor.experiments.papers.datasets import BACKGROUND, CALTECH, CATEGORIE
 from fastgabor.experiments.papers.protocol import NOT_IN_PAPER, Setup
 from fastgabor.experiments.report import (
     Document,
-    Element,
+    Passage,
     figure,
     heading,
     page_only,
@@ -41,7 +41,7 @@ _PAPER_SVM = ((48.0, 5.01), (49.8, 4.64), (48.6, 3.66))
 def reproduce(setup: Setup) -> Document:
     """Run the experiment, and report our figures beside the paper's."""
     results, runs = _run(setup), setup.runs
-    elements: list[Element] = [
+    passages: list[Passage] = [
         paragraph(
             f"Each of {counted(runs, 'run')} (seed {setup.seed}) trains on {POSITIVES} images of a "
             f"category and {NEGATIVES} backgrounds, and tests on {TESTED} others of each, so "
@@ -63,13 +63,13 @@ def reproduce(setup: Setup) -> Document:
         heading("Beyond the paper"),
         _table(results, None, [NOT_IN_PAPER]),
     ]
-    pictures: list[Element] = [
+    pictures: list[Passage] = [
         heading("Every run"),
         figure(partial(_chart, results), "Dots are runs, bars their means, diamonds the paper's."),
     ]
     for category, result in results.items():
         pictures += [heading(f"Mistakes: {category}"), pictured_mistakes(result, VOTERS, 12)]
-    return Document("Hamilton (2013) on Caltech-101", [*elements, page_only(*pictures)])
+    return Document("Hamilton (2013) on Caltech-101", [*passages, page_only(*pictures)])
 
 
 def _run(setup: Setup) -> dict[str, Comparison]:
@@ -121,7 +121,7 @@ def _table(
     results: Mapping[str, Comparison],
     paper: tuple[tuple[float, float], ...] | None,
     methods: list[str],
-) -> Element:
+) -> Passage:
     rows = []
     if paper:
         overall = np.mean([mean for mean, _ in paper])

@@ -15,7 +15,7 @@ from fastgabor.experiments.methods import Method, View, standard_method
 from fastgabor.experiments.papers.datasets import BACKGROUND, CALTECH, CATEGORIES
 from fastgabor.experiments.papers.hamilton import NEGATIVES, POSITIVES, TESTED, category_splits
 from fastgabor.experiments.papers.protocol import NOT_IN_PAPER, Setup
-from fastgabor.experiments.report import Document, Element, figure, heading, paragraph, table
+from fastgabor.experiments.report import Document, Passage, figure, heading, paragraph, table
 from fastgabor.experiments.trials import fit_progress
 from fastgabor.features.kinds import make_features
 from fastgabor.filters.bank import GaborBank
@@ -51,7 +51,7 @@ def reproduce(setup: Setup) -> Document:
         for pooling in _KINDS
     }
     examples = list(map(str, EXAMPLES))
-    elements: list[Element] = [
+    passages: list[Passage] = [
         paragraph(
             f"Figures are the mean accuracy in per cent over {', '.join(CATEGORIES)}, with "
             f"{counted(runs, 'run')} of each (seed {setup.seed}). Every column has the same "
@@ -74,7 +74,7 @@ def reproduce(setup: Setup) -> Document:
         _table("features", list(_KINDS), by_pooling),
         figure(partial(draw_dots, dots), "Dots are the runs of all categories, bars their means."),
     ]
-    return Document("Hamilton's open questions on Caltech-101", elements)
+    return Document("Hamilton's open questions on Caltech-101", passages)
 
 
 def _run(setup: Setup) -> Scores:
@@ -143,14 +143,14 @@ def _joined(scores: Scores, points: list[tuple[str, Size]]) -> dict[str, np.ndar
     }
 
 
-def _table(title: str, columns: list[str], shares: Mapping[str, np.ndarray]) -> Element:
+def _table(title: str, columns: list[str], shares: Mapping[str, np.ndarray]) -> Passage:
     means = {name: 100 * values.mean(axis=(0, 2)) for name, values in shares.items()}
     return table([title, *columns], [[name, *map("{:.1f}".format, means[name])] for name in means])
 
 
 def _curves(
     shares: Mapping[str, np.ndarray], ticks: list[str], label: str, counts: tuple[int, ...]
-) -> Element:
+) -> Passage:
     panels = {
         category: {name: values[place] for name, values in shares.items()}
         for place, category in enumerate(CATEGORIES)

@@ -35,6 +35,15 @@ def strokes(truth, every=37):
     return truth * deep * (np.arange(len(truth)) % every == every // 2)[:, None]
 
 
+def cracks(seed, deviation=25):
+    """Thin dark lines at all angles, and a few pixels of each class."""
+    rng = np.random.default_rng(seed)
+    field = ndimage.gaussian_filter(rng.normal(size=(200, 200)), 9)
+    truth = 1 + (abs(field) < 1.5 * np.hypot(*np.gradient(field)))
+    scribbles = truth * (np.arange(200) % 40 == 7)[:, None]
+    return 200 - 50.0 * truth + rng.normal(0, deviation, truth.shape), truth, scribbles
+
+
 def agreement(labels, truth):
     counts = np.zeros((labels.max() + 1, truth.max() + 1))
     np.add.at(counts, (labels, truth), 1)
